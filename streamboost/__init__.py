@@ -1,0 +1,1 @@
+"""Online boosting for live event streams."""

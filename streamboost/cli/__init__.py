@@ -1,0 +1,1 @@
+"""The `streamboost` command, one subcommand a file."""

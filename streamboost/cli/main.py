@@ -1,0 +1,41 @@
+"""The entry point: finds a subcommand, runs it and turns failures into short messages."""
+
+import importlib
+from typing import Any
+
+import click
+
+from streamboost.core.errors import StreamboostError
+
+# Each is the `command` of the module with its name. Those modules import Numba, River and Faust
+# inside their functions only, which keeps `--help` quick.
+_COMMANDS = ("demo", "evaluate", "export", "gossip", "inspect", "models", "produce", "run")
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"streamboost.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe goes away
+        except (StreamboostError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamboost")
+def main() -> None:
+    """Online boosting for live event streams."""

@@ -1,0 +1,1 @@
+"""What every classifier shares. Private: import from `streamboost` instead."""
