@@ -3,6 +3,7 @@
 Needs Java and the `peers` extra.
 """
 
+import gc
 import hashlib
 import time
 from pathlib import Path
@@ -71,8 +72,11 @@ def run_moa(name: str, X: np.ndarray, y: np.ndarray, delay: int = 0, **options: 
                 learn(events[i - delay])
         return votes, time.process_time() - start
 
+    # JPype runs Python's collector whenever Java's runs. Frozen, our objects cost MOA nothing.
+    gc.freeze()
     prequential(events[: min(WARM_UP_EVENTS, len(events) // 4)])
     votes, seconds = prequential(events)
+    gc.unfreeze()
 
     proba = np.zeros((len(y), len(classes)))
     for row, java_array in zip(proba, votes, strict=True):
