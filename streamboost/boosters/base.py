@@ -1,0 +1,80 @@
+"""The base of the boosters that train a fixed number of members side by side."""
+
+import abc
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from river import base
+
+from streamboost.boosters.ensemble import Ensemble, Rule
+from streamboost.boosters.foreign import ForeignBank, PythonEngine, RawFeatures
+from streamboost.core.classifier import Classifier
+from streamboost.core.engine import Engine
+from streamboost.core.errors import InputError
+from streamboost.core.params import Count, Seed
+from streamboost.core.state import State
+from streamboost.learners.base import Bank, Learner, Shape
+from streamboost.learners.perceptron import Perceptron
+
+
+@dataclass(eq=False)
+class Booster(Classifier):
+    """Runs a `Rule` over a bank of `model`: compiled for a streamboost learner, else in Python."""
+
+    model: base.Classifier
+    n_models: Count = 100
+    seed: Seed = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, base.Classifier):
+            given = getattr(self.model, "__name__", None)
+            raise InputError(
+                f"{type(self).__name__}: model must be a classifier such as Perceptron(), "
+                f"not {f'the class {given}' if given else repr(self.model)}"
+            )
+        self._foreign: ForeignBank | None = None
+        super().__post_init__()
+
+    @abc.abstractmethod
+    def _rule(self, k: int) -> Rule:
+        """A blank rule for `k` classes."""
+
+    @property
+    def _bank_size(self) -> int:
+        return self.n_models
+
+    def _new_engine(self) -> Engine:
+        if isinstance(self.model, Learner):
+            return super()._new_engine()
+        if self._foreign is None:
+            self._foreign = ForeignBank(self.model, self._bank_size, self._entropy, self._labels)
+        return PythonEngine(self._fresh, RawFeatures(0, 0), self.max_classes)
+
+    def _labels(self) -> tuple[Any, ...]:
+        return self.classes
+
+    def _fresh(self, d: int, k: int, room: int) -> State:
+        shape = Shape(self._bank_size, d, k, room, self._entropy + 1)
+        bank: Bank = self._foreign or self.model._bank(shape)  # type: ignore[attr-defined]
+        return Ensemble.blank(self._rule(k), bank, shape.members, k)
+
+    @property
+    def _multiclass(self) -> bool:
+        return bool(self.model._multiclass)
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"model": Perceptron(), "n_models": 3}
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._foreign:
+            state["foreign"] = self._foreign.members, self._foreign.rng
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._foreign:
+            self._foreign.members, self._foreign.rng = state["foreign"]

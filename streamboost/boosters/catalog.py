@@ -1,0 +1,91 @@
+"""Every classifier by name: builds one from its written form, or from saved bytes."""
+
+import ast
+import difflib
+import inspect
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from streamboost import boosters, learners
+from streamboost.core import saved
+from streamboost.core.classifier import Classifier
+from streamboost.core.errors import InputError
+
+CLASSIFIERS: dict[str, type[Classifier]] = {
+    name: getattr(package, name) for package in (boosters, learners) for name in package.__all__
+}
+DEFAULT_MODEL = "BoostedTrees()" if "BoostedTrees" in CLASSIFIERS else "OSBoost(GaussianNB())"
+
+
+def parse_model(spec: str, seed: int | None = None) -> Classifier:
+    """Build a model written as in Python, like `OSBoost(Perceptron(), n_models=100)`.
+
+    The text is parsed, never evaluated. `seed` goes to the model if it takes one and has none.
+    """
+    try:
+        return _build(ast.parse(spec.strip(), mode="eval").body, seed)
+    except InputError as error:
+        raise InputError(f"in the model {spec!r:.200}: {error}") from None
+    except (MemoryError, RecursionError, SyntaxError, ValueError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error) or "it is too large"
+        raise InputError(
+            f"cannot build the model {spec!r:.200}: {cause}. "
+            "Write it like OSBoost(Perceptron(), n_models=100)"
+        ) from None
+
+
+def _build(node: ast.expr, seed: int | None) -> Classifier:
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+    name = ast.unparse(call.func)
+    if name not in CLASSIFIERS:
+        raise InputError(f"there is no model {name}. {_suggest(name, CLASSIFIERS)}")
+    signature = inspect.signature(CLASSIFIERS[name])
+    keywords: dict[str, Any] = {}
+    for keyword in call.keywords:
+        if keyword.arg not in signature.parameters:
+            hint = _suggest(keyword.arg or "**", signature.parameters)
+            raise InputError(f"{name} has no parameter {keyword.arg or '**'}. {hint}")
+        if keyword.arg in keywords:
+            raise InputError(f"{name} is given {keyword.arg} twice")
+        keywords[keyword.arg] = _argument(keyword.value)
+    try:
+        arguments = signature.bind(*map(_argument, call.args), **keywords).arguments
+    except TypeError as error:
+        raise InputError(f"{name}: {error}") from None
+    if "seed" in signature.parameters and arguments.get("seed") is None:
+        arguments["seed"] = seed
+    return CLASSIFIERS[name](**arguments)
+
+
+def _argument(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) or ast.unparse(node) in CLASSIFIERS:
+        return _build(node, None)
+    try:
+        return ast.literal_eval(node)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{ast.unparse(node)} is not a number, a quoted string or a model"
+        ) from None
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    names = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.rpartition(".")[2].lower(), names, n=1)
+    if close:
+        return f"Did you mean {names[close[0]]}?"
+    return f"Choose from {', '.join(sorted(names.values()))}."
+
+
+def loads(data: bytes | memoryview, like: Classifier | None = None) -> Classifier:
+    """The model in saved bytes. For bytes from the network, give `like`: see `saved.loads`."""
+    return saved.loads(data, CLASSIFIERS, like)
+
+
+def load(path: str | os.PathLike[str]) -> Classifier:
+    """Read a model that `streamboost.save` or `streamboost export` wrote. No code is run."""
+    try:
+        return loads(Path(path).read_bytes())
+    except InputError as error:
+        raise type(error)(f"{os.fspath(path)}: {error}") from None

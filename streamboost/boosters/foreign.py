@@ -1,0 +1,102 @@
+"""River's own classifiers as members: the boosters' code, run by Python in place of Numba."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from river import base, compose
+
+from streamboost.core import rng
+from streamboost.core.columns import Columns
+from streamboost.core.engine import Engine
+from streamboost.core.jit import Flags, Floats
+from streamboost.core.rows import Features, Key, Rows, is_missing
+from streamboost.core.state import prequential
+from streamboost.core.vectors import normalize
+
+# Resampling repeats an example this often at most, which bounds the time of one event.
+_MAX_REPEATS = 100
+
+
+class ForeignBank:
+    """Clones of a River classifier or pipeline. `labels()` gives the booster's classes."""
+
+    def __init__(
+        self, model: base.Classifier, members: int, seed: int, labels: Callable[[], Sequence[Any]]
+    ) -> None:
+        seeds = (rng.table(seed, members) * 2**31).astype(int).tolist()
+        self.members = [_reseeded(model, seed) for seed in seeds]
+        self.rng = rng.seeded(seed + 1)
+        self._labels = labels
+        last = model._last_step if isinstance(model, compose.Pipeline) else model
+        self._takes_weight = "w" in inspect.signature(last.learn_one).parameters
+
+    def poll(self, x: Any, votes: Floats) -> None:
+        for m in range(len(self.members)):
+            self.vote(m, x, votes)
+
+    def vote(self, m: int, x: Any, votes: Floats) -> None:
+        try:
+            given = self.members[m].predict_proba_one(x)
+        except NotImplementedError:
+            given = {self.members[m].predict_one(x): 1.0}
+        # `max` also turns NaN, which a River model may give, into 0.
+        votes[:, m] = [max(0.0, given.get(label, 0.0)) for label in self._labels()]
+        normalize(votes[:, m])
+
+    def teach(self, m: int, x: Any, y: int, w: float) -> bool:
+        member, label = self.members[m], self._labels()[y]
+        if self._takes_weight:
+            member.learn_one(x, label, w=float(w))
+            return True
+        # Whole repeats, and the fraction by chance: right on average, and exact for whole weights.
+        repeats = int(min(w + rng.uniform(self.rng), _MAX_REPEATS))
+        for _ in range(repeats):
+            member.learn_one(x, label)
+        return repeats > 0
+
+    def finish(self, x: Any, y: int, w: float) -> None:
+        """These members share nothing."""
+
+
+def _reseeded(model: Any, seed: int) -> Any:
+    """A clone in which every `seed` parameter, at any depth, is `seed`."""
+
+    def reseed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: seed if name == "seed" else reseed(v) for name, v in value.items()}
+        if isinstance(value, tuple) and len(value) == 2 and inspect.isclass(value[0]):
+            return value[0], reseed(value[1])
+        return value
+
+    return model.clone(reseed(model._get_params()))
+
+
+class RawFeatures(Columns):
+    """No columns: River's classifiers get the features as they came, less the missing ones."""
+
+    def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
+        return [_without_missing(x)], ()
+
+    def encode(self, rows: Rows) -> Any:
+        return [_without_missing(x) for x in rows.dicts()]
+
+    def first_new(self, rows: Rows, taught: Flags) -> int:
+        return len(rows)
+
+    def unknown(self, rows: Rows) -> list[Key]:
+        return []
+
+
+def _without_missing(x: Any) -> Any:
+    if not isinstance(x, dict):  # a pipeline may start from text
+        return x
+    # Sorted, because some River models depend on the order of features.
+    names = sorted(x, key=lambda n: (0, n, "") if isinstance(n, numbers.Real) else (1, 0, str(n)))
+    return {name: x[name] for name in names if not is_missing(x[name])}
+
+
+class PythonEngine(Engine):
+    def compile(self) -> Callable[..., int]:
+        return prequential

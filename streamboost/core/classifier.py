@@ -1,0 +1,190 @@
+"""The base of every classifier: River's interface in front of a compiled state."""
+
+import abc
+import dataclasses
+import secrets
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from river import base
+
+from streamboost.core import params
+from streamboost.core.columns import Columns
+from streamboost.core.engine import Engine
+from streamboost.core.errors import InputError
+from streamboost.core.jit import Floats
+from streamboost.core.params import Count
+from streamboost.core.rows import Features, Key, Rows
+from streamboost.core.state import Arrays, State, learned_arrays, restore
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Learned:
+    """All that tells a model from a new one with the same parameters."""
+
+    entropy: int
+    room: int
+    keys: Sequence[Key]
+    classes: Sequence[Hashable]
+    arrays: Arrays
+
+
+@dataclass(eq=False, kw_only=True)
+class Classifier(base.MiniBatchClassifier):
+    """A subclass is a `dataclass(eq=False)` of parameters with a `_fresh` method.
+
+    Parameters
+    ----------
+    max_features
+        Columns that the model keeps: one for each numeric feature and one for each category.
+        Later ones are left out, with a warning.
+    max_categories
+        Categories kept of any one string feature. Later ones are left out, with a warning.
+    max_classes
+        A label that would add a class past this number raises `ValueError`.
+    """
+
+    max_features: Count = 1024
+    max_categories: Count = 64
+    max_classes: Count = 100
+
+    def __post_init__(self) -> None:
+        params.validate(self)
+        seed = getattr(self, "seed", 0)
+        self._entropy: int = secrets.randbits(64) if seed is None else seed
+        self._engine = self._new_engine()
+
+    @abc.abstractmethod
+    def _fresh(self, d: int, k: int, room: int) -> State:
+        """A blank state for `d` features and `k` classes (either may be 0), seeded by `_entropy`.
+
+        `room` starts at 1 and doubles whenever the state's `has_room()` says no.
+        """
+
+    def _new_engine(self) -> Engine:
+        columns = Columns(self.max_features, self.max_categories)
+        return Engine(self._fresh, columns, self.max_classes)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels learned so far, in order of appearance."""
+        return self._engine.classes
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn one example with weight `w`."""
+        self._engine.learn_one(x, y, w)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """The probability of each class seen so far."""
+        probabilities = self._engine.predict_one(x)
+        return dict(zip(self._engine.classes, probabilities, strict=False))
+
+    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+        """The most probable label, or None before the first example."""
+        p = self._engine.predict_one(x)
+        return self._engine.classes[p.index(max(p))] if p else None
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a data frame or 2-D array, exactly as if one by one."""
+        self._process(Rows.from_table(X), _labels(y), w, ask=False)
+
+    def predict_proba_many(self, X: Any) -> "pd.DataFrame":
+        """A data frame with a column of probabilities for each class."""
+        import pandas as pd
+
+        out = self._predict_table(X)
+        return pd.DataFrame(out, _row_index(X), pd.Index(self.classes[: out.shape[1]]))
+
+    def predict_many(self, X: Any) -> "pd.Series":
+        """The most probable label of each row."""
+        import pandas as pd
+
+        return pd.Series(self._best_labels(self._predict_table(X)), _row_index(X)).infer_objects()
+
+    def predict_then_learn(self, X: Any, y: Any, w: Any = None) -> NDArray[np.object_]:
+        """Predict each row of a data frame or 2-D array and then learn it, in compiled code.
+
+        Returns the labels predicted, with None where the model had not yet learned anything.
+        An array's columns are the features 0, 1, and so on.
+        """
+        return self._best_labels(self._process(Rows.from_table(X), _labels(y), w))
+
+    def _process(
+        self, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
+    ) -> Floats:
+        """Predict each row (if `ask`, one flag or one a row), then learn it if it has a label.
+
+        Returns probabilities of shape (rows, classes), all 0 in a row that was not predicted.
+        Bad labels and weights raise `InputError` before anything changes.
+        """
+        return self._engine.process(rows, labels, weights, ask)
+
+    def _predict_table(self, X: Any) -> Floats:
+        rows = Rows.from_table(X)
+        return self._process(rows, [None] * len(rows))
+
+    def _best_labels(self, probabilities: Floats) -> NDArray[np.object_]:
+        labels = np.empty(len(self.classes) + 1, object)
+        labels[1:] = self.classes
+        return labels[np.pad(probabilities, ((0, 0), (1, 0))).argmax(axis=1)]
+
+    def _compile(self) -> None:
+        """Compile now, so that the first example does not wait for it."""
+        self._engine.compile()
+
+    @property
+    def _nbytes(self) -> int:
+        return sum(array.nbytes for array in learned_arrays(self._engine.state).values())
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def _export(self) -> Learned:
+        """What has been learned. The arrays are the model's own, not copies."""
+        engine = self._engine
+        arrays = learned_arrays(engine.state)
+        return Learned(self._entropy, engine.room, engine.columns.keys, engine.classes, arrays)
+
+    def _import(self, learned: Learned) -> None:
+        """Take over what another model with these parameters has learned."""
+        self._entropy = learned.entropy
+        self._engine = self._new_engine()
+        self._engine.grow(learned.keys, learned.classes, learned.room)
+        restore(self._engine.state, learned.arrays)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parameters": self._parameters(), "learned": vars(self._export())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state["parameters"])
+        self._import(Learned(**state["learned"]))
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A new model with the same parameters and, if asked, all that this one has learned."""
+        clone = super().clone(new_params)
+        if include_attributes:
+            clone._import(self._export())
+        return clone
+
+
+def _labels(y: Any) -> list[Any]:
+    labels = list(y)
+    if type(None) in set(map(type, labels)):
+        raise InputError("every row needs a label, but one is None")
+    return labels
+
+
+def _row_index(X: Any) -> Any:
+    return getattr(X, "index", None) if hasattr(X, "columns") else None

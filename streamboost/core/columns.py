@@ -1,0 +1,132 @@
+"""Which column of a model's arrays each feature, or each category of one, has."""
+
+import math
+import numbers
+import operator
+import struct
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.errors import InputError
+from streamboost.core.jit import Flags
+from streamboost.core.rows import VALUE_LIMIT, Features, Key, Rows, read_value
+
+
+class Columns:
+    """Columns are only ever appended. A number that is absent is NaN, a category 0."""
+
+    def __init__(self, max_features: int, max_categories: int) -> None:
+        self._max_features = max_features
+        self._max_categories = max_categories
+        self._index: dict[Key, int] = {}
+        self._categories: Counter[Hashable] = Counter()
+        self._warned: set[str] = set()
+        self.extend(())
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(self._index)
+
+    def extend(self, keys: Iterable[Key]) -> None:
+        """Append columns that `admit` has chosen."""
+        for name, category in keys:
+            self._index[name, category] = len(self._index)
+            if category is not None:
+                self._categories[name] += 1
+        self._blank = [math.nan if category is None else 0.0 for _, category in self._index]
+        self._row = np.empty((1, len(self._index)))
+        self._pack = struct.Struct(f"{len(self._index)}d").pack_into
+        all_numbers = len(self._index) > 1 and not self._categories
+        self._pick = operator.itemgetter(*(n for n, _ in self._index)) if all_numbers else None
+
+    def admit(self, unknown: Iterable[Key]) -> list[Key]:
+        """Those of one row's new keys that fit the limits, sorted so that no order matters."""
+        fitting = sorted(filter(self._fits, unknown), key=_sort_key)
+        free = self._max_features - len(self._index)
+        if len(fitting) > free:
+            self._warn("max_features", fitting[free][0])
+        return fitting[:free]
+
+    def _fits(self, key: Key) -> bool:
+        name, category = key
+        if len(self._index) >= self._max_features:
+            self._warn("max_features", name)
+            return False
+        if category is not None and self._categories[name] >= self._max_categories:
+            self._warn("max_categories", name)
+            return False
+        return True
+
+    def _warn(self, limit: str, name: Hashable) -> None:
+        if limit not in self._warned:
+            self._warned.add(limit)
+            warnings.warn(
+                f"feature {name!r:.80} reached the model's {limit}={getattr(self, '_' + limit)}; "
+                "what is new from here on is left out",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
+        """One row, in a buffer that the next call overwrites, and its keys without a column."""
+        if self._pick and type(x) is dict and len(x) == len(self._blank):
+            try:
+                values = self._pick(x)
+                if math.hypot(*values) <= VALUE_LIMIT:
+                    self._pack(self._row, 0, *values)
+                    return self._row, ()
+            except (KeyError, OverflowError, TypeError):
+                pass
+        if not hasattr(x, "items"):
+            raise InputError(f"features must be a dictionary, not a {type(x).__name__}")
+        row, unknown = self._blank.copy(), []
+        for name, given in x.items():
+            value = read_value(name, given)
+            if value is None:
+                continue
+            key, number = ((name, value), 1.0) if isinstance(value, str) else ((name, None), value)
+            column = self._index.get(key)
+            if column is None:
+                unknown.append(key)
+            else:
+                row[column] = number
+        self._pack(self._row, 0, *row)
+        return self._row, unknown
+
+    def encode(self, rows: Rows) -> Any:
+        """An array of shape (rows, columns), without the keys that have no column."""
+        width = len(self._blank)
+        X = np.empty((len(rows), width))
+        X[:] = self._blank
+        column = np.array([self._index.get(key, -1) for key in rows.keys], np.int64)
+        cell, values = rows.row * width + column[rows.key], rows.values
+        if (column < 0).any():
+            known = column[rows.key] >= 0
+            cell, values = cell[known], values[known]
+        X.ravel()[cell] = values
+        return X
+
+    def first_new(self, rows: Rows, taught: Flags) -> int:
+        """The first of the `taught` rows that would add a column, or `len(rows)`."""
+        unknown = np.array([key not in self._index for key in rows.keys], bool)
+        if unknown.any():
+            cells = np.flatnonzero(unknown[rows.key] & taught[rows.row])
+            for row, key in zip(rows.row[cells].tolist(), rows.key[cells].tolist(), strict=True):
+                if self._fits(rows.keys[key]):
+                    return int(row)
+        return len(rows)
+
+    def unknown(self, rows: Rows) -> list[Key]:
+        """The keys of `rows` that have no column."""
+        return [rows.keys[j] for j in rows.key if rows.keys[j] not in self._index]
+
+
+def _sort_key(key: Key) -> tuple[bool, Any, str]:
+    name = key[0]
+    if isinstance(name, numbers.Real):
+        return False, name, ""
+    return True, str(name), "" if isinstance(name, str) else type(name).__name__

@@ -1,0 +1,115 @@
+"""A model's state, and the one prequential loop that runs over it.
+
+A state is a `NamedTuple` of arrays, numbers and further such tuples. Numbers come from the model's
+parameters. Arrays whose name starts with `tmp_` are scratch, or follow from the parameters and the
+seed; all other arrays are what the model has learned, and are what is stored.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from streamboost.core.errors import FormatError
+from streamboost.core.jit import Flags, Floats, Ints
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class State(Protocol):
+    """What the loop calls. `x` has one value a feature, NaN if missing; `y` is a class index.
+
+    Two more methods are optional. `has_room()` says whether one more example fits in the arrays.
+    `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
+    would make compiled code leave its bounds or never end.
+    """
+
+    def look(self, x: Floats) -> None:
+        """Do the forward pass into scratch arrays. Precedes `predict`, `learn` or both."""
+
+    def predict(self, x: Floats, out: Floats) -> None:
+        """Write one probability a class. `learn` must not depend on whether this ran."""
+
+    def learn(self, x: Floats, y: int, w: float) -> None:
+        """Learn an example of positive weight."""
+
+
+def has_room(state: Any) -> bool:
+    """`state.has_room()`, or true for a state without that method."""
+    return not hasattr(state, "has_room") or state.has_room()
+
+
+@overload(has_room, strict=False, jit_options={"_nrt": False, "forceinline": True})
+def _compile_has_room(state: Any) -> Any:
+    return getattr(state.instance_class, "has_room", lambda state: True)
+
+
+def prequential(
+    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int
+) -> int:
+    """Predict each row that is asked for, then learn it unless its label is -1.
+
+    Returns the number of rows done, which is short if the next one needs more room.
+    """
+    for i in range(len(y)):
+        teach = y[i] >= 0
+        if teach and not has_room(state):
+            return i
+        if teach or ask[i]:
+            state.look(X[i])
+        if ask[i]:
+            state.predict(X[i], out[i][:k])
+        if teach:
+            state.learn(X[i], y[i], w[i])
+    return len(y)
+
+
+def learned_arrays(state: Any) -> dict[str, NDArray[Any]]:
+    """The arrays that are stored, by dotted name. They are not copies."""
+    return {
+        prefix + name: value
+        for prefix, part in _parts(state, "")
+        for name, value in zip(part._fields, part, strict=True)
+        if isinstance(value, np.ndarray) and not name.startswith("tmp_")
+    }
+
+
+def _parts(state: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    yield prefix, state
+    for name, value in zip(state._fields, state, strict=True):
+        if hasattr(value, "_fields"):
+            yield from _parts(value, f"{prefix}{name}.")
+
+
+def carry_over(old: State, new: State) -> None:
+    """Copy what `old` has learned into the leading corners of the larger, blank `new`."""
+    targets = learned_arrays(new)
+    for name, array in learned_arrays(old).items():
+        targets[name][tuple(map(slice, array.shape))] = array
+
+
+def restore(blank: State, arrays: Arrays) -> None:
+    """Fill a blank state with stored arrays, which must fit it exactly."""
+    targets = learned_arrays(blank)
+    if targets.keys() != arrays.keys():
+        odd = ", ".join(sorted(targets.keys() ^ arrays.keys()))
+        raise FormatError(f"the saved model has missing or unknown arrays: {odd}")
+    for name, target in targets.items():
+        array = arrays[name]
+        if (array.dtype, array.shape) != (target.dtype, target.shape):
+            raise FormatError(
+                f"array {name} is {array.dtype}{list(array.shape)} in the saved model, "
+                f"but its parameters call for {target.dtype}{list(target.shape)}"
+            )
+        target[...] = array
+    for _, part in _parts(blank, ""):
+        if hasattr(part, "check"):
+            part.check()
+
+
+def require_within(name: str, values: NDArray[Any], low: float, high: float) -> None:
+    """For `check` methods: refuse values outside `low <= value < high`, and NaN."""
+    if not np.all((values >= low) & (values < high)):
+        raise FormatError(f"array {name} of the saved model has values outside [{low}, {high})")

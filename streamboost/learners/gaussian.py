@@ -1,0 +1,140 @@
+"""Gaussian naive Bayes, as a learner and as the leaves of Hoeffding trees."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamboost.core.jit import Floats, compiled
+from streamboost.core.params import Positive
+from streamboost.core.scaler import Scaler
+from streamboost.core.vectors import softmax
+from streamboost.learners.base import Bank, Learner, Shape, cast_vote
+
+# The last axis of `Gaussians.cells`. The last two follow from the others, and are kept so that
+# predicting needs neither a division nor a logarithm.
+WEIGHT, MEAN, SQUARES, CURVATURE, LOG_HEIGHT = range(5)
+_MIN_VARIANCE = 1e-200
+_CLASS_PRIOR = 1e-3
+
+
+@compiled
+class Gaussians(NamedTuple):
+    """Naive Bayes models in numbered slots, with one normal distribution a class and feature.
+
+    Each variance is shrunk toward the feature's variance over all events, as if `smoothing`
+    examples had shown that. A class that has not shown a feature uses the overall distribution.
+    """
+
+    scaler: Scaler
+    counts: Floats  # (slots, classes)
+    cells: Floats  # (slots, classes, features, 5)
+    smoothing: float
+    tmp_x: Floats  # (features,): the event, NaN where a feature tells nothing
+    tmp_variance: Floats  # (features,): overall, with the event
+    tmp_overall: Floats  # (features,): the event's log density under the overall distribution
+    tmp_p: Floats  # (classes,)
+
+    @classmethod
+    def blank(cls, slots: int, d: int, k: int, smoothing: float) -> "Gaussians":
+        learned = Scaler.blank(d), np.zeros((slots, k)), np.zeros((slots, k, d, 5))
+        return cls(*learned, smoothing, np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(k))
+
+    def prepare(self, x: Floats) -> None:
+        scaler = self.scaler
+        for j in range(len(x)):
+            self.tmp_x[j] = x[j]
+            if math.isnan(x[j]):
+                continue
+            self.tmp_x[j] = scaler.tame(j, x[j])
+            gap = self.tmp_x[j] - scaler.mean[j] if scaler.weight[j] > 0.0 else 0.0
+            variance = scaler.deviation[j] ** 2 + gap * gap / (1.0 + scaler.weight[j])
+            self.tmp_variance[j] = variance
+            self.tmp_overall[j] = 0.0
+            if variance > _MIN_VARIANCE:
+                self.tmp_overall[j] = -0.5 * (gap * gap / variance + math.log(variance))
+
+    def posterior(self, slot: int) -> None:
+        """Write the slot's probabilities for the event to `tmp_p`."""
+        x, p = self.tmp_x, self.tmp_p
+        for k in range(len(p)):
+            cells = self.cells[slot, k]
+            score = math.log(self.counts[slot, k] + _CLASS_PRIOR)
+            for j in range(len(x)):
+                if math.isnan(x[j]):
+                    continue
+                if cells[j, CURVATURE] > 0.0:
+                    gap = x[j] - cells[j, MEAN]
+                    score += cells[j, LOG_HEIGHT] - cells[j, CURVATURE] * gap * gap
+                else:
+                    score += self.tmp_overall[j]
+            p[k] = score
+        softmax(p)
+
+    def add(self, slot: int, y: int, w: float) -> None:
+        """Count the event in the slot."""
+        self.counts[slot, y] += w
+        x, cells = self.tmp_x, self.cells[slot, y]
+        for j in range(len(x)):
+            if math.isnan(x[j]):
+                continue
+            before = cells[j, WEIGHT]
+            share, gap = w / (before + w), x[j] - cells[j, MEAN]
+            cells[j, WEIGHT] = before + w
+            cells[j, MEAN] += share * gap
+            cells[j, SQUARES] += before * share * gap * gap
+            spread = cells[j, SQUARES] + self.smoothing * self.tmp_variance[j]
+            if spread > _MIN_VARIANCE:
+                precision = (before + w + self.smoothing) / spread
+                cells[j, CURVATURE] = 0.5 * precision
+                cells[j, LOG_HEIGHT] = 0.5 * math.log(precision)
+
+
+@compiled
+class GaussianBank(NamedTuple):
+    models: Gaussians  # one slot a member
+
+    def poll(self, x: Floats, votes: Floats) -> None:
+        self.models.prepare(x)
+        for m in range(votes.shape[1]):
+            self.vote(m, x, votes)
+
+    def vote(self, m: int, x: Floats, votes: Floats) -> None:
+        self.models.posterior(m)
+        cast_vote(self.models.tmp_p, m, votes)
+
+    def teach(self, m: int, x: Floats, y: int, w: float) -> bool:
+        self.models.add(m, y, w)
+        return True
+
+    def finish(self, x: Floats, y: int, w: float) -> None:
+        self.models.scaler.update(x, w)
+
+
+@dataclass(eq=False)
+class GaussianNB(Learner):
+    """Naive Bayes with one normal distribution for each class and feature.
+
+    Parameters
+    ----------
+    smoothing
+        Each variance is shrunk toward the feature's overall variance, with the weight of this many
+        examples. It keeps a feature that is constant in one class from deciding alone.
+
+    Examples
+    --------
+    >>> from streamboost import learners
+    >>> model = learners.GaussianNB()
+    >>> for height, label in [(20, "cat"), (60, "dog"), (25, "cat"), (55, "dog")]:
+    ...     model.learn_one({"height": height}, label)
+    >>> model.predict_one({"height": 58})
+    'dog'
+    """
+
+    smoothing: Positive = 1.0
+
+    def _bank(self, shape: Shape) -> Bank:
+        return GaussianBank(
+            Gaussians.blank(shape.members, shape.features, shape.classes, self.smoothing)
+        )
