@@ -1,0 +1,1 @@
+"""Pipelines on Kafka: settings, one partition's state, snapshots, metrics and Faust agents."""
