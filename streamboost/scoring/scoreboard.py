@@ -1,0 +1,172 @@
+"""Runs named models beside the baselines, and keeps their prequential scores."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.classifier import Classifier
+from streamboost.core.encoding import from_json, to_json
+from streamboost.core.errors import FormatError, InputError, NewerFormatError
+from streamboost.core.rows import Rows
+from streamboost.scoring.baselines import BASELINES, Baselines
+from streamboost.scoring.counts import Totals
+from streamboost.scoring.predictions import NO_LABEL, Batch, ClassIndex, Floats, run_model
+from streamboost.scoring.tally import Tally
+
+_VERSION = 1
+
+
+class Scoreboard:
+    """The scores of one stream or partition. Any split into batches gives the same bits.
+
+    `run` predicts and learns, and `score` counts. They are apart because a label may come long
+    after its prediction. Between them go predictions as float64[rows, len(names), 1 + classes],
+    laid out as `scoring.predictions` describes.
+
+    Parameters
+    ----------
+    models
+        The models' names.
+    window
+        The number of latest events that the windowed scores cover.
+    """
+
+    def __init__(self, models: Iterable[str], window: int = 1000) -> None:
+        self.window = window
+        self.events = 0
+        self.rejected = 0
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # CPU time here; not stored
+        self._classes = ClassIndex()
+        self._baselines = Baselines()
+        self._tallies: dict[str, Tally] = {}
+        self.set_models(models)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The models, then the baselines: the second axis of predictions."""
+        return tuple(self._tallies)
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels in the order of their arrival, which never changes."""
+        return tuple(self._classes.labels)
+
+    def set_models(self, models: Iterable[str]) -> None:
+        """Adds, drops or reorders models. Those that stay keep their scores."""
+        names = list(models)
+        for name in set(names) & set(BASELINES):
+            raise InputError(f"{name!r} is the name of a baseline; give the model another name")
+        self._tallies = {name: self._tallies.get(name) or Tally() for name in (*names, *BASELINES)}
+
+    def run(
+        self,
+        models: Mapping[str, Any],
+        features: Sequence[Mapping[str, Any]],
+        labels: Sequence[Any],
+        weights: Any = None,
+        ask: Any = None,
+        rows: Rows | None = None,
+    ) -> Floats:
+        """Predicts row i if `ask[i]`, then learns it unless its label is None; scores nothing.
+
+        `rows` is `Rows.from_dicts(features)`, for a caller that has it already.
+        """
+        for model in models.values():
+            if isinstance(model, Classifier):  # one that was trained elsewhere brings classes
+                self._classes.encode(model.classes)
+        indices = self._classes.encode(labels)
+        batch = Batch(features, labels, weights, ask, rows)
+        results = []
+        for name in self.names[: -len(BASELINES)]:
+            if isinstance(models[name], Classifier):
+                batch.converted()  # shared work, which is no one model's time
+            started = time.thread_time()
+            results.append(run_model(models[name], batch, self._classes))
+            self.seconds[name] += time.thread_time() - started
+
+        out = self._blank(len(labels))
+        for position, result in enumerate(results):
+            out[:, position, : result.shape[1]] = result
+        self._baselines.run(indices, out[:, len(results) :])
+        if ask is not None:
+            out[~np.asarray(ask, bool)] = np.nan
+        return out
+
+    def score(self, labels: Sequence[Any], predictions: Floats) -> None:
+        """Counts each label against the predictions in its row. Rows labelled None are skipped."""
+        indices = self._classes.encode(labels)
+        if predictions.shape[2] <= len(self._classes):
+            predictions = self.align(predictions, self.names)
+        labelled = indices != NO_LABEL
+        if not labelled.all():
+            indices, predictions = indices[labelled], predictions[labelled]
+        self.events += len(indices)
+        for position, tally in enumerate(self._tallies.values()):
+            tally.update(indices, predictions[:, position], self.window)
+
+    def stack(self, predictions: Sequence[Floats]) -> Floats:
+        """Joins single rows of earlier predictions, made when there may have been fewer classes."""
+        out = self._blank(len(predictions))
+        for row, earlier in zip(out, predictions, strict=True):
+            row[:, : earlier.shape[1]] = earlier
+        return out
+
+    def align(self, predictions: Floats, names: Sequence[str]) -> Floats:
+        """Brings predictions that were made for `names` to today's models and classes.
+
+        A model that has joined since is not scored on them.
+        """
+        out = self._blank(len(predictions))
+        for position, name in enumerate(self.names):
+            if name in names:
+                out[:, position, : predictions.shape[2]] = predictions[:, names.index(name)]
+        return out
+
+    def totals(self) -> Totals:
+        counts = {name: tally.counts(self.classes) for name, tally in self._tallies.items()}
+        return Totals(self.events, self.rejected, counts)
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """A JSON-able header and copies of the arrays."""
+        tallies, arrays = [], {"seen": self._baselines.seen.copy()}
+        for position, (name, tally) in enumerate(self._tallies.items()):
+            header, parts = tally.dump(len(self._classes))
+            tallies.append({"name": name, **header})
+            arrays.update({f"{position}.{key}": array for key, array in parts.items()})
+        return {
+            "version": _VERSION,
+            "window": self.window,
+            "events": self.events,
+            "rejected": self.rejected,
+            "classes": [to_json(label) for label in self.classes],
+            "last_label": self._baselines.last,
+            "tallies": tallies,
+        }, arrays
+
+    @classmethod
+    def restore(cls, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Scoreboard":
+        """The inverse of `dump`."""
+        try:
+            if header["version"] > _VERSION:
+                raise NewerFormatError("these scores were stored by a newer streamboost; upgrade")
+            board = cls((), header["window"])
+            board.events, board.rejected = header["events"], header["rejected"]
+            board._classes = ClassIndex(from_json(label) for label in header["classes"])
+            board._baselines = Baselines(np.array(arrays["seen"]), header["last_label"])
+            board._tallies = {}
+            for position, tally in enumerate(header["tallies"]):
+                prefix = f"{position}."
+                parts = {
+                    k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)
+                }
+                board._tallies[tally["name"]] = Tally.restore(tally, parts)
+        except (KeyError, TypeError) as error:
+            raise FormatError(f"the stored scores are incomplete: {error}") from None
+        return board
+
+    def _blank(self, n_rows: int) -> Floats:
+        return np.full((n_rows, len(self._tallies), 1 + len(self._classes)), np.nan)
