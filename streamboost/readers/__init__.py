@@ -1,0 +1,5 @@
+"""CSV, JSON Lines, LIBSVM and ARFF files as event streams."""
+
+from streamboost.readers.data_file import DataFile, read
+
+__all__ = ["DataFile", "read"]

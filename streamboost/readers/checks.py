@@ -1,0 +1,110 @@
+"""Signs that a file, though well formed, will give misleading scores."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from streamboost.readers.cells import is_number
+from streamboost.readers.records import Record, Unreadable, shown
+
+_ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid|guid)|.*[a-z](Id|ID)")
+_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
+_ENOUGH_ROWS = 20
+_TRACKED_CLASSES = 1000
+
+
+def check_labels(name: str, sample: Sequence[Record]) -> None:
+    """Refuses a label that is a quantity or an id."""
+    rows = [row for row in sample if row.label is not None]
+    distinct = {row.label for row in rows}
+    numbers = [label for label in distinct if type(label) in (int, float)]
+    fractions = [row for row in rows if type(row.label) is float]
+    varied = 2 * len(distinct) > len(rows)
+    if fractions and (len(numbers) > _ENOUGH_ROWS or (varied and len(numbers) > 3)):
+        fault, row = "looks continuous", fractions[0]
+    elif varied and len(distinct) > _ENOUGH_ROWS:
+        fault, row = "looks continuous" if numbers else "looks like an id", rows[0]
+    else:
+        return
+    raise Unreadable(
+        f"the label column {shown(name)} {fault}: {len(distinct)} values in {len(rows)} rows, such "
+        f"as {shown(row.label)}; a label is a class, so name its column with --label",
+        row.line,
+    )
+
+
+def check_features(sample: Sequence[Record], warn: Callable[[str], None]) -> None:
+    """Warns of columns that only tell rows apart, and of numbers that were read as words."""
+    columns = defaultdict(list)
+    for row in sample:
+        for name, value in row.features.items():
+            columns[name].append(value)
+    for name, values in columns.items():
+        if fault := _fault(name, values):
+            warn(f"the column {shown(name)} {fault}")
+
+
+def _fault(name: str, values: Sequence[Any]) -> str | None:
+    advice = "; leave it out with --ignore"
+    distinct = set(values)
+    words = all(type(value) is str for value in distinct)
+    amounts = words and len(distinct) > 5 and all(map(_WITH_UNIT.fullmatch, distinct))
+    if amounts and not any(map(is_number, distinct)):
+        return f"has numbers with units or signs, like {shown(values[0])}, read as categories"
+    if len(values) < 5 or len(distinct) < len(values):
+        return None
+    if all(type(value) in (int, float) and value % 1 == 0 for value in values):
+        steps = {after - before for before, after in itertools.pairwise(values)}
+        if steps in ({1}, {-1}) or (len(values) >= _ENOUGH_ROWS and min(steps) > 0):
+            return "looks like a row number or a time" + advice
+    if _ID_NAME.fullmatch(name) or (words and len(values) >= _ENOUGH_ROWS):
+        return "looks like an id, with another value in every row" + advice
+    return None
+
+
+def watch_labels(
+    records: Iterable[Record], warn: Callable[[str], None], ordered: bool
+) -> Iterator[Record]:
+    """Passes records on, and at their end warns of what only the whole file shows."""
+    first_lines: dict[Any, int] = {}
+    labelled = unlabelled = runs = first_unlabelled = 0
+    last = None
+    for record in records:
+        label = record.label
+        if label is None:
+            unlabelled += 1
+            first_unlabelled = first_unlabelled or record.line
+        else:
+            labelled += 1
+            if label != last:
+                runs += 1
+                last = label
+                if label not in first_lines and len(first_lines) < _TRACKED_CLASSES:
+                    first_lines[label] = record.line
+        yield record
+
+    if unlabelled and labelled:
+        warn(f"{unlabelled:,} row(s) have no label to learn, the first on line {first_unlabelled}")
+    classes = len(first_lines)
+    if classes == 1 and labelled > 1:
+        warn(f"every row has the label {shown(last)}")
+    elif ordered and 0 < runs < 2 * classes and labelled >= (4 if runs == classes else 20) * runs:
+        warn(
+            "the rows are sorted by label, so repeating the last label is nearly always right and "
+            "prequential accuracy misleads; use --shuffle SEED"
+        )
+    _compare_spellings(first_lines, warn)
+
+
+def _compare_spellings(first_lines: dict[Any, int], warn: Callable[[str], None]) -> None:
+    spellings: dict[str, Any] = {}
+    for label, line in first_lines.items():
+        twin = spellings.setdefault(str(label).casefold().strip(" ."), label)
+        if twin is not label:
+            warn(f"the labels {shown(twin)} and {shown(label)} (line {line}) count as two classes")
+    words = [label for label in first_lines if type(label) is str]
+    if 0 < 2 * len(words) <= len(first_lines) and not any(type(c) is bool for c in first_lines):
+        line = first_lines[words[0]]
+        warn(f"among numeric labels, {shown(words[0])} (line {line}) counts as a class of its own")

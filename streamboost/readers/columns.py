@@ -1,0 +1,83 @@
+"""Which column is the label, which is the id, and which hold numbers."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamboost.readers.records import Options, Unreadable, shown
+
+LABEL_NAMES = ("label", "class", "target", "y")
+ID_FIELD, LABEL_FIELD = "id", "label"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`features` maps the name of each column that is one to the name that models see."""
+
+    label: str
+    id: str | None
+    text: frozenset[str]
+    features: dict[str, str]
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def assign_roles(names: Sequence[str], options: Options) -> Roles:
+    ignored = {_require(name, names, "--ignore") for name in options.ignore}
+    if options.label is not None:
+        label = _require(options.label, names, "--label")
+    else:
+        kept = [name for name in names if name not in ignored] or names
+        label = next(filter(None, (_find(name, kept) for name in LABEL_NAMES)), kept[-1])
+    others = [name for name in names if name != label and name not in ignored]
+    id_column = _find(ID_FIELD, others)
+    features = {name: name for name in others if name != id_column}
+    if not features:
+        raise Unreadable(f"there is no column to learn from beside the label {shown(label)}")
+    if LABEL_FIELD in features:
+        # In a topic that name is the label's, and a file must give the same features as its topic.
+        while features[LABEL_FIELD] in names:
+            features[LABEL_FIELD] += "_"
+        options.warn(f"the column 'label' is used as a feature, named {features[LABEL_FIELD]!r}")
+    text = frozenset(_require(name, names, "--text") for name in options.text)
+    return Roles(label, id_column, text, features)
+
+
+def holds_numbers(name: str, numbers: int, words: int, options: Options) -> bool:
+    """Whether a column is numeric, by its sample. If so, any word in it is a fault."""
+    if numbers > words and words <= max(2, numbers / 10):
+        return True
+    if numbers > words / 10:
+        options.warn(f"the column {shown(name)} mixes numbers and words, and is read as categories")
+    return False
+
+
+def stray_word(name: str, value: object, line: int) -> Unreadable:
+    return Unreadable(
+        f"{shown(value)} is not a number like the rest of the column {shown(name)}; mend it, "
+        "or name the column in --text (to read it as categories) or --ignore",
+        line,
+    )
+
+
+def _find(wanted: str, names: Sequence[str]) -> str | None:
+    if wanted in names:
+        return wanted
+    matches = [name for name in names if folded(name) == folded(wanted)]
+    if len(matches) > 1:
+        raise Unreadable(f"{shown(wanted)} may mean {' or '.join(map(shown, matches))}")
+    return matches[0] if matches else None
+
+
+def _require(wanted: str, names: Sequence[str], option: str) -> str:
+    found = _find(wanted, names)
+    if found is not None:
+        return found
+    if close := difflib.get_close_matches(wanted, names, 1):
+        hint = f"did you mean {shown(close[0])}?"
+    else:
+        hint = f"the columns are {', '.join(map(shown, names[:20]))}{', ...' * (len(names) > 20)}"
+    raise Unreadable(f"{option} names the column {shown(wanted)}, which is not there; {hint}")

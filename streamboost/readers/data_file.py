@@ -1,0 +1,122 @@
+"""One streaming reader for every format."""
+
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.errors import InputError
+from streamboost.readers import arff, checks, delimited, jsonl, libsvm
+from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable
+from streamboost.readers.shuffle import shuffled
+from streamboost.readers.text import DAMAGED, TextFile
+
+_logger = logging.getLogger(__name__)
+
+
+class DataFile:
+    """A data file, read once from top to bottom in constant memory.
+
+    Iterating gives `(features, label)` for each row that has a label. `records` gives every row
+    instead, with its line and id. A fault raises `InputError` with the file, line and cause.
+
+    Parameters
+    ----------
+    path
+        CSV, TSV, JSON Lines, LIBSVM or ARFF, plain or compressed, or "-" for standard input. The
+        content decides the format, not the name.
+    label
+        The label's column. By default one called label, class, target or y, else the last one.
+    ignore
+        Columns to leave out.
+    text
+        Columns to read as categories, even if they hold numbers.
+    header
+        Whether a delimited file names its columns. If not, they are called 1, 2, 3 and so on.
+    shuffle
+        A seed, to get the rows in random order.
+    warn
+        Takes each warning about the file. By default they are logged.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        label: str | None = None,
+        *,
+        ignore: Sequence[str] = (),
+        text: Sequence[str] = (),
+        header: bool = True,
+        shuffle: int | None = None,
+        warn: Callable[[str], None] = _logger.warning,
+    ) -> None:
+        path = os.fspath(path)
+        self.name = "standard input" if path == "-" else path
+        self.warn: Callable[[str], None] = lambda message: warn(f"{self.name}: {message}")
+        with self._naming_faults():
+            self._file = TextFile(path)
+            try:
+                parsed = _parse(self._file.lines, Options(label, ignore, text, header, self.warn))
+                sample = list(itertools.islice(parsed.records, SAMPLE_LINES))
+                if not sample:
+                    raise Unreadable("there are no rows of data")
+                checks.check_labels(parsed.label, sample)
+            except BaseException:
+                self._file.close()
+                raise
+        checks.check_features(sample, self.warn)
+        self.label = parsed.label
+        self.records = self._stream(itertools.chain(sample, parsed.records), shuffle)
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
+        return ((row.features, row.label) for row in self.records if row.label is not None)
+
+    def progress(self) -> float | None:
+        """The share of the file that has been read, or None for a pipe."""
+        return self._file.progress()
+
+    def _stream(self, records: Iterator[Record], seed: int | None) -> Iterator[Record]:
+        records = checks.watch_labels(records, self.warn, ordered=seed is None)
+        try:
+            with self._naming_faults():
+                yield from (
+                    records if seed is None else shuffled(records, np.random.default_rng(seed))
+                )
+        finally:
+            self._file.close()
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreadable as fault:
+            place = self.name if fault.line is None else f"{self.name}, line {fault.line}"
+            raise InputError(f"{place}: {fault}") from None
+        except DAMAGED as error:
+            raise InputError(f"{self.name}: the file is damaged or cut short ({error})") from None
+        except OSError as error:
+            raise InputError(f"{self.name}: {error.strerror or error}") from None
+
+
+read = DataFile
+
+
+def _parse(lines: Iterable[str], options: Options) -> Parsed:
+    sample = list(itertools.islice(lines, SAMPLE_LINES))
+    texts = [line.strip() for line in sample if line.strip()]
+    if not texts:
+        raise Unreadable("the file is empty")
+    content = [text for text in texts if not text.startswith(("#", "%", "//"))] or texts
+    first = content[0]
+    if first.lower().startswith(("@relation", "@attribute")):
+        return arff.parse(sample, lines, options)
+    if first.startswith("{") or first == "[" or first.replace(" ", "").startswith(("[{", "[[")):
+        return jsonl.parse(sample, lines, options)
+    # A row of zeros is a label alone.
+    if libsvm.LINE.fullmatch(next((t for t in content if not t.lstrip("+-").isdigit()), first)):
+        return libsvm.parse(sample, lines, options)
+    return delimited.parse(sample, lines, options)

@@ -1,0 +1,147 @@
+"""CSV, TSV and their kin."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from streamboost.readers import cells as cell
+from streamboost.readers.columns import assign_roles, holds_numbers, stray_word
+from streamboost.readers.layout import Layout, Row, find_layout, is_blank, is_comment, split_rows
+from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable, shown
+
+_TOTALS = frozenset(
+    spelling
+    for word in ("total", "totals", "sum", "grand total")
+    for spelling in (word, word.capitalize(), word.title(), word.upper())
+)
+
+
+def parse(sample: Sequence[str], rest: Iterable[str], options: Options) -> Parsed:
+    layout = find_layout(sample, options)
+    lines = itertools.chain(sample[layout.top :], rest)
+    rows = _data_rows(split_rows(lines, layout.delimiter, layout.top), layout, options)
+    first = list(itertools.islice(rows, SAMPLE_LINES))
+    converter = _Converter(layout, first, options)
+    return Parsed(
+        converter.label, itertools.starmap(converter.record, itertools.chain(first, rows))
+    )
+
+
+def _data_rows(rows: Iterator[Row], layout: Layout, options: Options) -> Iterator[Row]:
+    """The rows that hold data, each with the header's number of cells."""
+    width = len(layout.names)
+    needed = max(i for i, name in enumerate(layout.names) if name) + 1
+    header = layout.header if options.header else None
+    total: Row | None = None
+    for line, cells in rows:
+        if len(cells) != width or not cells[0].strip():
+            if is_blank(cells) or is_comment(cells):
+                continue
+            if len(cells) < needed or not is_blank(cells[width:]):
+                raise _wrong_width(cells, needed, line)
+            cells = (cells + [""] * width)[:width]
+        if cells == header:  # files joined with cat
+            continue
+        if total is not None:
+            yield total
+            total = None
+        if cells[0] in _TOTALS:
+            total = line, cells
+        else:
+            yield line, cells
+    if total is not None:
+        options.warn(f"skipped line {total[0]}, which looks like a row of totals")
+
+
+def _wrong_width(cells: Sequence[str], width: int, line: int) -> Unreadable:
+    if "\n" in cells[-1]:
+        cause = "a quote opens here and never closes"
+    elif len(cells) < width:
+        cause = "it looks cut short"
+    else:
+        cause = "a value that holds the delimiter needs quotes around it"
+    return Unreadable(f"the row has {len(cells)} cell(s) and the table has {width}; {cause}", line)
+
+
+class _Converter:
+    """Turns rows of text into records, with each column of the kind that the sample shows."""
+
+    def __init__(self, layout: Layout, sample: Sequence[Row], options: Options) -> None:
+        position = {name: i for i, name in enumerate(layout.names) if name}
+        roles = assign_roles(list(position), options)
+        self.label = roles.label
+        self._label_at = position[roles.label]
+        self._id_at = None if roles.id is None else position[roles.id]
+        self._unnamed = [i for i, name in enumerate(layout.names) if name == ""]
+        self._numbers: dict[str, int] = {}
+        self._words: dict[str, int] = {}
+        self._unseen: dict[str, int] = {}  # empty so far: the first value decides
+        for column, name in roles.features.items():
+            at = position[column]
+            values = [cells[at] for _, cells in sample if not cell.is_missing_number(cells[at])]
+            numbers = sum(map(cell.is_number, values))
+            if column in roles.text:
+                self._words[name] = at
+            elif not values:
+                self._unseen[name] = at
+            elif holds_numbers(column, numbers, len(values) - numbers, options):
+                self._numbers[name] = at
+            else:
+                self._words[name] = at
+
+        numeric = [*self._numbers.values(), self._label_at]
+        self._decimal = cell.decimal_mark(
+            ((line, cells[at]) for line, cells in sample for at in numeric), layout.delimiter
+        )
+        if self._decimal == "," and layout.delimiter == ",":
+            options.warn("numbers are read with decimal commas")
+        self._to_label = functools.lru_cache(4096)(self._read_label)
+
+    def record(self, line: int, cells: list[str]) -> Record:
+        if self._unseen or self._unnamed:
+            self._look_at_empty_columns(line, cells)
+        features = self._plain_numbers(cells) or self._any_numbers(line, cells)
+        for name, at in self._words.items():
+            if (value := cell.to_category(cells[at])) is not None:
+                features[name] = value
+        label = cells[self._label_at]
+        if "\n" in label:
+            raise Unreadable("a quote opens in the label and does not close on this line", line)
+        key = None if self._id_at is None else cells[self._id_at].strip() or None
+        return Record(line, key, features, self._to_label(label))
+
+    def _read_label(self, text: str) -> Any:
+        number = cell.to_number(text, self._decimal)
+        # `1.0` is the class 1 in a file with decimal commas too.
+        return cell.to_label(text, "." if number is None else self._decimal)
+
+    def _plain_numbers(self, cells: list[str]) -> dict[str, Any] | None:
+        """The fast path: every number is there, as Python would write it."""
+        if self._decimal != ".":
+            return None
+        try:
+            features = {name: float(cells[at]) for name, at in self._numbers.items()}
+        except ValueError:
+            return None
+        return features if math.isfinite(sum(features.values())) else None
+
+    def _any_numbers(self, line: int, cells: list[str]) -> dict[str, Any]:
+        features = {}
+        for name, at in self._numbers.items():
+            number = cell.to_number(cells[at], self._decimal)
+            if number is None and not cell.is_missing_number(cells[at]):
+                raise stray_word(name, cells[at], line)
+            if number is not None and math.isfinite(number):
+                features[name] = number
+        return features
+
+    def _look_at_empty_columns(self, line: int, cells: list[str]) -> None:
+        for at in self._unnamed:
+            if cells[at].strip():
+                raise Unreadable(f"{shown(cells[at])} is in a column without a name", line)
+        for name, at in list(self._unseen.items()):
+            if not cell.is_missing_number(cells[at]):
+                kind = self._numbers if cell.is_number(cells[at]) else self._words
+                kind[name] = self._unseen.pop(name)

@@ -1,0 +1,187 @@
+"""Finds the table in a delimited file: its delimiter, its header and its first row."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from streamboost.readers.cells import is_missing_number, is_number
+from streamboost.readers.columns import LABEL_NAMES, folded
+from streamboost.readers.records import Options, Unreadable, shown
+
+Row = tuple[int, list[str]]
+
+_DELIMITERS = "\t;|,"  # in a tie, commas are more likely to be decimal commas
+_COMMENTS = ("#", "//", "%")
+_EXCEL_HINT = re.compile(r"sep=(.)\s*")
+_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` has one entry for each cell of a row, None for a row index. Data follows `top`."""
+
+    delimiter: str
+    names: list[str | None]
+    header: list[str]
+    top: int
+
+
+def split_rows(lines: Iterable[str], delimiter: str, skipped: int = 0) -> Iterator[Row]:
+    """Each row with the number of its first line. The delimiter " " is any run of blanks."""
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise Unreadable(f"a quote that opens here may never close ({error})", line) from None
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].lstrip().startswith(_COMMENTS) and not is_missing_number(cells[0])
+
+
+def find_layout(sample: Sequence[str], options: Options) -> Layout:
+    hint = _EXCEL_HINT.fullmatch(sample[0])
+    delimiter = hint[1] if hint else _delimiter(sample)
+    rows = [row for row in split_rows(sample, delimiter) if not is_blank(row[1])][bool(hint) :]
+    width, _ = _usual_width(rows)
+    if width < 2:
+        raise Unreadable(
+            "found no table: it takes two columns or more, with commas, semicolons, tabs, "
+            "bars or spaces between them"
+        )
+    body = [cells for _, cells in rows if len(cells) == width and not is_comment(cells)]
+    columns = list(zip(*body[len(body) // 3 :], strict=True))  # well below any title
+    used = [any(cell.strip() for cell in column) for column in columns]
+    if options.header:
+        top, header = _find_header(rows, columns, used, options)
+        if titles := [line for line, cells in rows if line < top and not is_comment(cells)]:
+            options.warn(f"skipped {len(titles)} line(s) above the header, which is on line {top}")
+    else:
+        first = next(line for line, cells in rows if len(cells) == width and not is_comment(cells))
+        top, header = first - 1, [str(i + 1) if full else "" for i, full in enumerate(used)]
+    names = _names(header, used, top)
+    # A quoted name may hold a line break.
+    return Layout(delimiter, names, header, top + "".join(header).count("\n"))
+
+
+def _usual_width(rows: Sequence[Row]) -> tuple[int, float]:
+    """The commonest number of cells above one, and the share of the rows that have it."""
+    widths = Counter(len(cells) for _, cells in rows if cells and not is_comment(cells))
+    width = max((w for w in widths if w > 1), key=lambda w: (widths[w], w), default=1)
+    return width, widths[width] / widths.total() if width > 1 else 0.0
+
+
+def _delimiter(sample: Sequence[str]) -> str:
+    shares = dict.fromkeys(_DELIMITERS + " ", 0.0)
+    for delimiter in shares:
+        rows: list[Row] = []
+        with suppress(Unreadable):
+            rows.extend(row for row in split_rows(sample, delimiter) if not is_blank(row[1]))
+        shares[delimiter] = _usual_width(rows)[1]
+    best = max(_DELIMITERS, key=shares.__getitem__)
+    # Blanks also pad other delimiters, so they count only when they fit clearly better.
+    padded = any(f"{best} " in line for line in sample[-2:])
+    return " " if shares[" "] > shares[best] and not (padded and shares[best] > 0.5) else best
+
+
+def _find_header(
+    rows: Sequence[Row], columns: Sequence[Sequence[str]], used: Sequence[bool], options: Options
+) -> Row:
+    width = len(columns)
+    numeric = [i for i, column in enumerate(columns) if _mostly_numbers(column)]
+    label_names = {*LABEL_NAMES[:-1], folded(options.label or "label")}
+    header: Row | None = None
+    commented: Row | None = None
+    for line, cells in rows:
+        names = _fitted(cells, used)
+        if names is None:
+            continue
+        words = [i for i in numeric if not is_number(names[i]) and not is_missing_number(names[i])]
+        if is_comment(cells):
+            commented = line, [names[0].lstrip("#/% "), *names[1:]]
+        elif numeric and 2 * len(words) >= len(numeric) - (not names[0].strip()) and words:
+            # Of several rows of words, as under a title with commas in it, the last one.
+            if header is None or not any(map(is_missing_number, names[1:])):
+                header = line, names
+        elif header is not None:
+            return header
+        elif _names_by_other_signs(names, columns, numeric, label_names):
+            return line, names
+        elif commented is not None:  # as NumPy writes it
+            return commented
+        elif len(cells) == width:
+            raise _headless(rows, line, cells)
+    if header is None:
+        raise _headless(rows, *rows[0])
+    return header
+
+
+def _headless(rows: Sequence[Row], line: int, cells: Sequence[str]) -> Unreadable:
+    for above, names in reversed([row for row in rows if row[0] < line and len(row[1]) > 1]):
+        if not is_comment(names) and not any(map(is_number, names)):
+            named = sum(bool(name.strip()) for name in names)
+            return Unreadable(
+                f"the header names {named} columns, the rows have {len(cells)}", above
+            )
+    return Unreadable(
+        f"no header: {shown(','.join(cells))} looks like data; add a line of column names, "
+        "or pass --no-header",
+        line,
+    )
+
+
+def _mostly_numbers(column: Sequence[str]) -> bool:
+    cells = [cell for cell in column[-50:] if not is_missing_number(cell)]
+    return 2 * sum(map(is_number, cells)) > len(cells)
+
+
+def _fitted(cells: list[str], used: Sequence[bool]) -> list[str] | None:
+    """The row at the table's width, if it is full enough to be a header."""
+    width = len(used)
+    if len(cells) == width - 1:  # a trailing delimiter on the data, or R's unnamed row names
+        cells = ["", *cells] if used[-1] else [*cells, ""]
+    if len(cells) < width or not is_blank(cells[width:]):
+        return None
+    filled = sum(bool(cell.strip()) for cell, full in zip(cells, used, strict=False) if full)
+    return cells[:width] if filled >= min(sum(used), max(2, sum(used) // 2 + 1)) else None
+
+
+def _names_by_other_signs(
+    names: Sequence[str],
+    columns: Sequence[Sequence[str]],
+    numeric: Sequence[int],
+    label_names: set[str],
+) -> bool:
+    """For a row that has no words above numbers: years as names, say, or a table of words."""
+    stripped = [name.strip() for name in names if name.strip()]
+    if len(stripped) > 2 and stripped == [str(i) for i in range(len(stripped))]:
+        return True  # the names that pandas gives to columns without any
+    fresh = [name for name, column in zip(names, columns, strict=True) if name not in column[1:]]
+    if any(folded(name) in label_names for name in fresh):
+        return True
+    return not numeric and len(fresh) == len(names)
+
+
+def _names(header: Sequence[str], used: Sequence[bool], line: int) -> list[str | None]:
+    names: list[str | None] = []
+    for position, cell in enumerate(header):
+        name = " ".join(cell.split())
+        if (not name and not any(names)) or _PANDAS_INDEX.fullmatch(name):
+            names.append(None)
+        elif name and name in names:
+            raise Unreadable(f"two columns are called {shown(name)}; rename one", line)
+        else:
+            names.append(name or (f"column {position + 1}" if used[position] else ""))
+    return names

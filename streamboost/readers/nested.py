@@ -1,0 +1,33 @@
+"""Nested JSON as flat features, the same for a file and for a topic."""
+
+from typing import Any
+
+from streamboost.core.errors import InputError
+
+MAX_DEPTH = 16
+_CONTAINERS = frozenset((dict, list))
+
+
+def flatten(event: dict[str, Any]) -> dict[str, Any]:
+    """Gives nested values dotted names: `{"a": {"b": [5]}}` becomes `{"a.b.0": 5}`.
+
+    An event that is flat already comes back as it is.
+    """
+    if _CONTAINERS.isdisjoint(map(type, event.values())):
+        return event
+    flat: dict[str, Any] = {}
+    _add(flat, "", event, 1)
+    return flat
+
+
+def _add(flat: dict[str, Any], prefix: str, container: Any, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"values are nested more than {MAX_DEPTH} levels deep")
+    for key, value in container.items() if type(container) is dict else enumerate(container):
+        name = f"{prefix}{key}"
+        if type(value) in _CONTAINERS:
+            _add(flat, name + ".", value, depth + 1)
+        elif name in flat:
+            raise InputError(f"two values flatten to the name {name[:80]!r}")
+        else:
+            flat[name] = value

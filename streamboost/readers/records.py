@@ -1,0 +1,47 @@
+"""What every format's parser takes and gives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+# A file's layout and the kinds of its columns are judged by this many lines at its top.
+SAMPLE_LINES = 1000
+
+
+class Record(NamedTuple):
+    """One row. A missing feature is absent, and a missing id or label is None."""
+
+    line: int
+    id: str | int | None
+    features: dict[str, Any]
+    label: Any
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has said about a file, and where remarks on it go."""
+
+    label: str | None
+    ignore: Sequence[str]
+    text: Sequence[str]
+    header: bool
+    warn: Callable[[str], None]
+
+
+class Parsed(NamedTuple):
+    label: str
+    records: Iterator[Record]
+
+
+class Unreadable(Exception):
+    """A fault in a file, at a line if there is one to blame. The caller knows the file's name."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def shown(value: Any) -> str:
+    """A value from a file as it goes into a message: quoted, escaped and short."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
