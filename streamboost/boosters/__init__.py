@@ -1,6 +1,7 @@
 """Online boosters, as River classifiers."""
 
+from streamboost.boosters.gradient import OGBoost
 from streamboost.boosters.oza import OzaBoost
 from streamboost.boosters.smooth import OSBoost, OSBoostEXP, OSBoostOCP
 
-__all__ = ["OSBoost", "OSBoostEXP", "OSBoostOCP", "OzaBoost"]
+__all__ = ["OGBoost", "OSBoost", "OSBoostEXP", "OSBoostOCP", "OzaBoost"]

@@ -1,10 +1,9 @@
 """The base of the boosters that train a fixed number of members side by side."""
 
 import abc
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from river import base
 

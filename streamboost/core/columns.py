@@ -39,6 +39,7 @@ class Columns:
                 self._categories[name] += 1
         self._blank = [math.nan if category is None else 0.0 for _, category in self._index]
         self._row = np.empty((1, len(self._index)))
+        self._buffer = self._row.data  # NumPy is slow to hand one out
         self._pack = struct.Struct(f"{len(self._index)}d").pack_into
         all_numbers = len(self._index) > 1 and not self._categories
         self._pick = operator.itemgetter(*(n for n, _ in self._index)) if all_numbers else None
@@ -77,7 +78,7 @@ class Columns:
             try:
                 values = self._pick(x)
                 if math.hypot(*values) <= VALUE_LIMIT:
-                    self._pack(self._row, 0, *values)
+                    self._pack(self._buffer, 0, *values)
                     return self._row, ()
             except (KeyError, OverflowError, TypeError):
                 pass
@@ -94,7 +95,7 @@ class Columns:
                 unknown.append(key)
             else:
                 row[column] = number
-        self._pack(self._row, 0, *row)
+        self._pack(self._buffer, 0, *row)
         return self._row, unknown
 
     def encode(self, rows: Rows) -> Any:

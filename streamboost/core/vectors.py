@@ -42,11 +42,17 @@ def normalize(values: Floats) -> None:
 
 
 @kernel
-def softmax(values: Floats) -> None:
-    """Turn scores into probabilities, in place."""
+def exponentiate(values: Floats) -> None:
+    """Replace each value with exp(value - the largest)."""
     top = values[argmax(values)]
     for k in range(len(values)):
         gap = values[k] - top
         # The floor keeps clear of subnormal numbers, on which processors are very slow.
         values[k] = math.exp(max(gap, -200.0)) if gap < 0.0 else 1.0
+
+
+@kernel
+def softmax(values: Floats) -> None:
+    """Turn scores into probabilities, in place."""
+    exponentiate(values)
     normalize(values)

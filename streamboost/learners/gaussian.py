@@ -9,7 +9,7 @@ import numpy as np
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.params import Positive
 from streamboost.core.scaler import Scaler
-from streamboost.core.vectors import softmax
+from streamboost.core.vectors import exponentiate, normalize
 from streamboost.learners.base import Bank, Learner, Shape, cast_vote
 
 # The last axis of `Gaussians.cells`. The last two follow from the others, and are kept so that
@@ -41,6 +41,10 @@ class Gaussians(NamedTuple):
         learned = Scaler.blank(d), np.zeros((slots, k)), np.zeros((slots, k, d, 5))
         return cls(*learned, smoothing, np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(k))
 
+    @staticmethod
+    def slot_bytes(d: int, k: int) -> int:
+        return 8 * k * (1 + 5 * d)
+
     def prepare(self, x: Floats) -> None:
         scaler = self.scaler
         for j in range(len(x)):
@@ -60,7 +64,7 @@ class Gaussians(NamedTuple):
         x, p = self.tmp_x, self.tmp_p
         for k in range(len(p)):
             cells = self.cells[slot, k]
-            score = math.log(self.counts[slot, k] + _CLASS_PRIOR)
+            score = 0.0
             for j in range(len(x)):
                 if math.isnan(x[j]):
                     continue
@@ -70,7 +74,10 @@ class Gaussians(NamedTuple):
                 else:
                     score += self.tmp_overall[j]
             p[k] = score
-        softmax(p)
+        exponentiate(p)
+        for k in range(len(p)):
+            p[k] *= self.counts[slot, k] + _CLASS_PRIOR
+        normalize(p)
 
     def add(self, slot: int, y: int, w: float) -> None:
         """Count the event in the slot."""
