@@ -80,8 +80,6 @@ def command(
             show(board.events)
             if plot:
                 curves.add(board.totals())
-    if not board.events:
-        raise InputError(f"{data.name}: no row has a value in the label column {data.label!r}")
 
     scores = board.totals().scores()
     speeds = {name: board.events / seconds for name, seconds in board.seconds.items() if seconds}
@@ -113,6 +111,5 @@ def _steps(data: "DataFile", delay: int) -> Iterator["Step"]:
         return ((features, label, True) for features, label in data)
     return (
         (row.features, row.label if is_label else None, not is_label)
-        for row, is_label in delayed(data.records, delay)
-        if row.label is not None
+        for row, is_label in delayed(data.labelled(), delay)
     )

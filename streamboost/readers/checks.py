@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -68,43 +69,41 @@ def watch_labels(
     records: Iterable[Record], warn: Callable[[str], None], ordered: bool
 ) -> Iterator[Record]:
     """Passes records on, and at their end warns of what only the whole file shows."""
+    counts: Counter[Any] = Counter()
     first_lines: dict[Any, int] = {}
-    labelled = unlabelled = runs = first_unlabelled = 0
-    last = None
+    runs, last = 0, None
     for record in records:
         label = record.label
-        if label is None:
-            unlabelled += 1
-            first_unlabelled = first_unlabelled or record.line
-        else:
-            labelled += 1
-            if label != last:
-                runs += 1
-                last = label
-                if label not in first_lines and len(first_lines) < _TRACKED_CLASSES:
-                    first_lines[label] = record.line
+        if label in counts or len(counts) < _TRACKED_CLASSES:
+            counts[label] += 1
+            first_lines.setdefault(label, record.line)
+        if label != last and label is not None:
+            runs, last = runs + 1, label
         yield record
 
-    if unlabelled and labelled:
-        warn(f"{unlabelled:,} row(s) have no label to learn, the first on line {first_unlabelled}")
-    classes = len(first_lines)
-    if classes == 1 and labelled > 1:
+    if (unlabelled := counts.pop(None, 0)) and counts:
+        warn(f"{unlabelled:,} row(s) have no label to learn, the first on line {first_lines[None]}")
+    classes, rows = len(counts), counts.total()
+    if classes == 1 and rows > 1:
         warn(f"every row has the label {shown(last)}")
-    elif ordered and 0 < runs < 2 * classes and labelled >= (4 if runs == classes else 20) * runs:
+    elif ordered and 0 < runs < 2 * classes and rows >= (4 if runs == classes else 20) * runs:
         warn(
             "the rows are sorted by label, so repeating the last label is nearly always right and "
             "prequential accuracy misleads; use --shuffle SEED"
         )
-    _compare_spellings(first_lines, warn)
+    for label, doubt in itertools.islice(_doubtful_classes(counts), 3):
+        warn(f"the label {shown(label)} on line {first_lines[label]} {doubt}")
 
 
-def _compare_spellings(first_lines: dict[Any, int], warn: Callable[[str], None]) -> None:
+def _doubtful_classes(counts: Counter[Any]) -> Iterator[tuple[Any, str]]:
+    numbers = sum(type(label) in (int, float) for label in counts)
     spellings: dict[str, Any] = {}
-    for label, line in first_lines.items():
-        twin = spellings.setdefault(str(label).casefold().strip(" ."), label)
+    for label, count in counts.most_common():
+        spelling = unicodedata.normalize("NFKC", str(label)).casefold().strip(" .")
+        twin = spellings.setdefault(spelling, label)
         if twin is not label:
-            warn(f"the labels {shown(twin)} and {shown(label)} (line {line}) count as two classes")
-    words = [label for label in first_lines if type(label) is str]
-    if 0 < 2 * len(words) <= len(first_lines) and not any(type(c) is bool for c in first_lines):
-        line = first_lines[words[0]]
-        warn(f"among numeric labels, {shown(words[0])} (line {line}) counts as a class of its own")
+            yield label, f"counts as another class than {shown(twin)}"
+        elif type(label) is str and 2 * numbers > len(counts):
+            yield label, "counts as a class, though the others are numbers"
+        elif count == 1 and counts.total() > 10 * len(counts):
+            yield label, "occurs only once; is it misspelt or cut short?"

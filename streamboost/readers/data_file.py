@@ -73,7 +73,15 @@ class DataFile:
         self.records = self._stream(itertools.chain(sample, parsed.records), shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
-        return ((row.features, row.label) for row in self.records if row.label is not None)
+        return ((row.features, row.label) for row in self.labelled())
+
+    def labelled(self) -> Iterator[Record]:
+        """The records that have a label. It is a fault if none has."""
+        records = (row for row in self.records if row.label is not None)
+        first = next(records, None)
+        if first is None:
+            raise InputError(f"{self.name}: no row has a value in the label column {self.label!r}")
+        return itertools.chain([first], records)
 
     def progress(self) -> float | None:
         """The share of the file that has been read, or None for a pipe."""

@@ -99,29 +99,32 @@ def _delimiter(sample: Sequence[str]) -> str:
 def _find_header(
     rows: Sequence[Row], columns: Sequence[Sequence[str]], used: Sequence[bool], options: Options
 ) -> Row:
-    width = len(columns)
     numeric = [i for i, column in enumerate(columns) if _mostly_numbers(column)]
-    label_names = {*LABEL_NAMES[:-1], folded(options.label or "label")}
     header: Row | None = None
     commented: Row | None = None
     for line, cells in rows:
         names = _fitted(cells, used)
         if names is None:
             continue
-        words = [i for i in numeric if not is_number(names[i]) and not is_missing_number(names[i])]
+        numbers = sum(is_number(names[i]) for i in numeric)
+        words = sum(not is_missing_number(names[i]) for i in numeric) - numbers
+        unique = [
+            name for name, column in zip(names, columns, strict=True) if name not in column[1:]
+        ]
         if is_comment(cells):
             commented = line, [names[0].lstrip("#/% "), *names[1:]]
-        elif numeric and 2 * len(words) >= len(numeric) - (not names[0].strip()) and words:
-            # Of several rows of words, as under a title with commas in it, the last one.
-            if header is None or not any(map(is_missing_number, names[1:])):
-                header = line, names
         elif header is not None:
-            return header
-        elif _names_by_other_signs(names, columns, numeric, label_names):
+            # A second row of nothing but new words: the first was a title with commas in it.
+            if numbers or words < len(numeric) - (not names[0]) or len(unique) < sum(used):
+                return header
+            header = line, names
+        elif words > numbers:
+            header = line, names
+        elif _has_names(names, unique, options.label) or (not numeric and len(unique) >= sum(used)):
             return line, names
         elif commented is not None:  # as NumPy writes it
             return commented
-        elif len(cells) == width:
+        elif len(cells) == len(columns):
             raise _headless(rows, line, cells)
     if header is None:
         raise _headless(rows, *rows[0])
@@ -158,20 +161,13 @@ def _fitted(cells: list[str], used: Sequence[bool]) -> list[str] | None:
     return cells[:width] if filled >= min(sum(used), max(2, sum(used) // 2 + 1)) else None
 
 
-def _names_by_other_signs(
-    names: Sequence[str],
-    columns: Sequence[Sequence[str]],
-    numeric: Sequence[int],
-    label_names: set[str],
-) -> bool:
-    """For a row that has no words above numbers: years as names, say, or a table of words."""
+def _has_names(names: Sequence[str], unique: Sequence[str], label: str | None) -> bool:
+    """For a row without words above numbers, as when the columns are called by years."""
     stripped = [name.strip() for name in names if name.strip()]
     if len(stripped) > 2 and stripped == [str(i) for i in range(len(stripped))]:
-        return True  # the names that pandas gives to columns without any
-    fresh = [name for name, column in zip(names, columns, strict=True) if name not in column[1:]]
-    if any(folded(name) in label_names for name in fresh):
-        return True
-    return not numeric and len(fresh) == len(names)
+        return True  # what pandas calls columns that have no names
+    wanted = {*LABEL_NAMES, folded(label or LABEL_NAMES[0])}
+    return any(folded(name) in wanted and not is_number(name) for name in unique)
 
 
 def _names(header: Sequence[str], used: Sequence[bool], line: int) -> list[str | None]:

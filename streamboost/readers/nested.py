@@ -5,6 +5,8 @@ from typing import Any
 from streamboost.core.errors import InputError
 
 MAX_DEPTH = 16
+# Every value below a name repeats it, so one long name could fill the memory.
+MAX_PREFIX = 256
 _CONTAINERS = frozenset((dict, list))
 
 
@@ -23,6 +25,8 @@ def flatten(event: dict[str, Any]) -> dict[str, Any]:
 def _add(flat: dict[str, Any], prefix: str, container: Any, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"values are nested more than {MAX_DEPTH} levels deep")
+    if len(prefix) > MAX_PREFIX:
+        raise InputError(f"the name of a nested value is longer than {MAX_PREFIX} characters")
     for key, value in container.items() if type(container) is dict else enumerate(container):
         name = f"{prefix}{key}"
         if type(value) in _CONTAINERS:

@@ -1,0 +1,150 @@
+import collections
+import io
+import itertools
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from river import datasets
+
+from streamboost.core.errors import InputError
+from streamboost.readers import read, shuffle
+from streamboost.readers.delay import delayed
+from streamboost.readers.nested import flatten
+from streamboost.readers.records import Record
+
+ARFF = """% weather
+@RELATION 'the weather'
+@attribute 'wind speed' REAL
+@attribute ciél {sunny, 'light rain'}
+@attribute note string
+@attribute play {0,1}
+
+@DATA
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text):
+        (tmp_path / "data").write_text(text, encoding="utf-8")
+        return tmp_path / "data"
+
+    return file
+
+
+def test_json_lines(file):
+    data = read(
+        file(
+            '{"id": 7, "a": 1, "geo": {"lat": 0.5, "tags": ["x"]}, "ok": true, "label": 1.0}\n\n'
+            '{"a": NaN, "geo": {"lat": null}, "new": "3", "label": 0}\n'
+            '{"id": "k", "a": "n/a", "geo": {"lat": "2.5"}}\n'
+            f'{{"a": {10**400}, "label": "1"}}\n'
+        )
+    )
+    assert list(data.records) == [
+        Record(1, 7, {"a": 1, "geo.lat": 0.5, "geo.tags.0": "x", "ok": True}, 1),
+        Record(3, None, {"new": "3"}, 0),
+        Record(4, "k", {"geo.lat": 2.5}, None),
+        Record(5, None, {}, "1"),
+    ]
+
+
+def test_libsvm_leaves_out_zeros_not_unknowns(file):
+    assert list(read(file("# a\n0\n+1 qid:4 1:0.5\t3:2 # b\n\n-1  2:1e3\n"))) == [
+        ({"1": 0, "2": 0, "3": 0}, 0),
+        ({"1": 0.5, "2": 0, "3": 2}, 1),
+        ({"1": 0, "2": 1000, "3": 0}, -1),
+    ]
+
+
+def test_arff_dense_and_sparse(file):
+    expected = [
+        ({"wind speed": 0, "ciél": "light rain", "note": "a, b"}, 1),
+        ({"ciél": "sunny", "note": "c"}, 0),
+    ]
+    assert list(read(file(ARFF + "0,'light rain','a, b',1\n% c\n?, sunny, c, 0\n"))) == expected
+    assert list(read(file(ARFF + "{1 'light rain', 2 'a, b', 3 1}\n{0 ?, 2 c}\n"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": 1, "label": 1}\n{"a": 2, "lab', r"line 2: broken JSON"),
+        ('{"a": 1, "label": 1}\n[1]\n', r"line 2: expected one JSON object"),
+        ('[\n {"a": 1}\n]', r"line 1: expected one JSON object.*jq"),
+        ('{"a": "\\ud800", "label": 1}', r"line 1: broken JSON"),
+        ('{"a": 1, "y": 1}\n' * 3 + '{"a": "x", "y": 1}', r"line 4: 'x' is not a number"),
+        ('{"a":' * 30 + "1" + "}" * 30, r"line 1: values are nested more than 16"),
+        ("1 1:2\n1 1:2 2:\n", r"line 2: expected index:number, found '2:'"),
+        ("1 1:2\n1:2 2:3\n", r"line 2: the line starts with '1:2'"),
+        (ARFF + "1,sunny,a,1\n2,sunny\n", r"line 10: cannot read '2,sunny': expected 4 values"),
+        (ARFF + "fast,sunny,a,1\n", r"line 9: .*'fast'"),
+        ("@relation r\n@attribute a\n", r"line 2: expected @attribute or @data"),
+        (ARFF, r"no rows of data"),
+    ],
+    ids=lambda value: "" if "\n" in value else value[:30],
+)
+def test_faults_name_their_line(file, text, message):
+    with pytest.raises(InputError, match=message):
+        list(read(file(text)))
+
+
+@pytest.mark.parametrize("dataset", [datasets.Phishing, datasets.ImageSegments, datasets.Bananas])
+def test_rivers_own_files_read_as_river_reads_them(dataset):
+    ours, theirs = list(read(dataset().path)), list(dataset())
+    assert [x for x, _ in ours] == [x for x, _ in theirs]
+    pairs = {(a, b) for (_, a), (_, b) in zip(ours, theirs, strict=True)}
+    assert len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("a;y\n1,5;x\n".encode("utf-16"))))
+    data = read("-")
+    assert (list(data), data.progress()) == ([({"a": 1.5}, "x")], None)
+
+
+def test_memory_does_not_grow_with_the_file(file):
+    def peak(rows):
+        path = file("a,who,label\n" + "".join(f"{i / 7},u{i},{i % 2}\n" for i in range(rows)))
+        tracemalloc.start()
+        collections.deque(read(path), maxlen=0)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(30_000) < 1.2 * peak(3_000)
+
+
+@pytest.mark.parametrize("in_memory", [10_000, 50])
+def test_a_shuffle_is_a_seeded_permutation(file, monkeypatch, in_memory):
+    monkeypatch.setattr(shuffle, "_IN_MEMORY", in_memory)
+    path = file("a,label\n" + "".join(f"{i}.5,{i // 1500}\n" for i in range(3000)))
+    warnings = []
+    order, again, other = (
+        [int(x["a"]) for x, _ in read(path, shuffle=seed, warn=warnings.append)]
+        for seed in (0, 0, 1)
+    )
+    assert order == again != other
+    assert sorted(order) == list(range(3000))
+    assert abs(np.corrcoef(order, range(3000))[0, 1]) < 0.1
+    assert abs(sum(a < b for a, b in itertools.pairwise(order)) - 1500) < 100
+    assert warnings == []
+
+
+def test_labels_come_after_the_delay():
+    records = [Record(i, None, {}, label) for i, label in enumerate(["a", None, "b", "c"])]
+    order = " ".join(f"{'EL'[is_label]}{row.line}" for row, is_label in delayed(records, 1))
+    assert order == "E0 E1 L0 E2 E3 L2 L3"
+
+
+def test_names_that_clash_when_flattened_are_refused():
+    with pytest.raises(InputError, match=r"a\.b"):
+        flatten({"a.b": 1, "a": {"b": 2}})
+
+
+def test_a_long_name_is_not_repeated_for_every_nested_value():
+    with pytest.raises(InputError, match="longer than 256"):
+        flatten({"a" * 300: [0] * 10})
