@@ -32,13 +32,15 @@ class Topic(NamedTuple):
 class Cluster:
     """A cluster at `broker`, which is HOST:PORT or several with commas between them.
 
-    What `security` leaves out comes from the environment. `embedded` stands for librdkafka's mock
-    cluster, which takes no credentials and no administration: each topic appears on first use.
+    What `security` leaves out comes from the environment. `given_security` replaces both with
+    ready client arguments. `embedded` stands for librdkafka's mock cluster, which takes no
+    credentials and no administration: each topic appears on first use.
     """
 
     broker: str
     security: Security = field(default_factory=Security)
     embedded: bool = False
+    given_security: Mapping[str, Any] | None = field(default=None, repr=False)
 
     @property
     def servers(self) -> list[str]:
@@ -50,6 +52,8 @@ class Cluster:
         return servers
 
     def security_arguments(self) -> dict[str, Any]:
+        if self.given_security is not None:
+            return dict(self.given_security)
         return {} if self.embedded else self.security.client_arguments()
 
     def client_arguments(self) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""`streamboost run`: one worker of a pipeline."""
+
+import logging
+import os
+import sys
+
+import click
+
+from streamboost.core.errors import StreamboostError
+
+
+@click.command()
+@click.argument("pipeline_file", metavar="PIPELINE.toml")
+@click.option("--metrics", metavar="HOST:PORT", help="Serve metrics here, whatever the file says.")
+@click.option("--verbose", is_flag=True, help="Also log what Faust and the Kafka clients do.")
+def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
+    """Run a worker. Start more to share the partitions.
+
+    SIGTERM or Ctrl-C writes a last snapshot and stops it.
+    """
+    import msgspec
+
+    from streamboost.stream.settings import Pipeline, parse_address
+
+    pipeline = Pipeline.from_file(pipeline_file)
+    if metrics is not None:
+        parse_address(metrics)
+        pipeline = msgspec.structs.replace(pipeline, metrics=metrics)
+    if pipeline.events.decoder:  # its module may lie beside the file; installed ones come first
+        sys.path.append(os.path.dirname(os.path.abspath(pipeline_file)))
+    _start_logging(verbose)
+    if pipeline.gossip:
+        from streamboost.stream.gossip_site import run_site
+
+        run_site(pipeline)
+    else:
+        from streamboost.stream.app import run_worker
+        from streamboost.stream.worker import Worker
+
+        run_worker(Worker(pipeline))
+
+
+def _start_logging(verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    # Faust logs a crash with its traceback, but these errors end the command with their message.
+    handler.addFilter(lambda log: not isinstance((log.exc_info or [None] * 2)[1], StreamboostError))
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s",
+        level=logging.INFO if verbose else logging.WARNING,
+        handlers=[handler],
+    )
+    logging.captureWarnings(True)
+    logging.getLogger("streamboost").setLevel(logging.INFO)
+    if not verbose:  # they log every retry, ten times a second; the worker reports what lasts
+        for client in ("aiokafka", "kafka", "mode.timers"):
+            logging.getLogger(client).setLevel(logging.CRITICAL)
