@@ -59,10 +59,6 @@ class Booster(Classifier):
         bank: Bank = self._foreign or self.model._bank(shape)  # type: ignore[attr-defined]
         return Ensemble.blank(self._rule(k), bank, shape.members, k)
 
-    @property
-    def _multiclass(self) -> bool:
-        return bool(self.model._multiclass)
-
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"model": Perceptron(), "n_models": 3}

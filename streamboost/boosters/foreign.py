@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from river import base, compose
+from river import base, compose, multiclass
 
 from streamboost.core import rng
 from streamboost.core.columns import Columns
@@ -47,6 +47,8 @@ class ForeignBank:
 
     def teach(self, m: int, x: Any, y: int, w: float) -> bool:
         member, label = self.members[m], self._labels()[y]
+        if label not in (False, True) and not member._multiclass:
+            member = self.members[m] = _one_against_rest(member, self._labels())
         if self._takes_weight:
             member.learn_one(x, label, w=float(w))
             return True
@@ -58,6 +60,14 @@ class ForeignBank:
 
     def finish(self, x: Any, y: int, w: float) -> None:
         """These members share nothing."""
+
+
+def _one_against_rest(binary: Any, labels: Sequence[Any]) -> Any:
+    """A multi-class model that keeps what `binary` has learned about the label True."""
+    model = multiclass.OneVsRestClassifier(binary.clone())
+    if True in labels:
+        model.classifiers[True] = binary
+    return model
 
 
 def _reseeded(model: Any, seed: int) -> Any:

@@ -14,6 +14,10 @@ from streamboost.core.labels import MAX_WEIGHT, MIN_WEIGHT
 from streamboost.core.vectors import argmax, fill
 from streamboost.learners.base import Bank
 
+# Each member starts as if it had seen this much weight and done no better than chance. Late members
+# see little, and would otherwise get a loud vote, or starve those after them, for one lucky guess.
+_PRIOR = 6.0
+
 
 @compiled
 class OzaRule(NamedTuple):
@@ -21,11 +25,17 @@ class OzaRule(NamedTuple):
     wrong: Floats  # (members,)
     rng: rng.Rng
 
+    def record(self, m: int, classes: int) -> tuple[float, float]:
+        """Member `m`'s weight right and wrong, with the prior."""
+        chance = _PRIOR / classes
+        return self.correct[m] + chance, self.wrong[m] + (_PRIOR - chance)
+
     def combine(self, votes: Floats, out: Floats) -> None:
         fill(out, 0.0)
-        others = len(out) - 1
+        classes = max(len(out), 2)
         for m in range(votes.shape[1]):
-            odds = others * (self.correct[m] + 1.0) / (self.wrong[m] + 1.0)
+            correct, wrong = self.record(m, classes)
+            odds = (classes - 1) * correct / wrong
             if odds > 1.0:
                 out[argmax(votes[:, m])] += math.log(odds)
 
@@ -35,18 +45,42 @@ class OzaRule(NamedTuple):
             repeats = rng.poisson(self.rng, w)
             if repeats > 0.0 and bank.teach(m, x, y, repeats):
                 bank.vote(m, x, votes)
-            if argmax(votes[:, m]) == y:
-                self.correct[m] += w
-                share = 1.0 / (classes * self.correct[m])
-            else:
-                self.wrong[m] += w
-                share = (classes - 1.0) / (classes * self.wrong[m])
-            w = min(max(w * share * (self.correct[m] + self.wrong[m]), MIN_WEIGHT), MAX_WEIGHT)
+            right = argmax(votes[:, m]) == y
+            (self.correct if right else self.wrong)[m] += w
+            correct, wrong = self.record(m, classes)
+            w *= (correct + wrong) / classes * (1.0 / correct if right else (classes - 1) / wrong)
+            w = min(max(w, MIN_WEIGHT), MAX_WEIGHT)
 
 
 @dataclass(eq=False)
 class OzaBoost(Booster):
-    """Online AdaBoost."""
+    """Online AdaBoost, for more than two classes by the rules of SAMME.
+
+    Each member learns an example a Poisson-distributed number of times. The mean rises after a
+    member that gets the example wrong, and falls after one that gets it right. A member's vote
+    grows with its weighted accuracy, and is nothing at or below chance.
+
+    Parameters
+    ----------
+    model
+        The weak learner: one of `streamboost.learners`, or, on a slower path, any River classifier.
+    n_models
+        The number of members.
+    seed
+        Makes a run repeatable.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from streamboost import boosters, learners
+    >>> model = boosters.OzaBoost(learners.Perceptron(), n_models=10, seed=1)
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
+    True
+
+    References
+    ----------
+    Oza and Russell, Online Bagging and Boosting, 2001.
+    """
 
     def _rule(self, k: int) -> Rule:
         return OzaRule(np.zeros(self.n_models), np.zeros(self.n_models), rng.seeded(self._entropy))

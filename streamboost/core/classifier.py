@@ -1,6 +1,7 @@
 """The base of every classifier: River's interface in front of a compiled state."""
 
 import abc
+import copy
 import dataclasses
 import secrets
 from collections.abc import Hashable, Sequence
@@ -143,6 +144,11 @@ class Classifier(base.MiniBatchClassifier):
         return sum(array.nbytes for array in learned_arrays(self._engine.state).values())
 
     @property
+    def _is_compiled(self) -> bool:
+        """False if part of the model lives in Python objects, which only pickle can store."""
+        return type(self._engine) is Engine
+
+    @property
     def _multiclass(self) -> bool:
         return True
 
@@ -175,7 +181,8 @@ class Classifier(base.MiniBatchClassifier):
         """A new model with the same parameters and, if asked, all that this one has learned."""
         clone = super().clone(new_params)
         if include_attributes:
-            clone._import(self._export())
+            state = copy.deepcopy(self.__getstate__())
+            clone.__setstate__({**state, "parameters": clone._parameters()})
         return clone
 
 

@@ -80,7 +80,7 @@ class Columns:
                 if math.hypot(*values) <= VALUE_LIMIT:
                     self._pack(self._buffer, 0, *values)
                     return self._row, ()
-            except (KeyError, OverflowError, TypeError):
+            except (KeyError, OverflowError, TypeError, ValueError):
                 pass
         if not hasattr(x, "items"):
             raise InputError(f"features must be a dictionary, not a {type(x).__name__}")

@@ -1,6 +1,7 @@
 """Runs examples through a state, and grows it when they bring new features or classes."""
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -40,7 +41,8 @@ class Engine:
         self.state = fresh(0, 0, self.room)
         # Scratch arrays are shared and the loop releases the GIL, so threads must take turns.
         self.lock = threading.RLock()
-        self._fresh = fresh
+        # A method of the engine's owner. Held weakly, so that a dropped model is freed at once.
+        self._fresh: Callable[[], Any] = weakref.WeakMethod(fresh)
         self._max_classes = max_classes
         self._index: dict[Any, int] = {}
         self._loop: Callable[..., int] | None = None
@@ -57,7 +59,7 @@ class Engine:
     def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], room: int) -> None:
         """Add columns, classes or room. If memory runs out, nothing has changed."""
         every_class = (*self.classes, *classes)
-        state = self._fresh(len(self.columns.keys) + len(keys), len(every_class), room)
+        state = self._fresh()(len(self.columns.keys) + len(keys), len(every_class), room)
         carry_over(self.state, state)
         index = {label: k for k, label in enumerate(every_class)}
         out = np.zeros((1, len(every_class)))

@@ -1,5 +1,6 @@
 """A batch of examples, converted once for every model that will see it."""
 
+import functools
 import itertools
 import math
 import numbers
@@ -21,6 +22,7 @@ Key = tuple[Hashable, str | None]
 
 # Sums of squares of such values stay finite.
 VALUE_LIMIT = 1e30
+_PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.int64}
 
 
 def read_value(name: Hashable, value: Any) -> float | str | None:
@@ -114,6 +116,7 @@ class Rows:
         if len(columns) != cells.shape[1]:
             raise InputError(f"got {len(columns)} names for {cells.shape[1]} columns")
 
+        @functools.cache
         def dicts() -> list[Features]:
             exact = np.asarray(table.astype(object)) if hasattr(table, "astype") else cells
             return [dict(zip(columns, row, strict=True)) for row in exact.tolist()]
@@ -153,8 +156,10 @@ def _as_matrix(dicts: Sequence[Features]) -> Floats | None:
         return None
     if set(map(type, dicts)) != {dict} or len(set(map(len, dicts))) > 1:
         return None
-    cells = itertools.chain.from_iterable(map(operator.itemgetter(*dicts[0]), dicts))
     try:
-        return np.asarray(array("d", list(cells))).reshape(len(dicts), -1)
-    except (KeyError, OverflowError, TypeError):
+        cells = list(itertools.chain.from_iterable(map(operator.itemgetter(*dicts[0]), dicts)))
+        if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
+            return None
+        return np.array(cells, np.float64).reshape(len(dicts), -1)
+    except (KeyError, OverflowError):
         return None

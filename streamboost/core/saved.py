@@ -32,6 +32,11 @@ def describe(model: Any) -> dict[str, Any]:
         raise InputError(
             f"{type(model).__name__} is not a streamboost classifier, so it can only be pickled"
         )
+    if not model._is_compiled:
+        raise InputError(
+            f"this {type(model).__name__} has members that are not from streamboost.learners, "
+            "so it can only be pickled"
+        )
     parameters = {
         name: describe(value) if name == "model" and value is not None else value
         for name, value in model._parameters().items()

@@ -21,7 +21,7 @@ _LEFT, _FEATURE, _MISSING_SIDE, _SLOT = range(4)
 # The columns of `records`: weight since the leaf was made, and since it last tried to split, and
 # how much more weight naive Bayes has got right than the majority class.
 _SEEN, _UNTRIED, _BAYES_LEAD = range(3)
-_SMOOTHING = 1.0
+_SMOOTHING = 0.3
 
 
 @compiled
@@ -154,9 +154,9 @@ class HoeffdingTree(Learner):
     """
 
     grace_period: Positive = 200.0
-    delta: Fraction = 1e-4
-    tau: NonNegative = 0.1
-    max_leaves: Count = 256
+    delta: Fraction = 1e-3
+    tau: NonNegative = 0.15
+    max_leaves: Count = 512
     max_size: Positive = 64.0
 
     def _bank(self, shape: Shape) -> Bank:

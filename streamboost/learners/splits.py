@@ -12,9 +12,10 @@ from streamboost.learners.gaussian import MEAN, SQUARES, WEIGHT, Gaussians
 # Thresholds are tried at these quantiles of a feature in the leaf, as if it were normal.
 _QUANTILES = tuple(NormalDist().inv_cdf((i + 0.5) / 9) for i in range(9))
 _MIN_BRANCH = 0.01
-# A new leaf starts from its parent's distributions, which count as this many examples a class at
-# most. From nothing, naive Bayes would be poor after every split.
-_INHERITED = 5.0
+# A new leaf starts from its parent's statistics, or naive Bayes would be poor after every split.
+# They count as few examples, so that the leaf soon speaks for itself: at most this many for the
+# shares of the classes, and this many for each normal distribution.
+_INHERITED_COUNTS, _INHERITED_CELL = 10.0, 2.0
 
 
 @kernel
@@ -83,18 +84,25 @@ class Splitter(NamedTuple):
 
     def divide(self, models: Gaussians, left: int, right: int, feature: int, cut: float) -> int:
         """Share the slot `left` out between itself and `right`. Returns 1 if that is heavier."""
-        counts, cells, lead = models.counts, models.cells, 0.0
+        counts, cells = models.counts, models.cells
+        left_total = right_total = 0.0
         for k in range(counts.shape[1]):
             below = _share_below(cells[left, k, feature], cut)
             counts[right, k] = counts[left, k] * (1.0 - below)
             counts[left, k] *= below
-            lead += counts[right, k] - counts[left, k]
+            left_total, right_total = left_total + counts[left, k], right_total + counts[right, k]
+        self.inherit(models, left, right, right_total)
+        self.inherit(models, left, left, left_total)
+        return int(right_total > left_total)
+
+    def inherit(self, models: Gaussians, parent: int, child: int, total: float) -> None:
+        counts, cells = models.counts[child], models.cells
+        for k in range(len(counts)):
             for j in range(cells.shape[2]):
-                weight = cells[left, k, j, WEIGHT]
-                for slot in (right, np.int64(left)):
-                    kept = min(weight, counts[slot, k], _INHERITED)
-                    for field in range(cells.shape[3]):
-                        cells[slot, k, j, field] = cells[left, k, j, field]
-                    cells[slot, k, j, WEIGHT] = kept
-                    cells[slot, k, j, SQUARES] *= kept / weight if weight > 0.0 else 0.0
-        return int(lead > 0.0)
+                weight = cells[parent, k, j, WEIGHT]
+                kept = min(weight, counts[k], _INHERITED_CELL)
+                for field in range(cells.shape[3]):
+                    cells[child, k, j, field] = cells[parent, k, j, field]
+                cells[child, k, j, WEIGHT] = kept
+                cells[child, k, j, SQUARES] *= kept / weight if weight > 0.0 else 0.0
+            counts[k] *= _INHERITED_COUNTS / max(total, _INHERITED_COUNTS)
