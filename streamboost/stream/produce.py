@@ -22,6 +22,7 @@ class Message(NamedTuple):
     topic: str
     key: bytes
     value: bytes
+    partition: int | None = None  # by default the key decides
 
 
 def as_messages(
@@ -101,8 +102,9 @@ def _send_all(
     unsent = 0
     try:
         for message in messages:
-            producer.send(message.topic, message.value, message.key).add_errback(failures.append)
-            unsent += len(message.value)
+            topic, key, value, partition = message
+            producer.send(topic, value, key, partition=partition).add_errback(failures.append)
+            unsent += len(value)
             if unsent > _MAX_UNSENT_BYTES:
                 producer.flush()
                 unsent = 0
