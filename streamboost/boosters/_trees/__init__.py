@@ -1,0 +1,1 @@
+"""The compiled parts of `BoostedTrees`. `ensemble` puts the others together."""

@@ -1,0 +1,112 @@
+"""The state of `BoostedTrees`: what happens with each event, and when a tree is replaced."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamboost.boosters._trees.alarm import Alarm
+from streamboost.boosters._trees.blend import Blend
+from streamboost.boosters._trees.forest import Forest
+from streamboost.boosters._trees.leaves import LeafFitter
+from streamboost.boosters._trees.linear import Linear
+from streamboost.boosters._trees.residuals import Residuals
+from streamboost.boosters._trees.splitter import Splitter
+from streamboost.boosters._trees.window import Window
+from streamboost.core.errors import FormatError
+from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.state import learned_arrays, require_within
+
+# A tree is grown when the events since the start, or the last drift, have risen by one part in
+# `_GROWTH`, but at most every `_SHORTEST_WAIT` and at least every `_LONGEST_WAIT` events.
+_GROWTH = 20
+_SHORTEST_WAIT = 2
+_SHORTEST_LATER = 32
+_LONGEST_WAIT = 128
+# Weights count relative to their mean over about this many events.
+_WEIGHT_MEMORY = 1000
+_LIGHTEST = 1e-6
+
+
+@compiled
+class TreeEnsemble(NamedTuple):
+    forest: Forest
+    window: Window
+    residuals: Residuals
+    splitter: Splitter
+    fitter: LeafFitter
+    linear: Linear
+    blend: Blend
+    alarm: Alarm
+    mean_weight: Floats  # (1,)
+    events: Ints  # (1,)
+    since_tree: Ints  # (1,) events
+
+    @classmethod
+    def blank(cls, forest: Forest, window: Window, rate: float, seed: int) -> "TreeEnsemble":
+        rows = len(window.y)
+        return cls(
+            forest,
+            window,
+            Residuals.blank(forest.k, rows),
+            Splitter.blank(forest, rows, seed),
+            LeafFitter.blank(forest, rate),
+            Linear.blank(forest.d, forest.k),
+            Blend.blank(forest),
+            Alarm.blank(),
+            mean_weight=np.zeros(1),
+            events=np.zeros(1, np.int64),
+            since_tree=np.zeros(1, np.int64),
+        )
+
+    def check(self) -> None:
+        require_within("events", self.events, 0, 2**62)
+        require_within("since_tree", self.since_tree, 0, 2**62)
+        for name, array in learned_arrays(self).items():
+            if name not in ("forest.threshold", "window.x") and not np.isfinite(array).all():
+                raise FormatError(f"array {name} of the saved model is not finite")
+
+    def has_room(self) -> bool:
+        return self.window.has_room()
+
+    def look(self, x: Floats) -> None:
+        self.forest.look(x)
+        self.linear.look(x)
+        self.blend.look(self.forest, self.linear)
+
+    def predict(self, x: Floats, out: Floats) -> None:
+        self.blend.predict(out)
+
+    def learn(self, x: Floats, y: int, w: float) -> None:
+        self.window.append(self.forest, x, y, w)
+        self.events[0] += 1
+        share = 1.0 / min(self.events[0], _WEIGHT_MEMORY)
+        self.mean_weight[0] += share * (w - self.mean_weight[0])
+        relative = max(w / self.mean_weight[0], _LIGHTEST)
+        self.forest.judge(y, relative)
+        self.blend.learn(self.forest, self.linear, y, relative)
+        self.linear.learn(x, y, relative)
+
+        self.since_tree[0] += 1
+        miss = 1.0 - self.blend.tmp_p[0, y]
+        lasted = self.alarm.update(miss * miss)
+        if lasted:
+            self.window.keep_latest(lasted)
+        shortest = min(_SHORTEST_WAIT + self.events[0] // (2 * _GROWTH), _SHORTEST_LATER)
+        wait = min(max(self.window.seen[0] // _GROWTH, shortest), _LONGEST_WAIT)
+        if self.since_tree[0] >= wait:
+            self.replace_tree()
+
+    def replace_tree(self) -> None:
+        """One round of gradient boosting on the window, in place of the least useful tree."""
+        forest, window = self.forest, self.window
+        t = forest.vacate()
+        window.add_tree(forest, t, -1.0)
+        window.scale(forest.shrink())
+        self.residuals.measure(window, self.mean_weight[0])
+        count, depth = self.splitter.grow(forest, t, window, self.residuals)
+        window.route(forest, t, depth)
+        self.fitter.fit(forest, t, count, window, self.residuals)
+        window.add_tree(forest, t, 1.0)
+        self.blend.forget(t)
+        window.age(self.since_tree[0])
+        self.since_tree[0] = 0

@@ -1,0 +1,79 @@
+"""Reads a trained ensemble for people: which features matter, and why it predicts what it does."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamboost.boosters._trees.ensemble import TreeEnsemble
+from streamboost.boosters._trees.forest import Forest
+from streamboost.core.jit import Floats
+from streamboost.core.rows import Key
+
+
+def importances(forest: Forest, keys: Sequence[Key]) -> dict[Hashable, float]:
+    """Each feature's share of the variance that the splits give to the scores, largest first."""
+    t, node = np.nonzero((forest.share > 0) & (forest.left != np.arange(forest.left.shape[1])))
+    variance = np.zeros(len(t))
+    for side in (0, 1):
+        child = forest.left[t, node] + side
+        change = (forest.value[t, child] - forest.value[t, node]).astype(float)
+        variance += forest.share[t, child] * (change**2).sum(axis=1)
+    by_column = np.bincount(forest.feature[t, node], variance, len(keys))
+    total = by_column.sum() or 1.0
+    by_name: dict[Hashable, float] = defaultdict(float)
+    for (name, _), amount in zip(keys, by_column, strict=False):
+        by_name[name] += float(amount / total)
+    return dict(sorted(by_name.items(), key=lambda item: -item[1]))
+
+
+def report(
+    state: TreeEnsemble, x: Floats, p: Sequence[float], keys: Sequence[Key], classes: Sequence[Any]
+) -> Iterator[str]:
+    """The lines that explain the probabilities `p`, which `state` has just predicted for `x`."""
+    forest, blend = state.forest, state.blend
+    best, *others = sorted(range(len(p)), key=lambda c: -p[c])
+    if others:
+        rival = others[0]
+
+        def lead(scores: Any) -> Any:
+            return scores[best] - scores[rival]
+
+        yield f"Log-odds of {classes[best]} against {classes[rival]}, and where they come from:"
+        leads = {
+            t: blend.weights[0] * lead(forest.value[t, forest.tmp_leaf[t]])
+            for t in np.flatnonzero(forest.born).tolist()
+        }
+        for t in sorted(leads, key=lambda t: -abs(leads[t])):
+            path = " and ".join(_path(forest, t, x, keys)) or "always"
+            yield f"{leads[t]:+8.3f}  tree {t}: {path}"
+        linear = blend.weights[1] * lead(state.linear.tmp_score)
+        yield f"{linear:+8.3f}  linear model"
+        odds = math.log(p[best] / p[rival])
+        yield f"{odds - linear - sum(leads.values()):+8.3f}  recent events"
+        yield f"{odds:+8.3f}  in all"
+    yield f"Class {classes[best]}:"
+    for c in (best, *others):
+        yield f"\tP({classes[c]}) = {p[c]:.3f}"
+
+
+def _path(forest: Forest, t: int, x: Floats, keys: Sequence[Key]) -> list[str]:
+    """The conditions that `x` meets on its way down tree `t`; of bounds, only the tightest."""
+    conditions: dict[tuple[int, str], str] = {}
+    node = 0
+    for _ in range(forest.depth):
+        if forest.left[t, node] == node:
+            break
+        j, threshold = int(forest.feature[t, node]), forest.threshold[t, node]
+        name, category = keys[j]
+        if category is not None:
+            relation, operand = "=" if x[j] else "≠", category
+        elif math.isnan(x[j]) or math.isinf(threshold):
+            relation, operand = "is", "missing" if math.isnan(x[j]) else "present"
+        else:
+            relation, operand = ">" if x[j] > threshold else "≤", f"{threshold:.6g}"
+        conditions[j, relation] = f"{name} {relation} {operand}"
+        node = int(forest.child(t, node, x[j]))
+    return list(conditions.values())

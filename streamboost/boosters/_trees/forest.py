@@ -1,0 +1,156 @@
+"""The trees: their splits, their values, and how useful each has lately been."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.boosters._trees.lanes import (
+    Singles,
+    add,
+    clear,
+    padded,
+    probabilities,
+    singles,
+    slope_and_curvature,
+)
+from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.state import require_within
+
+Bytes = NDArray[np.uint8]
+
+# A tree's credit is an average over about this many events.
+_CREDIT_MEMORY = 1000.0
+# The newest trees, one in this many, have had too few events to be judged.
+_PROBATION = 8
+# Scores fade by this much an event, so that noise fitted long ago does not pile up.
+_FADE = 1e-4
+# Curvature that the evidence for shrinking the scores must outweigh.
+_SHRINK_PRIOR = 20.0
+_LEAST_SHRINK = 0.5
+
+
+@compiled
+class Forest(NamedTuple):
+    """Node arrays have shape (trees, nodes), and node 0 is the root.
+
+    A node's children are `left` and `left + 1`. A leaf is its own left child and sends everything
+    there, so that all trees can be walked in step for `depth` levels, without a branch.
+    """
+
+    d: int
+    k: int
+    depth: int
+    feature: NDArray[np.uint32]
+    threshold: Floats
+    missing_right: Bytes
+    left: Bytes
+    value: Singles  # (trees, nodes, padded classes); inner nodes have one too
+    share: Singles  # of the window's weight that reached the node when it was grown
+    born: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty place
+    credit: Floats  # (trees,) fading sum of the log loss that the tree saved on new events
+    trials: Floats  # (trees,) the weight behind `credit`
+    fit: Floats  # slope, curvature and events since the last tree, along the scores themselves
+    tmp_leaf: Bytes  # (trees,)
+    tmp_score: Singles
+    tmp_p: Singles
+
+    @classmethod
+    def blank(cls, d: int, k: int, trees: int, leaves: int, depth: int) -> "Forest":
+        shape = trees, 2 * leaves
+        return cls(
+            d,
+            k,
+            depth,
+            feature=np.zeros(shape, np.uint32),
+            threshold=np.full(shape, np.inf),
+            missing_right=np.zeros(shape, np.uint8),
+            left=np.zeros(shape, np.uint8),
+            value=singles(*shape, padded(k)),
+            share=singles(*shape),
+            born=np.zeros(trees, np.int64),
+            credit=np.zeros(trees),
+            trials=np.zeros(trees),
+            fit=np.zeros(3),
+            tmp_leaf=np.zeros(trees, np.uint8),
+            tmp_score=singles(padded(k)),
+            tmp_p=singles(padded(k)),
+        )
+
+    def check(self) -> None:
+        require_within("feature", self.feature, 0, max(self.d, 1))
+        require_within("left", self.left, 0, self.left.shape[1] - 1)
+        require_within("missing_right", self.missing_right, 0, 2)
+
+    def child(self, t: int, node: Any, value: float) -> Any:
+        """Where `node` of tree `t` sends this value of its feature."""
+        right = (value > self.threshold[t, node]) | (
+            math.isnan(value) & self.missing_right[t, node]
+        )
+        return self.left[t, node] + right
+
+    def look(self, x: Floats) -> None:
+        """Find the leaf of each tree, and add up their values."""
+        leaf = self.tmp_leaf
+        for t in range(len(leaf)):
+            leaf[t] = 0
+        for _ in range(self.depth if self.d else 0):
+            for t in range(len(leaf)):
+                leaf[t] = self.child(t, leaf[t], x[self.feature[t, leaf[t]]])
+        clear(self.tmp_score)
+        for t in range(len(leaf)):
+            add(self.tmp_score, self.value[t, leaf[t]], 1.0)
+
+    def judge(self, y: int, w: float) -> None:
+        """Score each tree, and the size of their sum, on an event that none was grown from."""
+        p = self.tmp_p
+        probabilities(self.tmp_score, self.k, p)
+        keep = 1.0 - 1.0 / _CREDIT_MEMORY
+        for t in range(len(self.born)):
+            slope, curvature = slope_and_curvature(self.value[t, self.tmp_leaf[t]], p, self.k, y)
+            # To second order, the log loss that would be added by taking the tree away.
+            self.credit[t] = keep * self.credit[t] + w * (slope + 0.5 * curvature)
+            self.trials[t] = keep * self.trials[t] + w
+        slope, curvature = slope_and_curvature(self.tmp_score, p, self.k, y)
+        self.fit[0] += w * slope
+        self.fit[1] += w * curvature
+        self.fit[2] += 1.0
+
+    def shrink(self) -> float:
+        """Scale all values down as far as new events found them too bold, and return the factor.
+
+        This one Newton step undoes both overfitting and what a drift has made wrong.
+        """
+        step = self.fit[0] / (self.fit[1] + _SHRINK_PRIOR)
+        factor = min(max((1.0 + step) * (1.0 - _FADE * self.fit[2]), _LEAST_SHRINK), 1.0)
+        self.fit[0] = self.fit[1] = self.fit[2] = 0.0
+        for t in range(len(self.born)):
+            for node in range(self.value.shape[1]):
+                add(self.value[t, node], self.value[t, node], factor - 1.0)
+        return factor
+
+    def vacate(self) -> int:
+        """Choose the place of the next tree: an empty one, or that of the least useful tree."""
+        trees = len(self.born)
+        newest = 0
+        for t in range(trees):
+            newest = max(newest, self.born[t])
+        worst, lowest = 0, math.inf
+        for t in range(trees):
+            merit = self.credit[t] / self.trials[t] if self.born[t] else -math.inf
+            if merit < lowest and (
+                self.born[t] == 0 or newest - self.born[t] >= trees // _PROBATION
+            ):
+                worst, lowest = t, merit
+        self.born[worst] = newest + 1
+        self.credit[worst] = self.trials[worst] = 0.0
+        return worst
+
+    def set_split(
+        self, t: int, node: int, feature: int, threshold: float, missing_right: bool, left: int
+    ) -> None:
+        self.feature[t, node] = feature
+        self.threshold[t, node] = threshold
+        self.missing_right[t, node] = missing_right
+        self.left[t, node] = left

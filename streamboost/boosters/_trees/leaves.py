@@ -1,0 +1,86 @@
+"""Gives a new tree its values, from the whole window and not only the sample that shaped it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamboost.boosters._trees.forest import Forest
+from streamboost.boosters._trees.lanes import Singles, add, clear, dot, padded, singles
+from streamboost.boosters._trees.residuals import Residuals
+from streamboost.boosters._trees.window import Window
+from streamboost.core.jit import Floats, compiled
+
+# The ridge is this plus the noise: the squared gradient for each unit of curvature.
+_RIDGE = 0.5
+# A split whose gain is this many times the noise has half of its effect.
+_DOUBT = 2.0
+# A forest that is sure and wrong has no curvature, but must still learn.
+_MOST_NOISE = 4.0
+_LONGEST_STEP = 8.0
+
+
+@compiled
+class LeafFitter(NamedTuple):
+    """Newton steps, each drawn towards its parent's by as much as its split is in doubt."""
+
+    k: int
+    rate: float
+    tmp_gradient: Singles  # (nodes, padded k + 1), sums of the rows of `Residuals`
+    tmp_hessian: Singles
+    tmp_weight: Floats  # (nodes,)
+    tmp_step: Floats  # (nodes, k)
+
+    @classmethod
+    def blank(cls, forest: Forest, rate: float) -> "LeafFitter":
+        nodes, k = forest.left.shape[1], forest.k
+        sums = singles(nodes, padded(k + 1))
+        return cls(k, rate, sums, sums.copy(), np.zeros(nodes), np.zeros((nodes, k)))
+
+    def add_up(
+        self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals
+    ) -> None:
+        gradient, hessian, weight = self.tmp_gradient, self.tmp_hessian, self.tmp_weight
+        for node in range(count):
+            clear(gradient[node])
+            clear(hessian[node])
+            weight[node] = 0.0
+        for row in range(window.size()):
+            leaf = window.leaf[t, row]
+            add(gradient[leaf], residuals.tmp_gradient[row], 1.0)
+            add(hessian[leaf], residuals.tmp_hessian[row], 1.0)
+            weight[leaf] += window.weight[row]
+        for node in range(count - 1, -1, -1):
+            left = np.int64(forest.left[t, node])
+            for child in range(left, left + 2 if left != node else left):
+                add(gradient[node], gradient[child], 1.0)
+                add(hessian[node], hessian[child], 1.0)
+                weight[node] += weight[child]
+
+    def merit(self, node: int, ridge: float) -> float:
+        sums = self.tmp_gradient[node]
+        return dot(sums, sums, self.k) / (sums[self.k] + 2.0 * ridge)
+
+    def fit(self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals) -> None:
+        """Set the values of the first `count` nodes of tree `t`, and clear the rest."""
+        self.add_up(forest, t, count, window, residuals)
+        k, gradient, hessian, step = self.k, self.tmp_gradient, self.tmp_hessian, self.tmp_step
+        noise = hessian[0, k] / (gradient[0, k] + 1e-9)
+        ridge = _RIDGE + min(noise, _MOST_NOISE)
+        for c in range(k):
+            step[0, c] = gradient[0, c] / (hessian[0, c] + ridge)
+        for node in range(count):
+            left = np.int64(forest.left[t, node])
+            if left == node:
+                continue
+            gain = self.merit(left, ridge) + self.merit(left + 1, ridge) - self.merit(node, ridge)
+            trust = max(gain, 1e-9) / (max(gain, 1e-9) + _DOUBT * (ridge - _RIDGE))
+            for child in range(left, left + 2):
+                for c in range(k):
+                    own = (gradient[child, c] + ridge * step[node, c]) / (hessian[child, c] + ridge)
+                    step[child, c] = step[node, c] + trust * (own - step[node, c])
+        for node in range(len(step)):
+            grown = node < count
+            forest.share[t, node] = self.tmp_weight[node] / self.tmp_weight[0] if grown else 0.0
+            for c in range(k):
+                bounded = min(max(step[node, c], -_LONGEST_STEP), _LONGEST_STEP)
+                forest.value[t, node, c] = self.rate * bounded if grown else 0.0

@@ -1,0 +1,66 @@
+"""A softmax regression beside the trees, for slanted boundaries and the first few events."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamboost.boosters._trees.lanes import (
+    Singles,
+    add,
+    clear,
+    dot,
+    padded,
+    probabilities,
+    singles,
+)
+from streamboost.core.jit import Floats, compiled
+from streamboost.core.scaler import Scaler
+
+_RATE = 0.2
+# Events that the scaler and the step sizes remember, so that both follow a drift.
+_MEMORY = 2000.0
+
+
+@compiled
+class Linear(NamedTuple):
+    """Row 0 of each array is the intercept's, and row j + 1 that of feature j."""
+
+    k: int
+    scaler: Scaler
+    coefficients: Singles  # (features + 1, padded classes)
+    squares: Floats  # (features + 1,) fading sum of squared gradients, as in RMSProp
+    tmp_z: Floats  # (features + 1,) 1, then the standardised features
+    tmp_score: Singles
+    tmp_gradient: Singles
+
+    @classmethod
+    def blank(cls, d: int, k: int) -> "Linear":
+        width = padded(k)
+        rows = singles(d + 1, width), np.zeros(d + 1), np.ones(d + 1)
+        return cls(k, Scaler.blank(d), *rows, singles(width), singles(width))
+
+    def look(self, x: Floats) -> None:
+        self.scaler.standardize(x)
+        for j in range(len(x)):
+            self.tmp_z[j + 1] = self.scaler.tmp_z[j]
+        clear(self.tmp_score)
+        for j in range(len(self.tmp_z)):
+            add(self.tmp_score, self.coefficients[j], self.tmp_z[j])
+
+    def learn(self, x: Floats, y: int, w: float) -> None:
+        gradient = self.tmp_gradient
+        probabilities(self.tmp_score, self.k, gradient)
+        for c in range(self.k):
+            gradient[c] = w * ((c == y) - gradient[c])
+        square = dot(gradient, gradient, self.k)
+        for j in range(len(self.tmp_z)):
+            z = self.tmp_z[j]
+            if z != 0.0:
+                self.squares[j] = (1.0 - 1.0 / _MEMORY) * self.squares[j] + square * z * z
+                add(self.coefficients[j], gradient, _RATE * z / math.sqrt(1.0 + self.squares[j]))
+        self.scaler.update(x, 1.0)
+        for j in range(len(x)):
+            if self.scaler.weight[j] > _MEMORY:
+                self.scaler.squares[j] *= _MEMORY / self.scaler.weight[j]
+                self.scaler.weight[j] = _MEMORY

@@ -1,0 +1,85 @@
+"""What the forest still gets wrong in the window, and a sample of it to choose splits on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.boosters._trees.lanes import (
+    Singles,
+    add,
+    clear,
+    dot,
+    padded,
+    probabilities,
+    singles,
+)
+from streamboost.boosters._trees.window import Window
+from streamboost.core import rng
+from streamboost.core.jit import Floats, compiled
+
+_SAMPLE = 768
+# The part of the sample that is drawn without regard to the gradient.
+_EVEN = 0.15
+# Bounds on an example's weight over the mean weight, which keep float32 sums in range.
+_LIGHTEST, _HEAVIEST = 1e-9, 1e4
+
+
+@compiled
+class Residuals(NamedTuple):
+    """Rows of k + 1 numbers, padded. Gradients are of the log-likelihood, times the weight."""
+
+    k: int
+    tmp_gradient: Singles  # (rows, ...) one a class, then the sum of the Hessians
+    tmp_hessian: Singles  # (rows, ...) one a class, then the squared length of the gradient
+    tmp_row: NDArray[np.uint32]  # (rows,) the window's row for each one sampled
+    tmp_sampled: Singles  # (rows, ...) their gradients, over the chance of being sampled
+    tmp_length: Floats  # (rows,) of the gradient
+
+    @classmethod
+    def blank(cls, k: int, rows: int) -> "Residuals":
+        shape = rows, padded(k + 1)
+        index = np.zeros(rows, np.uint32)
+        return cls(k, singles(*shape), singles(*shape), index, singles(*shape), np.zeros(rows))
+
+    def measure(self, window: Window, mean_weight: float) -> None:
+        k = self.k
+        for row in range(window.size()):
+            gradient, hessian = self.tmp_gradient[row], self.tmp_hessian[row]
+            relative = min(window.weight[row] / mean_weight, _HEAVIEST)
+            w = np.float32(relative if relative > _LIGHTEST else 0.0)
+            probabilities(window.score[row], k, gradient)
+            curvature = np.float32(0.0)
+            for c in range(k):
+                p = gradient[c]
+                gradient[c] = -w * p
+                hessian[c] = w * (p - p * p)
+                curvature += hessian[c]
+            gradient[window.y[row]] += w
+            square = dot(gradient, gradient, k)
+            gradient[k] = curvature
+            hessian[k] = square if square > 1e-30 else 0.0
+            self.tmp_length[row] = math.sqrt(square)
+
+    def sample(self, window: Window, random: rng.Rng) -> int:
+        """Draw rows, mostly those with large gradients, and return how many.
+
+        Sums over the sample are unbiased. The draw is systematic: it takes one random number.
+        """
+        size, total = window.size(), 0.0
+        for row in range(size):
+            total += self.tmp_length[row]
+        by_length = _SAMPLE * (1.0 - _EVEN) / max(total, 1e-30)
+        even = _SAMPLE * _EVEN / size if size > _SAMPLE else 1.0
+        due, n = rng.uniform(random), 0
+        for row in range(size):
+            chance = min(even + by_length * self.tmp_length[row], 1.0)
+            due += chance
+            if due >= 1.0:
+                due -= 1.0
+                self.tmp_row[n] = row
+                clear(self.tmp_sampled[n])
+                add(self.tmp_sampled[n], self.tmp_gradient[row], 1.0 / chance)
+                n += 1
+        return n

@@ -1,0 +1,89 @@
+"""Online gradient-boosted trees: the default model."""
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, cast
+
+from msgspec import Meta
+
+from streamboost.boosters._trees import explain
+from streamboost.boosters._trees.ensemble import TreeEnsemble
+from streamboost.boosters._trees.forest import Forest
+from streamboost.boosters._trees.window import Window
+from streamboost.core.classifier import Classifier
+from streamboost.core.params import Seed
+from streamboost.core.rows import Features
+from streamboost.core.state import State
+
+
+@dataclass(eq=False)
+class BoostedTrees(Classifier):
+    """Second-order gradient-boosted trees that learn for ever, in fixed memory.
+
+    The model keeps a window of the latest examples. Every so often it drops the tree that has
+    helped least on new events, and grows another on what the rest get wrong in the window. In
+    between, corrections on the leaves learn from every event, and a small linear model is blended
+    in as far as it helps. The defaults are meant for any stream, and features need no scaling.
+
+    Parameters
+    ----------
+    seed
+        Makes the model repeatable.
+    n_trees
+        Trees in the ensemble.
+    max_leaves
+        Leaves of a tree, at most 128.
+    max_depth
+        Splits from a tree's root to a leaf.
+    window
+        Examples kept to grow trees from. They are part of a saved model.
+    learning_rate
+        The part of a full Newton step that a new tree takes.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from streamboost import boosters
+    >>> model = boosters.BoostedTrees(seed=1)
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.9
+    True
+    >>> next(iter(model.feature_importances))
+    'empty_server_form_handler'
+    """
+
+    seed: Seed = None
+    _: KW_ONLY
+    n_trees: Annotated[int, Meta(ge=1, le=4096)] = 32
+    max_leaves: Annotated[int, Meta(ge=2, le=128)] = 64
+    max_depth: Annotated[int, Meta(ge=1, le=64)] = 8
+    window: Annotated[int, Meta(ge=16, le=2**20)] = 5000
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.25
+
+    def _fresh(self, d: int, k: int, room: int) -> State:
+        forest = Forest.blank(d, k, self.n_trees, self.max_leaves, self.max_depth)
+        window = Window.blank(forest, self.window, room)
+        return TreeEnsemble.blank(forest, window, self.learning_rate, self._entropy)
+
+    @property
+    def feature_importances(self) -> dict[Hashable, float]:
+        """How much each feature moves the scores of the present trees, largest first.
+
+        The shares sum to 1, or are all 0 while no tree has a split. A string feature has one share
+        for all its categories.
+        """
+        engine = self._engine
+        with engine.lock:
+            return explain.importances(cast(TreeEnsemble, engine.state).forest, engine.columns.keys)
+
+    def debug_one(self, x: Features) -> str | None:
+        """Explain the prediction for `x`: its path through each tree, and what each one adds.
+
+        Returns None before the first example, as River's trees do.
+        """
+        engine = self._engine
+        with engine.lock:
+            p = engine.predict_one(x)
+            if not p:
+                return None
+            state, row = cast(TreeEnsemble, engine.state), engine.columns.encode_one(x)[0][0]
+            return "\n".join(explain.report(state, row, p, engine.columns.keys, engine.classes))
