@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from streamboost.core import rng
 from streamboost.core.classifier import Classifier
@@ -36,6 +37,7 @@ class FilterBoostState(NamedTuple):
     """A round trains a learner on its first half, and measures that learner's edge on the rest."""
 
     c: float
+    rate: float
     residual: bool
     random: rng.Rng
     scaler: Scaler
@@ -133,7 +135,7 @@ class FilterBoostState(NamedTuple):
 
     def end_round(self, half: int) -> None:
         edge = self.trial[0] / (self.trial[1] + 2.0 * _SMOOTHING * self.trial[2] / half)
-        alpha = math.atanh(edge)
+        alpha = self.rate * math.atanh(edge)
         for k in range(len(self.votes)):
             self.votes[k] *= alpha
             if self.constant[0]:
@@ -152,7 +154,7 @@ class FilterBoost(Classifier):
 
     Round t trains a new learner on `c`·ln(t + 1) examples, weighted by how badly the members so far
     do on them. It, or a constant vote if that did better, is then tried on as many more to set its
-    say. It takes tens of thousands of examples to do well, and about a microsecond for each.
+    say. It takes tens of thousands of examples to do well, and takes them quickly.
 
     Parameters
     ----------
@@ -167,6 +169,8 @@ class FilterBoost(Classifier):
         1 - p and the others by p. The paper's own formula does not learn: see docs/filterboost.md.
     max_models
         Members kept. From then on each new member replaces the least useful one.
+    learning_rate
+        Scales each member's say, which a short round can only estimate roughly. The paper has 1.
 
     Examples
     --------
@@ -186,6 +190,7 @@ class FilterBoost(Classifier):
     seed: Seed = None
     weighting: Literal["logistic", "softmax"] = "logistic"
     max_models: Count = 500
+    learning_rate: Annotated[float, Meta(gt=0, le=2)] = 0.8
 
     def __post_init__(self) -> None:
         # Written out, so that a saved model does not depend on the default.
@@ -201,6 +206,7 @@ class FilterBoost(Classifier):
         assert self.model is not None
         return FilterBoostState(
             c=self.c,
+            rate=self.learning_rate,
             residual=self.weighting == "softmax",
             random=rng.seeded(self._entropy),
             scaler=Scaler.blank(d),

@@ -1,0 +1,1 @@
+"""Gossip learning (GoLF): the protocol, its messages and a network simulator."""

@@ -1,0 +1,211 @@
+"""Trains the versions that routing has named, by walking down their family trees.
+
+Models rest as rows of 64-bit words. One working state, whose arrays are views of such a row, does
+all the learning, so a model is copied only where its family forks.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.classifier import Classifier
+from streamboost.core.jit import Floats, Ints, compiled, entry_point, kernel
+from streamboost.core.state import State
+from streamboost.core.vectors import argmax
+from streamboost.gossip import rules
+from streamboost.gossip.records import Records
+from streamboost.gossip.routing import Versions
+
+Models = NDArray[np.uint64]  # (models, words)
+
+# A walk enters a smaller branch before the largest, so it is never more than log2(versions) deep.
+_MAX_DEPTH = 32
+_SCORE, _EXAMPLES, _PROGRESS = 0, 1, 2
+
+
+@kernel
+def _copy(source: Models, target: Models) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@compiled
+class Family(NamedTuple):
+    """The versions to train, as trees. Arrays have one entry a version, and -1 means none."""
+
+    parent: Versions
+    size: NDArray[np.int32]  # of the branch; at first, 1 for each version that is wanted
+    heir: Versions  # the child with the largest branch
+    other: Versions  # the first of the other children
+    sibling: Versions  # the next of those
+
+    def link(self, roots: int) -> None:
+        for version in range(len(self.parent) - 1, roots - 1, -1):
+            if self.size[version]:
+                parent, lesser = self.parent[version], version
+                self.size[parent] += self.size[version]
+                heir = self.heir[parent]
+                if heir < 0 or self.size[version] > self.size[heir]:
+                    self.heir[parent], lesser = version, heir
+                if lesser >= 0:
+                    self.sibling[lesser] = self.other[parent]
+                    self.other[parent] = lesser
+
+
+@compiled
+class Pupil(NamedTuple):
+    state: State
+    progress: Floats  # the running score and the count of examples
+    words: Models  # the memory behind both
+    X: Floats
+    y: Ints
+    tmp_p: Floats
+    tmp_stack: Models  # the model at each fork that has branches left
+    tmp_branch: Versions  # the branch last taken there
+
+    def answer(self, x: Floats) -> int:
+        self.state.look(x)
+        self.state.predict(x, self.tmp_p)
+        return argmax(self.tmp_p)
+
+    def visit(self, node: int) -> None:
+        x, y = self.X[node], self.y[node]
+        self.progress[_SCORE] = rules.next_score(self.progress[_SCORE], self.answer(x) == y)
+        self.progress[_EXAMPLES] += 1.0
+        self.state.learn(x, y, 1.0)
+
+
+def _answer_all(pupil: Pupil, X: Floats, answers: Ints) -> None:
+    for i in range(len(X)):
+        answers[i] = pupil.answer(X[i])
+
+
+def _descend(
+    pupil: Pupil,
+    family: Family,
+    nodes: NDArray[np.int32],
+    models: Models,
+    root_rows: NDArray[np.int32],
+    out: Models,
+    out_rows: NDArray[np.int32],
+    scores: Floats,
+) -> None:
+    roots = len(root_rows)
+    family.link(roots)
+    for root in range(roots):
+        if not family.size[root]:
+            continue
+        _copy(models[root_rows[root]], pupil.words)
+        version, depth = root, 0
+        while True:
+            if version >= roots:
+                pupil.visit(nodes[version])
+            scores[version] = pupil.progress[_SCORE]
+            if out_rows[version] >= 0:
+                _copy(pupil.words, out[out_rows[version]])
+            if family.other[version] >= 0:
+                _copy(pupil.words, pupil.tmp_stack[depth])
+                version = pupil.tmp_branch[depth] = family.other[version]
+                depth += 1
+            elif family.heir[version] >= 0:
+                version = family.heir[version]
+            elif depth:
+                _copy(pupil.tmp_stack[depth - 1], pupil.words)
+                done = pupil.tmp_branch[depth - 1]
+                version = pupil.tmp_branch[depth - 1] = family.sibling[done]
+                if version < 0:
+                    version = family.heir[family.parent[done]]
+                    depth -= 1
+            else:
+                break
+
+
+class School:
+    """Builds, trains and tests resting models of one kind on the nodes' records."""
+
+    def __init__(self, model: Classifier, records: Records) -> None:
+        self._model = model.clone()
+        self._records = records
+        blank = self._blank(0)
+        self.width = _PROGRESS + sum(-(-array.nbytes // 8) for array in _arrays(blank))
+        words = np.zeros(self.width, np.uint64)
+        self._pupil = Pupil(
+            state=_rebuilt(blank, _views(blank, words[_PROGRESS:])),
+            progress=words[:_PROGRESS].view(np.float64),
+            words=words,
+            X=records.X,
+            y=records.y,
+            tmp_p=np.zeros(records.classes),
+            tmp_stack=np.zeros((_MAX_DEPTH, self.width), np.uint64),
+            tmp_branch=np.zeros(_MAX_DEPTH, np.int32),
+        )
+
+    def _blank(self, entropy: int) -> State:
+        self._model._entropy = entropy
+        return self._model._fresh(self._records.X.shape[1], self._records.classes, 1)
+
+    def enrol(self, seeds: Sequence[int]) -> Models:
+        """A blank model for each seed."""
+        models = np.zeros((len(seeds), self.width), np.uint64)
+        for row, seed in zip(models, seeds, strict=True):
+            blank = self._blank(seed)
+            for view, array in zip(_views(blank, row[_PROGRESS:]), _arrays(blank), strict=True):
+                view[...] = array
+        return models
+
+    def train(
+        self,
+        parent: Versions,
+        nodes: NDArray[np.int32],
+        models: Models,
+        root_rows: NDArray[np.int32],
+        wanted: Versions,
+        everyone: bool = False,
+    ) -> tuple[Models, Floats]:
+        """The `wanted` versions, and the running score of each version that was trained for them.
+
+        Root r rests in `models[root_rows[r]]`. With `everyone`, all versions are trained.
+        """
+        out = np.empty((len(wanted), self.width), np.uint64)
+        out_rows, *links = np.full((4, len(parent)), -1, np.int32)
+        out_rows[wanted] = np.arange(len(wanted))
+        family = Family(parent, ((out_rows >= 0) | everyone).astype(np.int32), *links)
+        scores = np.zeros(len(parent))
+        arguments = self._pupil, family, nodes, models, root_rows, out, out_rows, scores
+        entry_point(_descend, *arguments)(*arguments)
+        return out, scores
+
+    def examine(self, model: Models) -> Ints:
+        """The class that a resting model gives each test record."""
+        self._pupil.words[:] = model
+        answers = np.zeros(len(self._records.test_X), np.int64)
+        arguments = self._pupil, self._records.test_X, answers
+        entry_point(_answer_all, *arguments)(*arguments)
+        return answers
+
+
+def examples_learned(model: Models) -> float:
+    return float(model.view(np.float64)[_EXAMPLES])
+
+
+def _arrays(state: Any) -> Iterator[NDArray[Any]]:
+    for value in state:
+        if isinstance(value, np.ndarray):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _arrays(value)
+
+
+def _views(state: State, words: Models) -> Iterator[NDArray[Any]]:
+    """Arrays like those of `state`, laid out in `words`."""
+    for array in _arrays(state):
+        yield words.view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
+        words = words[-(-array.nbytes // 8) :]
+
+
+def _rebuilt(value: Any, arrays: Iterator[NDArray[Any]]) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*(_rebuilt(part, arrays) for part in value))
+    return next(arrays) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,53 @@
+"""The data of a simulation, as arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.classifier import Classifier
+from streamboost.core.columns import Columns
+from streamboost.core.errors import InputError
+from streamboost.core.jit import Floats, Ints
+from streamboost.core.labels import number_labels
+from streamboost.core.rows import Features, Rows
+from streamboost.gossip.newscast import MAX_NODES
+
+Examples = Iterable[tuple[Features, Any]]
+
+
+@dataclass(frozen=True)
+class Records:
+    """Row i of `X` and `y` lives on node i. As in the paper, all know the features and classes."""
+
+    X: Floats
+    y: Ints
+    test_X: Floats
+    test_y: Ints  # -1 for a class that no node has
+    classes: int
+
+    @classmethod
+    def encode(cls, train: Examples, test: Examples, model: Classifier) -> "Records":
+        (rows, labels), (test_rows, test_labels) = _split(train), _split(test)
+        if not 2 <= len(labels) <= MAX_NODES:
+            raise InputError(
+                f"a network has one node for each training record, from 2 to {MAX_NODES:,}, "
+                f"but there are {len(labels):,}"
+            )
+        if not test_labels:
+            raise InputError("the test data has no labelled record")
+        if {name for name, _ in rows.keys}.isdisjoint(name for name, _ in test_rows.keys):
+            raise InputError("the test data has none of the training data's features")
+        columns = Columns(model.max_features, model.max_categories)
+        for key in rows.keys:
+            columns.extend(columns.admit([key]))
+        y, classes = number_labels({}, labels, np.ones(len(labels)), model.max_classes)
+        index = {label: k for k, label in enumerate(classes)}
+        test_y = np.array([index.get(label, -1) for label in test_labels])
+        return cls(columns.encode(rows), y, columns.encode(test_rows), test_y, len(classes))
+
+
+def _split(examples: Examples) -> tuple[Rows, list[Any]]:
+    pairs = list(examples)
+    return Rows.from_dicts([x for x, _ in pairs]), [y for _, y in pairs]
