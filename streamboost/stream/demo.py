@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import confluent_kafka
 
@@ -37,7 +37,8 @@ def demo_worker(models: Mapping[str, str], addresses: Sequence[str]) -> Iterator
             except AddressError:
                 if address == addresses[-1]:
                     raise
-        yield worker
+        with closing(worker):
+            yield worker
 
 
 @contextmanager
