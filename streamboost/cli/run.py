@@ -6,8 +6,6 @@ import sys
 
 import click
 
-from streamboost.core.errors import StreamboostError
-
 
 @click.command()
 @click.argument("pipeline_file", metavar="PIPELINE.toml")
@@ -41,13 +39,9 @@ def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
 
 
 def _start_logging(verbose: bool) -> None:
-    handler = logging.StreamHandler()
-    # Faust logs a crash with its traceback, but these errors end the command with their message.
-    handler.addFilter(lambda log: not isinstance((log.exc_info or [None] * 2)[1], StreamboostError))
     logging.basicConfig(
         format="%(asctime)s %(levelname)s %(message)s",
         level=logging.INFO if verbose else logging.WARNING,
-        handlers=[handler],
     )
     logging.captureWarnings(True)
     logging.getLogger("streamboost").setLevel(logging.INFO)

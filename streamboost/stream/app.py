@@ -72,8 +72,15 @@ async def _serve(
         await app.start()
         await app.wait_until_stopped()
 
+    # A crashed Faust app would not leave its group, and would bury the cause in tracebacks.
+    failures: asyncio.Queue[Exception] = asyncio.Queue()
+    worker.on_failure = failures.put
+
+    async def failed() -> None:
+        raise await failures.get()
+
     signalled = asyncio.ensure_future(signals.get())
-    ends = [asyncio.ensure_future(end()) for end in (work, until) if end]
+    ends = [asyncio.ensure_future(end()) for end in (work, failed, until) if end]
     done, _ = await asyncio.wait([signalled, *ends], return_when=asyncio.FIRST_COMPLETED)
     failure = app.crash_reason or next(filter(None, (end.exception() for end in done)), None)
     log.info("Stopping")

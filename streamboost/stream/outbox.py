@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
@@ -21,7 +22,8 @@ _RETRY_SECONDS = 1.0
 class _Parcel(NamedTuple):
     topic: str
     partition: int  # the input's, which keeps each key's messages together and in order
-    messages: list[Message]
+    size: int
+    unsent: list[Message]
 
 
 class Outbox:
@@ -42,7 +44,7 @@ class Outbox:
 
     def put(self, topic: str | None, partition: int, messages: list[Message]) -> None:
         if topic and messages:
-            self._parcels.append(_Parcel(topic, partition, messages))
+            self._parcels.append(_Parcel(topic, partition, len(messages), list(messages)))
             self._accepted += len(messages)
             self._arrival.set()
 
@@ -75,7 +77,9 @@ class Outbox:
             except KafkaError as error:
                 self._on_failure()
                 if not self.failing:
-                    topics = ", ".join(sorted({parcel.topic for parcel in self._parcels}))
+                    topics = ", ".join(
+                        sorted({parcel.topic for parcel in self._parcels if parcel.unsent})
+                    )
                     log.error("Cannot write to %s, and will keep trying: %r", topics, error)
                 self.failing = True
             finally:
@@ -85,15 +89,16 @@ class Outbox:
 
     async def _send_waiting(self, producer: AIOKafkaProducer) -> None:
         count = len(self._parcels)
-        routes: dict[tuple[str, int], list[Message]] = {}
-        for topic, partition, messages in self._parcels:
-            routes.setdefault((topic, partition), []).extend(messages)
-        sends = (_send(producer, *route, messages) for route, messages in routes.items())
+        routes: dict[tuple[str, int], list[_Parcel]] = {}
+        for parcel in self._parcels:
+            if parcel.unsent:
+                routes.setdefault((parcel.topic, parcel.partition), []).append(parcel)
+        sends = (_send(producer, *route, parcels) for route, parcels in routes.items())
         for result in await asyncio.gather(*sends, return_exceptions=True):
             if result is not None:
                 raise result
         for _ in range(count):
-            self._delivered += len(self._parcels.popleft().messages)
+            self._delivered += self._parcels.popleft().size
         if not self._parcels:
             self._arrival.clear()
         self.failing = False
@@ -102,13 +107,15 @@ class Outbox:
 
 
 async def _send(
-    producer: AIOKafkaProducer, topic: str, partition: int, messages: list[Message]
+    producer: AIOKafkaProducer, topic: str, partition: int, parcels: list[_Parcel]
 ) -> None:
     partition %= len(await producer.partitions_for(topic))
-    # Filling record batches directly costs a tenth of one `send` for each message.
+    # Filling record batches directly spares a coroutine and a future for each message.
     batch = producer.create_batch()
-    for key, value in messages:
+    for key, value in chain.from_iterable(parcel.unsent for parcel in parcels):
         while batch.append(key=key, value=value, timestamp=None) is None:
             await (await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
     await (await producer.send_batch(batch, topic, partition=partition))
+    for parcel in parcels:  # so that it is not sent again while another topic keeps failing
+        parcel.unsent.clear()

@@ -11,6 +11,7 @@ where it starts, so a reader ignores a batch that does not continue its own, and
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -21,12 +22,14 @@ from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import ConsumerStoppedError, KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
+from faust.types.enums import ProcessingGuarantee
 from mode import Service
 
 from streamboost.core.errors import InputError
 from streamboost.stream.cluster import BrokerError
 
 _T = TypeVar("_T")
+_FAUST_LOG = logging.getLogger("faust.transport")
 _MAX_RECORDS = 4000
 _POLL_SECONDS = 0.1
 
@@ -51,6 +54,9 @@ class Reader(Protocol):
     async def stop(self) -> None:
         """Called after the last fetch, while offsets can still be committed."""
 
+    async def fail(self, error: Exception) -> None:
+        """Called when the broker has refused the consumer for good."""
+
     async def positions(self) -> Mapping[TP, int]:
         """The next offset of each partition that it wants records from now."""
 
@@ -58,6 +64,12 @@ class Reader(Protocol):
 def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> faust.TopicT:
     """A topic whose events are `Batch`es. Its agent must set `taken` on each."""
     if not isinstance(app._transport, _Transport):
+        if app.conf.broker_consumer[0].scheme not in ("kafka", "aiokafka"):
+            raise InputError("a pipeline needs Faust's default driver, with a kafka:// broker")
+        if app.conf.processing_guarantee == ProcessingGuarantee.EXACTLY_ONCE:
+            raise InputError(
+                "a pipeline cannot join an exactly_once app; its snapshots do that job"
+            )
         if app._consumer is not None:
             raise InputError("add the pipeline before the Faust app starts or uses its consumer")
         app.transport = _Transport(app.conf.broker_consumer, app)
@@ -88,7 +100,7 @@ class _Verbatim(faust.Schema):
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the aiokafka consumer. `fetch` runs on this thread's loop."""
 
-    logger = driver.logger
+    logger = _FAUST_LOG
     consumer: "BatchConsumer"
     _assignment: Any = None
     _reported: dict[TP, tuple[int, int | None]]  # each partition's last `stop` and `end`
@@ -147,7 +159,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 class BatchConsumer(driver.Consumer):
     """Faust's aiokafka consumer, with batches for the topics that have a reader."""
 
-    logger = driver.logger
+    logger = _FAUST_LOG
     _thread: _Thread
     transport: "_Transport"
     _handed: tuple[Batch, ...] = ()
@@ -156,11 +168,18 @@ class BatchConsumer(driver.Consumer):
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def on_start(self) -> None:
-        for reader in set(self.transport.readers.values()):
+        for agent in self.app.agents.values():
+            shared = self.transport.readers.keys() & getattr(agent.channel, "topics", ())
+            if shared and not isinstance(agent.channel.schema, _Verbatim):
+                raise InputError(
+                    f"the agent {agent.name} and a pipeline both read {min(shared)!r}. "
+                    "Have it read the predictions, or give the pipeline an app of its own."
+                )
+        for reader in self._readers:
             await reader.start(self)
 
     async def on_stop(self) -> None:
-        for reader in set(self.transport.readers.values()):
+        for reader in self._readers:
             await reader.stop()
         await super().on_stop()
 
@@ -178,7 +197,7 @@ class BatchConsumer(driver.Consumer):
                 for batch in self._handed:
                     await batch.taken.wait()
         wanted: dict[TP, int] = {}
-        for reader in set(self.transport.readers.values()):
+        for reader in self._readers:
             wanted.update(await reader.positions())
         active = set(active_partitions or ()) if self.flow_active else set()
         plain = {tp for tp in active if not self._batched(tp)}
@@ -186,7 +205,8 @@ class BatchConsumer(driver.Consumer):
         try:
             fetched = await self._call(self._thread.fetch(plain, wanted))
         except KafkaError as error:
-            raise BrokerError(f"cannot read from the broker: {error!r}") from None
+            await self._refused("read from the broker", error)
+            return {}
         self._handed = tuple(fetched[tp][0] for tp in wanted if tp in fetched)
         for batch in self._handed:
             self._read_offset.pop(batch.tp, None)  # or Faust would drop a batch that comes again
@@ -223,9 +243,13 @@ class BatchConsumer(driver.Consumer):
                 if self._thread._consumer is not None and self._client._coordinator is not None:
                     await self._call(self._thread.raise_group_error())
             except KafkaError as error:
-                if not error.retriable:
-                    group = self.app.conf.id
-                    raise BrokerError(f"cannot join the group {group!r}: {error!r}") from None
+                await self._refused(f"join the group {self.app.conf.id!r}", error)
+
+    async def _refused(self, task: str, error: KafkaError) -> None:
+        self.log.info("Cannot %s: %r", task, error)
+        for reader in () if error.retriable else self._readers:
+            await reader.fail(BrokerError(f"cannot {task}: {error!r}"))
+        await asyncio.sleep(_POLL_SECONDS)
 
     async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
         return await self._call(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
@@ -243,6 +267,10 @@ class BatchConsumer(driver.Consumer):
     @property
     def _client(self) -> AIOKafkaConsumer:
         return self._thread._ensure_consumer()
+
+    @property
+    def _readers(self) -> set[Reader]:
+        return set(self.transport.readers.values())
 
     def _batched(self, tp: TP) -> bool:
         return tp.topic in self.transport.readers

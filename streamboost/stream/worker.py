@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterable, Awaitable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -61,6 +61,7 @@ class Worker:
         )
         self.endpoint: Endpoint | None = None
         self.saved_all = True  # whether the last partitions it gave up are all in the store
+        self.on_failure: Callable[[Exception], Awaitable[None]] | None = None  # else it crashes
         self._keeper: Keeper | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._ticked: float | None = None
@@ -146,6 +147,11 @@ class Worker:
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self.close()
 
+    async def fail(self, error: Exception) -> None:
+        """Save the partitions that are intact, and end the app."""
+        await self._on_revoked()
+        await (self.on_failure or self._app.crash)(error)
+
     async def positions(self) -> Mapping[TP, int]:
         if self._outbox.full:
             with suppress(TimeoutError):
@@ -163,6 +169,7 @@ class Worker:
 
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
         if self._keeper:
+            self.saved_all = not self.held  # in case the wait is cut short
             self.saved_all = await self._keeper.release()
 
     async def _receive(self, batch: transport.Batch) -> None:
@@ -223,4 +230,4 @@ class Worker:
         try:
             await work
         except Exception as error:
-            await self._app.crash(error)
+            await self.fail(error)

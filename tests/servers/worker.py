@@ -49,6 +49,10 @@ class Scrape:
     def sum(self, name, **labels):
         return sum(sample.value for sample in self.select(name, **labels))
 
+    def process(self, name):
+        """One of the standard `process_<name>` metrics."""
+        return next(sample.value for sample in self.samples if sample.name == f"process_{name}")
+
 
 class Worker(Process):
     """A running `streamboost run`, with its metrics at `address`.
@@ -56,11 +60,11 @@ class Worker(Process):
     `command` starts another program instead, which must serve its metrics at `address`.
     """
 
-    def __init__(self, pipeline, env=None, address=None, command=None):
+    def __init__(self, pipeline, env=None, address=None, command=None, options=()):
         pipeline = Path(pipeline)
         self.address = address or f"{HOST}:{free_port()}"
         super().__init__(
-            command or [*STREAMBOOST, "run", pipeline, "--metrics", self.address],
+            command or [*STREAMBOOST, "run", pipeline, "--metrics", self.address, *options],
             pipeline.with_name(f"worker-{self.address.rpartition(':')[2]}.log"),
             env={**os.environ, "AWS_EC2_METADATA_DISABLED": "true", **(env or {})},
             cwd=pipeline.parent,

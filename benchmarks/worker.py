@@ -1,0 +1,117 @@
+"""A worker's throughput beside a Faust agent that does nothing, and its latency, on Apache Kafka.
+
+Throughput is wall time on a backlog of elec, repeated, in one partition, with snapshots and
+metrics on. Latency is from `produce` in a client to the prediction's arrival in the same client.
+"""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from benchmarks import common
+from streamboost import readers
+from tests.servers.kafka import Kafka
+from tests.servers.worker import Worker, write_pipeline
+
+_PERCEPTRONS = "OSBoost(Perceptron(), n_models=100)"
+_TREES = "BoostedTrees()"
+_BACKLOG = 500_000
+_IDLE_EVENTS = 45_000
+_SECONDS = 6
+_RATE = 1000
+
+
+def elec_events(folder: Path, count: int) -> list[bytes]:
+    rows = itertools.islice(itertools.cycle(readers.read(folder / "elec.csv")), count)
+    return [msgspec.json.encode({"id": i, **x, "label": y}) for i, (x, y) in enumerate(rows)]
+
+
+def start_worker(kafka: Kafka, folder: Path, topic: str, model: str, **settings) -> Worker:
+    name = f"bench-{time.time_ns()}"
+    settings |= {"name": name, "broker": kafka.address, "topic": topic, "models": {"m": model}}
+    return Worker(write_pipeline(folder / f"{name}.toml", **settings))
+
+
+def idle_seconds(kafka: Kafka, topic: str) -> tuple[float, float]:
+    command = [sys.executable, "-m", "benchmarks.worker_idle", kafka.address, topic]
+    done = subprocess.run(
+        [*command, str(_IDLE_EVENTS)], capture_output=True, check=True, timeout=170
+    )
+    wall, cpu = map(float, done.stdout.split())
+    return wall, cpu
+
+
+def worker_seconds(worker: Worker) -> tuple[float, float]:
+    """Wall and CPU seconds for an event, between two scrapes at which there was still a backlog."""
+    worker.wait_for("events_learned_total", 1)
+    marks = []
+    while not marks or marks[-1][1] - marks[0][1] < _SECONDS:
+        scrape = worker.scrape()
+        learned = scrape.sum("lifetime_events")
+        if learned == _BACKLOG:
+            break
+        marks.append((learned, time.perf_counter(), scrape.process("cpu_seconds_total")))
+        time.sleep(0.5)
+    events, wall, cpu = np.subtract(marks[-1], marks[0])
+    return wall / events, cpu / events
+
+
+def latencies(kafka: Kafka, topic: str, answers: str, events: list[bytes]) -> np.ndarray:
+    """Milliseconds from event to prediction, after a second of warming up."""
+    producer, consumer = kafka.producer(**{"linger.ms": 0}), kafka.consumer(answers)
+    sent, arrived = np.zeros(len(events)), np.full(len(events), np.nan)
+
+    def send() -> None:
+        start = time.perf_counter()
+        for i, event in enumerate(events):
+            time.sleep(max(0, start + i / _RATE - time.perf_counter()))
+            sent[i] = time.perf_counter()
+            producer.produce(topic, event)
+        producer.flush()
+
+    threading.Thread(target=send, daemon=True).start()
+    while np.isnan(arrived[-1]):
+        message = consumer.poll(30)
+        if message is None:
+            raise TimeoutError("no prediction for 30 s")
+        if not message.error():
+            arrived[msgspec.json.decode(message.value())["id"]] = time.perf_counter()
+    consumer.close()
+    return (arrived - sent)[_RATE:] * 1000
+
+
+def main() -> None:
+    events = elec_events(common.parser(__doc__).parse_args().data, _BACKLOG)
+    with tempfile.TemporaryDirectory() as name, Kafka(Path(name) / "kafka") as kafka:
+        folder, topic = Path(name), kafka.topic()
+        kafka.send(topic, events)
+        seconds = {"Faust agent that does nothing": (idle := idle_seconds(kafka, topic))}
+        for model, predictions in itertools.product((_PERCEPTRONS, _TREES), (False, True)):
+            with start_worker(kafka, folder, topic, model, predictions=predictions) as worker:
+                seconds[f"`{model}`" + ", predictions out" * predictions] = worker_seconds(worker)
+        common.print_table(
+            ["Agent", "Events/s", "Times the idle agent", "CPU µs an event"],
+            (
+                [agent, f"{1 / wall:,.0f}", f"{idle[0] / wall:.1f}", f"{cpu * 1e6:.1f}"]
+                for agent, (wall, cpu) in seconds.items()
+            ),
+        )
+        rows = []
+        for model in (_PERCEPTRONS, _TREES):
+            topic, answers = kafka.topic(), kafka.topic()
+            with start_worker(kafka, folder, topic, model, predictions=answers) as worker:
+                worker.wait_ready()
+                found = latencies(kafka, topic, answers, events[: 12 * _RATE])
+            rows.append([f"`{model}`", *(f"{ms:.1f}" for ms in np.percentile(found, [50, 99]))])
+        common.print_table([f"At {_RATE:,} events/s", "Median ms", "99th percentile ms"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""What the stream tests share: events, partitions without a broker, and a reference model."""
+
+import json
+import random
+import subprocess
+from dataclasses import dataclass
+
+from streamboost.boosters.catalog import parse_model
+from streamboost.core.errors import InputError
+from streamboost.core.saved import dumps
+from streamboost.stream.events import Decoder
+from streamboost.stream.lineup import Lineup
+from streamboost.stream.partition import Partition
+from streamboost.stream.settings import Pipeline
+from streamboost.stream.snapshot import Origin, Position, Snapshot
+from streamboost.stream.stored import latest_snapshots, report
+from tests.servers.worker import STREAMBOOST, write_pipeline
+
+MODEL = "OSBoost(Perceptron(), n_models=10, seed=1)"
+OTHER = "OzaBoost(GaussianNB(), n_models=5, seed=2)"
+
+
+@dataclass
+class Record:
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+def event(i):
+    """Event number i of an endless stream that can be learned, though not perfectly."""
+    rng = random.Random(i)
+    a, b, shop = rng.gauss(0, 1), rng.gauss(5, 2), rng.choice("xyz")
+    fraud = a - b / 2 + (shop == "x") + rng.gauss(0, 0.5) > -2
+    return {"id": i, "a": a, "b": b, "shop": shop, "label": "fraud" if fraud else "fine"}
+
+
+def events(stop, start=0):
+    return [event(i) for i in range(start, stop)]
+
+
+def features(item):
+    return {name: value for name, value in item.items() if name not in ("id", "label")}
+
+
+def unlabelled(item):
+    return {"id": item["id"], **features(item)}
+
+
+def label_of(item):
+    return {"id": item["id"], "label": item["label"]}
+
+
+def reference(spec, items):
+    """The saved form of a model that has learned these events one by one, outside any worker."""
+    model = parse_model(spec)
+    for item in items:
+        model.learn_one(features(item), item["label"])
+    return dumps(model)
+
+
+def pipeline(**settings):
+    return Pipeline.from_dict({"name": "p", "topic": "events", "models": {"m": MODEL}, **settings})
+
+
+def partition(snapshot=None, objects=None, **settings):
+    """A partition whose topics are known to be empty so far."""
+    chosen = pipeline(**settings)
+    origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")))
+    lineup = Lineup(chosen, objects, allow_pickle=bool(objects))
+    origin = snapshot.origin if snapshot else origin
+    part = Partition(chosen, lineup, Decoder(chosen.events), origin, snapshot)
+    for source in part.inputs.values():
+        source.saw_end(source.offset)
+    return part
+
+
+def restarted(part, **settings):
+    return partition(Snapshot.from_bytes(part.snapshot().to_bytes()), **settings)
+
+
+def encode(value):
+    return value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+
+
+def fetch(part, values, topic="events", times=None, end=None):
+    """Give a partition records, as a fetch does."""
+    source = part.inputs[topic]
+    start, stop = source.position, source.position + len(values)
+    records = [
+        Record(start + i, times[i] if times else 0, b"key", encode(value))
+        for i, value in enumerate(values)
+    ]
+    source.extend(records, stop, stop if end is None else end)
+
+
+def feed(part, values, topic="events", times=None):
+    fetch(part, values, topic, times)
+    return part.advance()
+
+
+def decoded(messages):
+    return [json.loads(value) for _, value in messages]
+
+
+def cli(*arguments, env=None):
+    command = [*STREAMBOOST, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=env)
+
+
+def pipeline_file(folder, kafka, topic, **settings):
+    defaults = {"name": f"p-{topic}", "broker": kafka.address, "models": {"m": MODEL}}
+    defaults |= {"topic": topic, "snapshot_seconds": 0.5, "session_seconds": 6}
+    return write_pipeline(folder / "pipeline.toml", **defaults | settings)
+
+
+def stored_scores(path):
+    try:
+        return report(Pipeline.from_file(path))
+    except InputError:
+        return {"events": 0, "rejected": 0}
+
+
+def stored_models(path, name="m"):
+    snapshots = latest_snapshots(Pipeline.from_file(path))
+    return {number: snapshot.models[name].data for number, snapshot in snapshots.items()}
+
+
+def wait_stored(worker, path, count):
+    """Wait until the snapshots hold that many events, and return their scores."""
+    worker.wait_until(lambda: stored_scores(path)["events"] >= count, "snapshots", 240, 0.25)
+    return stored_scores(path)
+
+
+def refusal(worker):
+    """The message with which a worker has refused to run."""
+    assert worker.popen.wait(240) == 1, worker.log
+    assert "Traceback" not in worker.log
+    return worker.log[worker.log.index("Error: ") :]

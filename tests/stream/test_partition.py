@@ -1,0 +1,120 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from river import linear_model, naive_bayes, preprocessing
+
+from streamboost import boosters, learners, save
+from streamboost.boosters.catalog import parse_model
+from streamboost.core.errors import InputError
+from streamboost.core.saved import dumps
+from streamboost.stream.lineup import Lineup
+from streamboost.stream.snapshot import Snapshot, StoredModel
+from tests.stream.support import (
+    MODEL,
+    OTHER,
+    decoded,
+    events,
+    features,
+    feed,
+    partition,
+    pipeline,
+    reference,
+    restarted,
+    unlabelled,
+)
+
+
+def test_predictions_are_the_champions_before_it_learns():
+    items, model = events(200), parse_model(MODEL)
+    outcome = feed(partition(models={"m": MODEL, "n": OTHER}), items)
+    right = 0
+    for item, answer in zip(items, decoded(outcome.predictions), strict=True):
+        x = features(item)
+        assert (answer["id"], answer["model"]) == (item["id"], "m")
+        assert answer["label"] == model.predict_one(x)
+        assert answer["probabilities"] == model.predict_proba_one(x)
+        right += answer["label"] == item["label"]
+        model.learn_one(x, item["label"])
+    assert outcome.scored["m"] == (200, right)
+    assert {key for key, _ in outcome.predictions} == {b"key"}
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.booleans()), max_size=6))
+def test_batches_and_restarts_change_nothing(cuts):
+    settings = {"models": {"m": MODEL, "n": OTHER}, "window": 25}
+    items = events(sum(size for size, _ in cuts))
+    whole, part = partition(**settings), partition(**settings)
+    expected, sent = feed(whole, items).predictions, []
+    for size, restart in cuts:
+        sent += feed(part, items[len(sent) : len(sent) + size]).predictions
+        part = restarted(part, **settings) if restart else part
+    assert sent == expected
+    assert part.snapshot().models == whole.snapshot().models
+    assert part.board.totals() == whole.board.totals()
+    assert part.offsets == {"events": len(items)}
+
+
+def test_an_event_without_a_label_is_predicted_only():
+    part = partition()
+    feed(part, events(50))
+    outcome = feed(part, [unlabelled(item) for item in events(60, 50)])
+    assert (len(outcome.predictions), outcome.learned) == (10, 0)
+    assert dumps(part.models["m"]) == reference(MODEL, events(50))
+
+
+def test_weights_reach_the_model():
+    part, model = partition(events={"weight": "w"}), parse_model(MODEL)
+    feed(part, [{**item, "w": item["id"] % 3} for item in events(50)])
+    for item in events(50):
+        model.learn_one(features(item), item["label"], item["id"] % 3)
+    assert dumps(part.models["m"]) == dumps(model)
+
+
+def test_a_challenger_joins_and_the_champion_keeps_its_state():
+    part = partition()
+    feed(part, events(100))
+    part = restarted(part, models={"m": MODEL, "n": OTHER})
+    feed(part, events(150, 100))
+    assert dumps(part.models["m"]) == reference(MODEL, events(150))
+    assert dumps(part.models["n"]) == reference(OTHER, events(150, 100))
+    counts = part.board.totals().counts
+    assert (counts["m"].events, counts["n"].events) == (150, 50)
+
+
+def test_a_changed_definition_is_refused_with_advice():
+    with pytest.raises(InputError, match=r"n_models was 10 and is now 11.*give it a new name"):
+        restarted(partition(), models={"m": MODEL.replace("10", "11")})
+    restarted(partition(), models={"m": "OSBoost( Perceptron, seed=1, n_models=10 )"})
+
+
+def test_a_saved_model_starts_new_partitions_and_leaves_old_ones_alone(tmp_path):
+    first = partition()
+    feed(first, events(100))
+    save(first.models["m"], tmp_path / "m.model")
+    models = {"m": {"load": str(tmp_path / "m.model")}}
+    feed(first, events(120, 100))
+    new, old = partition(models=models), restarted(first, models=models)
+    assert decoded(feed(new, events(101, 100)).predictions)[0]["label"] is not None
+    assert dumps(new.models["m"]) == reference(MODEL, events(101))
+    assert dumps(old.models["m"]) == reference(MODEL, events(120))
+
+
+def test_rivers_classifiers_need_the_pickle_opt_in():
+    river = preprocessing.StandardScaler() | linear_model.SoftmaxRegression()
+    for model in (river, boosters.OzaBoost(naive_bayes.GaussianNB())):
+        with pytest.raises(InputError, match="allow_pickle=True"):
+            Lineup(pipeline(), {"r": model})
+    assert Lineup(pipeline(), {"r": boosters.OzaBoost(learners.GaussianNB())}).names == ("m", "r")
+
+    settings = {"objects": {"r": river}, "models": {}, "events": {"ignore": ["shop"]}}
+    whole, part = partition(**settings), partition(**settings)
+    feed(part, events(50))
+    resumed = feed(restarted(part, **settings), events(80, 50))
+    assert resumed.predictions == feed(whole, events(80)).predictions[50:]
+
+
+def test_a_pickle_in_a_snapshot_is_not_opened_without_the_opt_in():
+    taken = partition().snapshot()
+    models = {"m": StoredModel(b"not even a pickle", "GaussianNB()")}
+    with pytest.raises(InputError, match="no longer matches"):
+        partition(Snapshot(taken.origin, 0, models, taken.scores))
