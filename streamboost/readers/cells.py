@@ -11,18 +11,19 @@ _MISSING = frozenset(("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"
 # Among words these may be meant, as in the class "none". Among numbers they are not.
 _MISSING_NUMBER = _MISSING | {"none", "-", "--", "–", "—", ".", "-nan"}
 _INFINITE = frozenset(("inf", "infinity"))
+_ENOUGH_VOTES = 10_000
 _BOOLEANS = {"true": True, "false": False}
-_MINUS = str.maketrans("−–", "--")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+)"
-    return re.compile(rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?")
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return re.compile(rf"\s*[-+−–]?{digits}(?:[eE][+-]?\d+)?\s*")
 
 
 _THOUSANDS = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}
 _NUMBER = {mark: _number_pattern(mark, thousands) for mark, thousands in _THOUSANDS.items()}
-_TO_PYTHON = {mark: str.maketrans(mark, ".", thousands) for mark, thousands in _THOUSANDS.items()}
+_TO_PYTHON = {mark: str.maketrans(f"{mark}−–", ".--", other) for mark, other in _THOUSANDS.items()}
 
 
 def is_missing(cell: str) -> bool:
@@ -37,14 +38,13 @@ def is_missing_number(cell: str) -> bool:
 
 def to_number(cell: str, decimal: str) -> float | None:
     """The cell's value if it is a number with that decimal mark."""
-    cell = cell.strip().translate(_MINUS)
     if _NUMBER[decimal].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[decimal]))
     return None
 
 
 def is_number(cell: str) -> bool:
-    return to_number(cell, ".") is not None or to_number(cell, ",") is not None
+    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
 
 
 def to_category(cell: str) -> str | bool | None:
@@ -78,9 +78,11 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
     for line, cell in cells:
         if "." not in cell and "," not in cell:
             continue
-        marks = [mark for mark in votes if to_number(cell, mark) is not None]
+        marks = [mark for mark in votes if _NUMBER[mark].fullmatch(cell)]
         if len(marks) == 1:
             votes[marks[0]] += 1
+            if votes[marks[0]] == _ENOUGH_VOTES:
+                break
         elif marks:
             doubtful.setdefault("." if "." in cell else ",", (line, cell))
     if any(votes.values()):

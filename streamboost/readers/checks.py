@@ -69,18 +69,20 @@ def watch_labels(
     records: Iterable[Record], warn: Callable[[str], None], ordered: bool
 ) -> Iterator[Record]:
     """Passes records on, and at their end warns of what only the whole file shows."""
-    counts: Counter[Any] = Counter()
+    seen: dict[Any, int] = {}
     first_lines: dict[Any, int] = {}
     runs, last = 0, None
     for record in records:
         label = record.label
-        if label in counts or len(counts) < _TRACKED_CLASSES:
-            counts[label] += 1
-            first_lines.setdefault(label, record.line)
+        if label in seen:
+            seen[label] += 1
+        elif len(seen) < _TRACKED_CLASSES:
+            seen[label], first_lines[label] = 1, record.line
         if label != last and label is not None:
             runs, last = runs + 1, label
         yield record
 
+    counts = Counter(seen)
     if (unlabelled := counts.pop(None, 0)) and counts:
         warn(f"{unlabelled:,} row(s) have no label to learn, the first on line {first_lines[None]}")
     classes, rows = len(counts), counts.total()

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -73,7 +74,7 @@ class DataFile:
         self.records = self._stream(itertools.chain(sample, parsed.records), shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
-        return ((row.features, row.label) for row in self.labelled())
+        return map(operator.attrgetter("features", "label"), self.labelled())
 
     def labelled(self) -> Iterator[Record]:
         """The records that have a label. It is a fault if none has."""

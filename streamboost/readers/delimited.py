@@ -80,13 +80,15 @@ class _Converter:
         self._unseen: dict[str, int] = {}  # empty so far: the first value decides
         for column, name in roles.features.items():
             at = position[column]
-            values = [cells[at] for _, cells in sample if not cell.is_missing_number(cells[at])]
-            numbers = sum(map(cell.is_number, values))
+            values = [cells[at] for _, cells in sample]
+            others = list(itertools.filterfalse(cell.is_number, values))
+            numbers = len(values) - len(others)
+            words = len(others) - sum(map(cell.is_missing_number, others))
             if column in roles.text:
                 self._words[name] = at
-            elif not values:
+            elif not numbers and not words:
                 self._unseen[name] = at
-            elif holds_numbers(column, numbers, len(values) - numbers, options):
+            elif holds_numbers(column, numbers, words, options):
                 self._numbers[name] = at
             else:
                 self._words[name] = at
