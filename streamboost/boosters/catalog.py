@@ -16,7 +16,7 @@ from streamboost.core.errors import InputError
 CLASSIFIERS: dict[str, type[Classifier]] = {
     name: getattr(package, name) for package in (boosters, learners) for name in package.__all__
 }
-DEFAULT_MODEL = "BoostedTrees()" if "BoostedTrees" in CLASSIFIERS else "OSBoost(GaussianNB())"
+DEFAULT_MODEL = "BoostedTrees()"
 
 
 def parse_model(spec: str, seed: int | None = None) -> Classifier:

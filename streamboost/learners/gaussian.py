@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.core.jit import Floats, compiled
+from streamboost.core.jit import Flags, Floats, compiled
 from streamboost.core.params import Positive
 from streamboost.core.scaler import Scaler
 from streamboost.core.vectors import exponentiate, normalize
@@ -17,6 +17,9 @@ from streamboost.learners.base import Bank, Learner, Shape, cast_vote
 WEIGHT, MEAN, SQUARES, CURVATURE, LOG_HEIGHT = range(5)
 _MIN_VARIANCE = 1e-200
 _CLASS_PRIOR = 1e-3
+# Added to every variance of a feature that has only been 0 or 1, as categories are. Otherwise a
+# class would gain without bound from each rare category that it happens never to have shown.
+_BINARY_VARIANCE = 0.1
 
 
 @compiled
@@ -28,18 +31,21 @@ class Gaussians(NamedTuple):
     """
 
     scaler: Scaler
+    continuous: Flags  # (features,): whether it has been anything but 0 or 1
     counts: Floats  # (slots, classes)
     cells: Floats  # (slots, classes, features, 5)
     smoothing: float
     tmp_x: Floats  # (features,): the event, NaN where a feature tells nothing
     tmp_variance: Floats  # (features,): overall, with the event
+    tmp_padding: Floats  # (features,): _BINARY_VARIANCE or 0
     tmp_overall: Floats  # (features,): the event's log density under the overall distribution
     tmp_p: Floats  # (classes,)
 
     @classmethod
     def blank(cls, slots: int, d: int, k: int, smoothing: float) -> "Gaussians":
-        learned = Scaler.blank(d), np.zeros((slots, k)), np.zeros((slots, k, d, 5))
-        return cls(*learned, smoothing, np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(k))
+        shared = Scaler.blank(d), np.zeros(d, bool)
+        own = np.zeros((slots, k)), np.zeros((slots, k, d, 5))
+        return cls(*shared, *own, smoothing, *(np.zeros(d) for _ in range(4)), np.zeros(k))
 
     @staticmethod
     def slot_bytes(d: int, k: int) -> int:
@@ -55,6 +61,9 @@ class Gaussians(NamedTuple):
             gap = self.tmp_x[j] - scaler.mean[j] if scaler.weight[j] > 0.0 else 0.0
             variance = scaler.deviation[j] ** 2 + gap * gap / (1.0 + scaler.weight[j])
             self.tmp_variance[j] = variance
+            binary = not self.continuous[j] and (x[j] == 0.0 or x[j] == 1.0)
+            self.tmp_padding[j] = _BINARY_VARIANCE if binary else 0.0
+            variance += self.tmp_padding[j]
             self.tmp_overall[j] = 0.0
             if variance > _MIN_VARIANCE:
                 self.tmp_overall[j] = -0.5 * (gap * gap / variance + math.log(variance))
@@ -91,11 +100,19 @@ class Gaussians(NamedTuple):
             cells[j, WEIGHT] = before + w
             cells[j, MEAN] += share * gap
             cells[j, SQUARES] += before * share * gap * gap
+            total = before + w + self.smoothing
             spread = cells[j, SQUARES] + self.smoothing * self.tmp_variance[j]
+            spread += total * self.tmp_padding[j]
             if spread > _MIN_VARIANCE:
-                precision = (before + w + self.smoothing) / spread
+                precision = total / spread
                 cells[j, CURVATURE] = 0.5 * precision
                 cells[j, LOG_HEIGHT] = 0.5 * math.log(precision)
+
+    def finish(self, x: Floats, w: float) -> None:
+        for j in range(len(x)):
+            if not math.isnan(x[j]) and self.tmp_padding[j] == 0.0:
+                self.continuous[j] = True
+        self.scaler.update(x, w)
 
 
 @compiled
@@ -116,7 +133,7 @@ class GaussianBank(NamedTuple):
         return True
 
     def finish(self, x: Floats, y: int, w: float) -> None:
-        self.models.scaler.update(x, w)
+        self.models.finish(x, w)
 
 
 @dataclass(eq=False)

@@ -104,7 +104,7 @@ class HoeffdingBank(NamedTuple):
         self.splits[0] += 1
 
     def finish(self, x: Floats, y: int, w: float) -> None:
-        self.models.scaler.update(x, w)
+        self.models.finish(x, w)
 
     def check(self) -> None:
         slots, members, nodes = len(self.records), len(self.tmp_leaf), self.nodes

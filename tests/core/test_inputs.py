@@ -1,0 +1,137 @@
+"""Features, labels, limits and parameters."""
+
+import gc
+import weakref
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamboost import boosters, learners
+from streamboost.core.rows import Rows
+from streamboost.core.saved import dumps
+
+
+def trained(rows, labels, **limits):
+    model = learners.GaussianNB(**limits)
+    for x, y in zip(rows, labels, strict=True):
+        model.learn_one(x, y)
+    return model
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, np.inf, -np.inf, pd.NA, 10**400])
+def test_missing_values_equal_absent_features(missing):
+    first = {"a": 1, "b": 2}
+    absent = trained([first, {"a": 3}], "xy")
+    assert dumps(trained([first, {"a": 3, "b": missing}], "xy")) == dumps(absent)
+    assert dumps(trained([{**first, "c": missing}, {"a": 3}], "xy")) == dumps(absent)
+
+
+def test_all_kinds_of_numbers_are_the_same_feature():
+    kinds = [1, True, np.float32(1), np.int8(1), np.True_, Decimal(1)]
+    expected = dumps(trained([{"a": 1.0, "b": 0.0}] * 2, "xy"))
+    assert {dumps(trained([{"a": one, "b": 0.0}] * 2, "xy")) for one in kinds} == {expected}
+
+
+def test_strings_are_categories_even_if_they_look_like_numbers():
+    rows = [{"zip": np.str_("10"), "n": 1}, {"zip": np.str_("20"), "n": 1}]
+    assert Rows.from_dicts(rows).keys == [("zip", "10"), ("n", None), ("zip", "20")]
+    model = trained(rows * 5, "xy" * 5)
+    assert [model.predict_one(x) for x in rows] == ["x", "y"]
+
+
+def test_frames_of_any_column_types_equal_dictionaries():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None, 3], "Int64"),
+            "flag": pd.array([True, False, None], "boolean"),
+            "city": pd.Categorical(["Pécs", None, "Győr"]),
+            "name": ["a", "b", None],
+        },
+        index=[7, 8, 9],
+    )
+    for columns in frame, frame[["count", "flag"]]:
+        model = learners.GaussianNB()
+        model.learn_many(columns, pd.Series(list("xyx")))
+        assert dumps(model) == dumps(trained(columns.to_dict("records"), "xyx"))
+        assert list(model.predict_many(columns).index) == [7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "w", "message"),
+    [
+        (np.ones(3), [1, 2, 3], None, "2-D array"),
+        (np.ones((3, 2)), [1, 2], None, "3 rows but 2 labels"),
+        (np.ones((2, 2)), [1, None], None, "needs a label"),
+        (np.ones((2, 2)), [1, 2], [1, 2, 3], "one for each of the 2 rows"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], None, "same name"),
+        (pd.DataFrame({"at": pd.to_datetime(["2020-01-01"])}), [1], None, "feature 'at'"),
+    ],
+)
+def test_bad_batches_are_named(X, y, w, message):
+    with pytest.raises(ValueError, match=message):
+        learners.GaussianNB().learn_many(X, y, w)
+
+
+def test_empty_batches_and_untrained_models():
+    model = learners.GaussianNB()
+    assert len(model.predict_then_learn(np.empty((0, 2)), [])) == 0
+    assert list(model.predict_many(np.ones((2, 2)))) == [None, None]
+    assert model.predict_proba_many(np.ones((2, 2))).shape == (2, 0)
+
+
+def test_a_later_label_does_not_reach_an_earlier_row_of_the_batch():
+    rows = Rows.from_dicts([{"a": 1}, {"a": 2}, {"a": 3, "b": 1}, {"a": 4}])
+    p = learners.GaussianNB()._process(rows, ["x", "x", "y", None])
+    assert p[:3].tolist() == [[0, 0], [1, 0], [1, 0]]
+    assert (p[3] > 0).all()
+
+
+def test_floods_of_ids_and_names_are_bounded_and_do_not_stop_learning():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=9000)
+    rows = [{"a": a, "id": f"u{i}", f"name{i}": 1.0} for i, a in enumerate(signal)]
+    limits = {"max_features": 20, "max_categories": 4}
+    with pytest.warns(RuntimeWarning, match="max_features=20|max_categories=4") as caught:
+        one = trained(rows, signal > 0, **limits)
+    assert len(caught) == 2
+    assert len(one._export().keys) == 20
+    assert [one.predict_one({"a": a}) for a in (-1, 1)] == [False, True]
+    many = learners.GaussianNB(**limits)
+    with pytest.warns(RuntimeWarning):
+        many._process(Rows.from_dicts(rows), list(signal > 0))
+    assert dumps(many) == dumps(one)
+
+
+def test_a_class_past_the_limit_is_refused():
+    model = trained([{}, {}], "xy", max_classes=2)
+    with pytest.raises(ValueError, match=r"'z'.*max_classes=2"):
+        model.learn_one({"new": 1}, "z")
+    assert dumps(model) == dumps(trained([{}, {}], "xy", max_classes=2))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: boosters.OSBoost(learners.Perceptron(), n_models=0), "n_models=0"),
+        (lambda: boosters.OSBoost(learners.Perceptron), "the class Perceptron"),
+        (lambda: boosters.OGBoost(learners.Perceptron(), loss="l2"), "one of 'exponential'"),
+        (lambda: learners.Perceptron(learning_rate=np.nan), "finite"),
+        (lambda: learners.MLP(seed="a"), "seed='a'"),
+    ],
+)
+def test_bad_parameters_are_named(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_a_dropped_model_is_freed_without_the_collector():
+    model = trained([{"a": 1}], "x")
+    gc.disable()
+    try:
+        reference = weakref.ref(model)
+        del model
+        assert reference() is None
+    finally:
+        gc.enable()
