@@ -1,0 +1,1 @@
+- targets: ["worker-1:9464", "worker-2:9464"]
