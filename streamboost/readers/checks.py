@@ -13,10 +13,11 @@ from streamboost.readers.records import Record, Unreadable, shown
 _ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid|guid)|.*[a-z](Id|ID)")
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
 _ENOUGH_ROWS = 20
+_MANY_CLASSES = 50
 _TRACKED_CLASSES = 1000
 
 
-def check_labels(name: str, sample: Sequence[Record]) -> None:
+def check_labels(name: str, sample: Sequence[Record], warn: Callable[[str], None]) -> None:
     """Refuses a label that is a quantity or an id."""
     rows = [row for row in sample if row.label is not None]
     distinct = {row.label for row in rows}
@@ -28,6 +29,8 @@ def check_labels(name: str, sample: Sequence[Record]) -> None:
     elif varied and len(distinct) > _ENOUGH_ROWS:
         fault, row = "looks continuous" if numbers else "looks like an id", rows[0]
     else:
+        if len(numbers) > _MANY_CLASSES:
+            warn(f"the label column {shown(name)} may be continuous: it has {len(numbers)} values")
         return
     raise Unreadable(
         f"the label column {shown(name)} {fault}: {len(distinct)} values in {len(rows)} rows, such "

@@ -65,7 +65,7 @@ class DataFile:
                 sample = list(itertools.islice(parsed.records, SAMPLE_LINES))
                 if not sample:
                     raise Unreadable("there are no rows of data")
-                checks.check_labels(parsed.label, sample)
+                checks.check_labels(parsed.label, sample, self.warn)
             except BaseException:
                 self._file.close()
                 raise

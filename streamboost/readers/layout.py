@@ -68,6 +68,8 @@ def find_layout(sample: Sequence[str], options: Options) -> Layout:
         top, header = _find_header(rows, columns, used, options)
         if titles := [line for line, cells in rows if line < top and not is_comment(cells)]:
             options.warn(f"skipped {len(titles)} line(s) above the header, which is on line {top}")
+        if all(is_number(name) for name in header if name):
+            options.warn(f"took the numbers on line {top} as the header; else pass --no-header")
     else:
         first = next(line for line, cells in rows if len(cells) == width and not is_comment(cells))
         top, header = first - 1, [str(i + 1) if full else "" for i, full in enumerate(used)]
@@ -91,9 +93,11 @@ def _delimiter(sample: Sequence[str]) -> str:
             rows.extend(row for row in split_rows(sample, delimiter) if not is_blank(row[1]))
         shares[delimiter] = _usual_width(rows)[1]
     best = max(_DELIMITERS, key=shares.__getitem__)
-    # Blanks also pad other delimiters, so they count only when they fit clearly better.
-    padded = any(f"{best} " in line for line in sample[-2:])
-    return " " if shares[" "] > shares[best] and not (padded and shares[best] > 0.5) else best
+    # Blanks also occur in cells and beside delimiters. They beat another that fits only if that one
+    # is a decimal comma.
+    words = " ".join(sample[-3:]).split()
+    in_numbers = all(is_number(word) and word[-1] != best for word in words if best in word)
+    return " " if shares[" "] > shares[best] and (shares[best] <= 0.5 or in_numbers) else best
 
 
 def _find_header(

@@ -67,6 +67,7 @@ SAME = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "spaces around commas": CLEAN.replace(",", " , "),
     "spaces": CLEAN.replace(",", " "),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
     "aligned": FRAME.to_string(index=False),
     "all in quotes": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "pandas index": FRAME.to_csv(),
@@ -131,6 +132,10 @@ def continuous():
     ("content", "message"),
     [
         (BODY, r"line 1: no header"),
+        (
+            "Our data\n" + BODY.replace("São", "São P").replace("Köln", "Köln S"),
+            r"line 2: no header",
+        ),
         ("a,b,yes\nb,b,no\na,a,no\nb,a,yes\na,b,yes\n", r"line 1: no header"),
         ("amount,age\n" + BODY, r"line 1: the header names 2 columns, the rows have 4"),
         (CLEAN + "1.5,20\n", r"line 32: the row has 2 cell.*cut short"),
@@ -196,6 +201,13 @@ def test_options_settle_what_is_ambiguous(load):
         ({"age": str(ROWS[-1][1])}, 2),
         ({"age": "old"}, 1),
     ]
+
+
+def test_numbers_as_a_header_and_many_numbers_as_labels_are_remarked_on(load):
+    assert len(load("0,1,2\n" + "".join(f"1,2,{i * 7 % 60}\n" for i in range(300)))) == 300
+    header, labels = load.warnings
+    assert "took the numbers on line 1 as the header" in header
+    assert "'2' may be continuous: it has 60 values" in labels
 
 
 def test_words_keep_their_meaning(load):
