@@ -54,6 +54,7 @@ class FilterBoostState(NamedTuple):
     tmp_signed: Floats  # (classes,)
 
     def check(self) -> None:
+        require_within("class_weights", self.class_weights, 0, math.inf)
         require_within("round", self.round, 1, 2**62)
         require_within("position", self.position, 0, 2 * self.half_round())
 

@@ -38,20 +38,20 @@ def _first_weight(uniform: float) -> float:
 class FrozenPlanes(NamedTuple):
     """A bounded sum of signs of linear functions, over the standardised features."""
 
-    count: Ints  # (1,)
+    size: Ints  # (1,)
     planes: Floats  # (1 + features, capacity); the bias comes first
     votes: Floats  # (capacity, classes)
     candidate: Floats  # (1 + features,)
     tmp_sums: Floats  # (capacity,)
 
     def check(self) -> None:
-        require_within("count", self.count, 0, len(self.votes) + 1)
+        require_within("size", self.size, 0, len(self.votes) + 1)
 
     def side(self, x: Floats, scaler: Scaler) -> float:
         return sign(_linear(self.candidate, scaler.tmp_z))
 
     def add_scores(self, x: Floats, scaler: Scaler, scores: Floats) -> None:
-        sums, count = self.tmp_sums, self.count[0]
+        sums, count = self.tmp_sums, self.size[0]
         for i in range(count):
             sums[i] = self.planes[0, i]
         for j in range(len(x)):
@@ -64,9 +64,9 @@ class FrozenPlanes(NamedTuple):
                 scores[k] += side * votes[k]
 
     def admit(self, votes: Floats, scaler: Scaler) -> None:
-        place = self.count[0]
+        place = self.size[0]
         if place < len(self.votes):
-            self.count[0] += 1
+            self.size[0] += 1
         else:
             place, least = 0, math.inf
             for i in range(len(self.votes)):

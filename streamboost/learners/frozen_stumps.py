@@ -23,7 +23,7 @@ def count_reached(ascending: Floats, start: int, size: int, value: float) -> int
         middle = low + np.uint64(half)
         low = middle if ascending[middle] <= value else low
         size -= half
-    return np.int64(low) - start + (ascending[low] <= value)  # type: ignore[return-value]
+    return np.int64(low) - start + (ascending[low] <= value)
 
 
 @kernel
