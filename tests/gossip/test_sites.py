@@ -1,0 +1,80 @@
+"""Gossip sites on Apache Kafka."""
+
+import pandas as pd
+import pytest
+from river import datasets
+
+from benchmarks.p2p_sites import count_leaks, run_sites
+from streamboost.core import saved
+from streamboost.gossip import messages
+from streamboost.learners import KNN
+from tests.servers.worker import write_pipeline
+
+
+@pytest.fixture(scope="module")
+def segments():
+    frame = pd.DataFrame([{**x, "label": y} for x, y in datasets.ImageSegments()])
+    return frame[:1800], frame[1800:]
+
+
+@pytest.mark.kafka
+@pytest.mark.slow
+def test_sites_beat_learning_alone_through_a_kill_and_send_no_record(kafka, tmp_path, segments):
+    run = run_sites(kafka, tmp_path, *segments, examples=6000)
+    assert min(run.together) > max(run.alone)
+    assert run.models > 500
+    assert run.leaks == 0
+
+
+def test_the_search_for_records_finds_those_of_a_knn(segments):
+    train, _ = segments
+    model = KNN()
+    model.learn_many(train[:30].drop(columns="label"), train["label"][:30])
+    assert count_leaks(saved.dumps(model), train) >= 25
+
+
+@pytest.mark.kafka
+def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_path, segments):
+    events, name = segments[0].to_dict("records"), kafka.topic(partitions=2)
+    gossip = {"topic": f"{name}-gossip", "cycle_seconds": 0.02, "max_message_bytes": 100_000}
+    file = write_pipeline(
+        tmp_path / "site.toml", name=name, topic=name, broker=kafka.address, gossip=gossip
+    )
+    kafka.send(name, events[:150], partition=0)
+    kafka.send(name, events[150:300], partition=1)
+    site = start_worker(file).wait_ready()
+    site.wait_for("gossip_best_examples", 500)
+
+    def dropped():  # the site reads from the topic's end, so it may miss the first ones
+        kafka.send(gossip["topic"], [b"\x80\x04not a model", None, bytes(100_001)])
+        scrape = site.scrape()
+        return all(scrape.sum("gossip_dropped_total", reason=r) for r in ("malformed", "oversized"))
+
+    site.wait_until(dropped, "bad gossip to be counted", interval=0.5)
+    kafka.send(name, events[300:400])
+    scrape = site.wait_for("events_learned_total", 400)
+    assert scrape.sum("correct_total", model="champion") > 14  # chance, on the last 100
+    assert scrape.sum("gossip_models_sent_total") == 0  # it has no peer
+    assert site.stop() == 0
+    assert len(kafka.read(f"{name}-predictions")) == 400
+
+    gossip["cycle_seconds"] = 2.0  # too slow to learn as much again
+    write_pipeline(file, name=name, topic=name, broker=kafka.address, gossip=gossip)
+    again = start_worker(file).wait_ready().wait_for("gossip_best_examples", 1)
+    assert again.sum("gossip_best_examples") >= 500
+    assert again.sum("gossip_reservoir_events") == 400
+    greetings = [m.value() for m in kafka.read(gossip["topic"]) if b"SBOOST" in (m.value() or b"")]
+    assert messages.decode(greetings[0])[0].name.startswith(name)
+
+
+@pytest.mark.parametrize(
+    ("models", "complaint"),
+    [({"a": "KNN()"}, "KNN cannot travel"), ({"a": "Perceptron()", "b": "MLP()"}, "one model")],
+)
+def test_a_site_refuses_models_that_may_not_travel(tmp_path, models, complaint):
+    from streamboost.stream.gossip_site import Site
+    from streamboost.stream.settings import Pipeline
+
+    settings = {"name": "n", "topic": "t", "models": models, "gossip": {"topic": "g"}}
+    with pytest.raises(ValueError, match=complaint):
+        Site(Pipeline.from_dict(settings, tmp_path))
