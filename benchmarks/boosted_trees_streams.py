@@ -5,11 +5,24 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from river import datasets
 from river.datasets import synth
 
 DRIFT_EVENTS = 16_000
 DRIFT_AT = 10_000
 GRADUAL_WIDTH = 2_000
+GENERATORS = ("Agrawal", "SEA", "Hyperplane", "RandomRBF")
+
+OTHER_EVENTS = 10_000
+OTHERS = {
+    "Phishing": datasets.Phishing(),
+    "Bananas": datasets.Bananas(),
+    "Shuttle": datasets.Shuttle(),
+    "LED": synth.LED(seed=1, noise_percentage=0.1, irrelevant_features=True),
+    "Waveform": synth.Waveform(seed=1),
+    "RandomTree": synth.RandomTree(1, 1, n_classes=4, n_num_features=10, n_cat_features=0),
+    "Sine": synth.Sine(seed=1, has_noise=True),
+}
 
 
 def as_arrays(stream: Iterable[Any], n: int | None = None) -> tuple[np.ndarray, np.ndarray]:

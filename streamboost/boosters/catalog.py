@@ -44,7 +44,7 @@ def _build(node: ast.expr, seed: int | None) -> Classifier:
     signature = inspect.signature(CLASSIFIERS[name])
     keywords: dict[str, Any] = {}
     for keyword in call.keywords:
-        if keyword.arg not in signature.parameters:
+        if keyword.arg is None or keyword.arg not in signature.parameters:
             hint = _suggest(keyword.arg or "**", signature.parameters)
             raise InputError(f"{name} has no parameter {keyword.arg or '**'}. {hint}")
         if keyword.arg in keywords:

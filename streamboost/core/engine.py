@@ -81,8 +81,9 @@ class Engine:
             w = read_weights(w, 1)[0]
         with self.lock:
             X, unknown = self.columns.encode_one(x)
+            new: list[Any] = []
             try:
-                y, new = self._index[label], []
+                y = self._index[label]
             except (KeyError, TypeError):
                 check_label(label)
                 (y,), new = number_labels(self._index, [label], np.array([w]), self._max_classes)

@@ -29,7 +29,7 @@ _T = TypeVar("_T", bound=type)
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Inlining spares each call the copy of a whole state's array descriptors.
-_INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "forceinline": True}
+INLINED: Any = {**_OPTIONS, "forceinline": True}
 _methods: dict[tuple[type, str], type] = {}
 _entry_points: dict[tuple[Callable[..., Any], tuple[Any, ...]], Callable[..., Any]] = {}
 # A dispatcher takes its machine code with it when it is collected.
@@ -38,7 +38,7 @@ _dispatchers: list[Any] = []
 
 def kernel(function: _F) -> _F:
     """Let compiled code call `function`. Called from Python, it stays Python."""
-    return cast(_F, register_jitable(**_INNER_OPTIONS)(function))
+    return register_jitable(**INLINED)(function)
 
 
 def compiled(cls: _T) -> _T:
@@ -81,7 +81,7 @@ def _bound_method(function: Callable[..., Any]) -> type:
 class _Methods(AttributeTemplate):
     key = numba.types.BaseNamedTuple
 
-    def generic_resolve(self, owner: Any, name: str) -> Any:
+    def generic_resolve(self, owner: Any, name: str) -> Any:  # type: ignore[override]
         template = _methods.get((owner.instance_class, name))
         return template and numba.types.BoundFunction(template, owner)
 

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.jit import Floats, kernel
+from streamboost.core.jit import INLINED, Floats, kernel
 
 Rng = NDArray[np.uint64]
 
@@ -42,7 +42,7 @@ def _mix(z: Rng) -> Rng:
 
 
 # Compiled for Python callers too, where 64-bit wrap-around would raise warnings.
-@numba.njit(_nrt=False, forceinline=True, no_cfunc_wrapper=True)
+@numba.njit(**INLINED)
 def uniform(rng: Rng) -> float:
     """A draw from [0, 1)."""
     rng[0] += _STEP

@@ -13,7 +13,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from streamboost.core.errors import FormatError
-from streamboost.core.jit import Flags, Floats, Ints
+from streamboost.core.jit import INLINED, Flags, Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -41,7 +41,7 @@ def has_room(state: Any) -> bool:
     return not hasattr(state, "has_room") or state.has_room()
 
 
-@overload(has_room, strict=False, jit_options={"_nrt": False, "forceinline": True})
+@overload(has_room, strict=False, jit_options=INLINED)
 def _compile_has_room(state: Any) -> Any:
     return getattr(state.instance_class, "has_room", lambda state: True)
 

@@ -45,7 +45,8 @@ class Gaussians(NamedTuple):
     def blank(cls, slots: int, d: int, k: int, smoothing: float) -> "Gaussians":
         shared = Scaler.blank(d), np.zeros(d, bool)
         own = np.zeros((slots, k)), np.zeros((slots, k, d, 5))
-        return cls(*shared, *own, smoothing, *(np.zeros(d) for _ in range(4)), np.zeros(k))
+        x, variance, padding, overall = (np.zeros(d) for _ in range(4))
+        return cls(*shared, *own, smoothing, x, variance, padding, overall, np.zeros(k))
 
     @staticmethod
     def slot_bytes(d: int, k: int) -> int:

@@ -19,7 +19,7 @@ _LEAST_VARIANCE = 0.01
 class Alarm(NamedTuple):
     """Page's cumulative sum test. Every array holds one number."""
 
-    count: Floats
+    events: Floats
     mean: Floats
     variance: Floats
     excess: Floats
@@ -31,16 +31,16 @@ class Alarm(NamedTuple):
 
     def update(self, error: float) -> int:
         """Take an error in [0, 1]. Returns 0, or on an alarm the length of the rise."""
-        self.count[0] = min(self.count[0] + 1.0, _MEMORY)
+        self.events[0] = min(self.events[0] + 1.0, _MEMORY)
         gap = error - self.mean[0]
-        self.mean[0] += gap / self.count[0]
-        self.variance[0] += (gap * gap - self.variance[0]) / self.count[0]
+        self.mean[0] += gap / self.events[0]
+        self.variance[0] += (gap * gap - self.variance[0]) / self.events[0]
         rise = gap / math.sqrt(self.variance[0] + _LEAST_VARIANCE) - _SLACK
         self.excess[0] = max(self.excess[0] + rise, 0.0)
         self.rising[0] = self.rising[0] + 1 if self.excess[0] > 0.0 else 0
         if self.excess[0] < _LIMIT:
             return 0
         lasted = self.rising[0]
-        self.count[0] = self.excess[0] = 0.0
+        self.events[0] = self.excess[0] = 0.0
         self.rising[0] = 0
         return lasted

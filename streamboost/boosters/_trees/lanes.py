@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
-from streamboost.core.jit import kernel
+from streamboost.core.jit import INLINED, kernel
 
 Singles = NDArray[np.float32]
 
@@ -42,15 +42,14 @@ def fade_add(target: Singles, keep: tuple[float, ...], source: Singles, scale: A
     target[:] = factors * target + np.float32(scale) * source[: len(target)]
 
 
-@overload(fade_add, strict=False, jit_options={"_nrt": False, "forceinline": True})
+@overload(fade_add, strict=False, jit_options=INLINED)
 def _compile_fade_add(target: Any, keep: Any, source: Any, scale: Any) -> Any:
     if target == source == numba.float32[::1]:
         return lambda target, keep, source, scale: _fade_add(target, keep, source, scale)
     return None
 
 
-@intrinsic(prefer_literal=False)
-def _fade_add(_: Any, target: Any, keep: Any, source: Any, scale: Any) -> Any:
+def _vector_code(_: Any, target: Any, keep: Any, source: Any, scale: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(ir.FloatType(), LANES)
 
@@ -85,6 +84,9 @@ def _fade_add(_: Any, target: Any, keep: Any, source: Any, scale: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.none(target, keep, source, scale), generate
+
+
+_fade_add: Any = intrinsic(_vector_code)
 
 
 @kernel

@@ -56,7 +56,7 @@ class LeafFitter(NamedTuple):
                 add(hessian[node], hessian[child], 1.0)
                 weight[node] += weight[child]
 
-    def merit(self, node: int, ridge: float) -> float:
+    def merit(self, node: int | np.int64, ridge: float) -> float:
         sums = self.tmp_gradient[node]
         return dot(sums, sums, self.k) / (sums[self.k] + 2.0 * ridge)
 

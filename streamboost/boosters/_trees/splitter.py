@@ -1,7 +1,7 @@
 """Chooses the splits of a new tree, on a sample of the window."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,7 +130,8 @@ class Splitter(NamedTuple):
         self, window: Window, residuals: Residuals, part: NDArray[np.uint32]
     ) -> tuple[float, int, float, bool]:
         """The best split tried: its gain, feature, threshold and whether missing goes right."""
-        best, feature, threshold, missing_right = -math.inf, 0, math.inf, False
+        feature: Any = 0
+        best, threshold, missing_right = -math.inf, math.inf, False
         for refining in range(2 if len(part) >= _LEAST_TO_REFINE else 1):
             tries = _REFINEMENTS if refining else self.tries
             for q in range(tries):
