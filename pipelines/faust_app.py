@@ -8,7 +8,7 @@ import logging
 import os
 
 import faust
-from river import tree
+from river import compose, tree
 
 from streamboost import boosters, learners
 from streamboost.stream import add_pipeline
@@ -27,7 +27,8 @@ add_pipeline(
     {"topic": "payments", "metrics": os.environ.get("METRICS_ADDRESS", "127.0.0.1:9464")},
     models={
         "champion": boosters.OSBoost(learners.Perceptron(), n_models=100),
-        "river_tree": tree.HoeffdingTreeClassifier(),
+        # River's tree fails on strings that it has not been told of.
+        "river_tree": compose.SelectType(int, float) | tree.HoeffdingTreeClassifier(),
     },
     allow_pickle=True,  # for River's tree; safe as long as only you can write to the state folder
 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamboost.core.classifier import Classifier
 from streamboost.core.encoding import from_json, to_json
-from streamboost.core.errors import FormatError, InputError, NewerFormatError
+from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
 from streamboost.core.rows import Rows
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
@@ -85,7 +85,15 @@ class Scoreboard:
             if isinstance(models[name], Classifier):
                 batch.converted()  # shared work, which is no one model's time
             started = time.thread_time()
-            results.append(run_model(models[name], batch, self._classes))
+            try:
+                results.append(run_model(models[name], batch, self._classes))
+            except StreamboostError:
+                raise
+            except Exception as error:  # one of River's, on a value that it cannot take
+                raise StreamboostError(
+                    f"the model {name!r} failed on an event with {error!r}. Keep such values from "
+                    "it with `keep`, `ignore` or a decoder"
+                ) from error
             self.seconds[name] += time.thread_time() - started
 
         out = self._blank(len(labels))

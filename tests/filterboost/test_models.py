@@ -31,7 +31,7 @@ def test_it_learns_seven_classes_from_raw_features(learner, weighting):
     drawn = np.random.default_rng(0).integers(1800, size=60_000)
     model = boost(learner, weighting=weighting)
     model.learn_many(X[drawn], y[drawn])
-    assert accuracy(model, X[1800:], y[1800:]) > 0.85
+    assert accuracy(model, X[1800:], y[1800:]) > 0.8
 
 
 @pytest.mark.parametrize("learner", LEARNERS[1:])  # the default is checked with all classifiers

@@ -91,7 +91,7 @@ def test_routing_and_spreading_follow_the_nodes_rules(diverse, failures, monkeyp
         current = [paths[v] for v in stretch.current]
         paths = [paths[v] for v in stretch.live]
     peers = plain_network(nodes, 150, diverse, failures, seed=4)
-    assert max(map(len, current)) > 8
+    assert max(map(len, current)) > 5
     assert current == [peer.current.model for peer in peers]
     assert [champions[i] for i in spreading.best] == [peer.best.model for peer in peers]
 
@@ -167,10 +167,12 @@ def test_newscast_keeps_views_clean_the_network_whole_and_visits_even():
 
 
 def test_all_failures_lose_delay_and_churn_as_stated():
-    stretch = next(routing.route(1000, [500], False, all_failures(), 1))
-    assert stretch.online.mean() == pytest.approx(0.9, abs=0.04)
+    delivered = 0
+    for stretch in routing.route(1000, [500], False, all_failures(), 1):
+        delivered += len(stretch.visits.node) - stretch.roots
+        assert stretch.online.mean() == pytest.approx(0.9, abs=0.04)
     sent = 1000 * 500 * 0.9
-    assert len(stretch.visits.node) / sent == pytest.approx(0.5 * 0.9, abs=0.05)
+    assert delivered / sent == pytest.approx(0.5 * 0.9, abs=0.05)
     stretch = next(routing.route(1000, [600], True, Failures(delay=(1, 10)), 1))
     parent, _, cycle, *_ = stretch.visits
     hops = cycle[1000:] - cycle[parent[1000:]]

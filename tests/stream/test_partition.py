@@ -5,7 +5,7 @@ from river import linear_model, naive_bayes, preprocessing
 
 from streamboost import boosters, learners, save
 from streamboost.boosters.catalog import parse_model
-from streamboost.core.errors import InputError
+from streamboost.core.errors import InputError, StreamboostError
 from streamboost.core.saved import dumps
 from streamboost.stream.lineup import Lineup
 from streamboost.stream.snapshot import Snapshot, StoredModel
@@ -111,6 +111,12 @@ def test_rivers_classifiers_need_the_pickle_opt_in():
     feed(part, events(50))
     resumed = feed(restarted(part, **settings), events(80, 50))
     assert resumed.predictions == feed(whole, events(80)).predictions[50:]
+
+
+def test_a_river_classifier_that_fails_on_an_event_is_named():
+    part = partition(objects={"r": linear_model.SoftmaxRegression()})
+    with pytest.raises(StreamboostError, match="the model 'r' failed on an event"):
+        feed(part, events(5))
 
 
 def test_a_pickle_in_a_snapshot_is_not_opened_without_the_opt_in():
