@@ -5,6 +5,7 @@ faust -A pipelines.faust_app worker
 """
 
 import logging
+import numbers
 import os
 
 import faust
@@ -28,7 +29,7 @@ add_pipeline(
     models={
         "champion": boosters.OSBoost(learners.Perceptron(), n_models=100),
         # River's tree fails on strings that it has not been told of.
-        "river_tree": compose.SelectType(int, float) | tree.HoeffdingTreeClassifier(),
+        "river_tree": compose.SelectType(numbers.Number) | tree.HoeffdingTreeClassifier(),
     },
     allow_pickle=True,  # for River's tree; safe as long as only you can write to the state folder
 )

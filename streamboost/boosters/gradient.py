@@ -103,7 +103,7 @@ class OGBoost(Booster):
     --------
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
-    >>> model = boosters.OGBoost(learners.RandomStump(), n_models=20, n_candidates=5, seed=1)
+    >>> model = boosters.OGBoost(learners.RandomStump(), n_candidates=5, seed=1)
     >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
     True
 
