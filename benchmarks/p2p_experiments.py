@@ -20,7 +20,8 @@ Curve = dict[str, list[Any]]  # "cycle", "mean_error" and perhaps more, as in th
 
 
 def load(folder: Path, name: str) -> Records:
-    train, test = (readers.read(folder / f"{name}-{part}.csv") for part in ("train", "test"))
+    files = (folder / f"{name}-{part}.csv" for part in ("train", "test"))
+    train, test = (readers.read(file, order_matters=False) for file in files)
     return Records.encode(train, test, FilterBoost())
 
 

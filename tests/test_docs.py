@@ -15,7 +15,7 @@ def test_python_examples_print_what_they_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```pycon\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     examples = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, page, page, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    result = doctest.DocTestRunner().run(examples)
     assert result.attempted
     assert not result.failed
 

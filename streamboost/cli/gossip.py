@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +92,8 @@ def simulate(
     """
     _check_outputs([train, test, trouble["churn"] or train], table, plot)
     failures, described = _failures(**trouble)
-    examples = open_data(train, label=label, ignore=ignore)
+    read = partial(open_data, label=label, ignore=ignore, order_matters=False)
+    examples = read(train)
 
     from streamboost.boosters.catalog import parse_model
     from streamboost.gossip.kinds import require_travelling
@@ -99,7 +101,7 @@ def simulate(
     from streamboost.gossip.simulator import Simulation
 
     model = require_travelling(parse_model(spec, seed))
-    records = Records.encode(examples, open_data(test, label=label, ignore=ignore), model)
+    records = Records.encode(examples, read(test), model)
     say(f"{len(records.y):,} nodes; {described}")
     diverse = protocol == "diverse"
     reports = _run(Simulation(model, records, cycles, diverse, spread_best, failures, seed))

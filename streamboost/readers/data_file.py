@@ -40,6 +40,8 @@ class DataFile:
         Whether a delimited file names its columns. If not, they are called 1, 2, 3 and so on.
     shuffle
         A seed, to get the rows in random order.
+    order_matters
+        Whether to warn of rows that are sorted by label.
     warn
         Takes each warning about the file. By default they are logged.
     """
@@ -53,6 +55,7 @@ class DataFile:
         text: Sequence[str] = (),
         header: bool = True,
         shuffle: int | None = None,
+        order_matters: bool = True,
         warn: Callable[[str], None] = _logger.warning,
     ) -> None:
         path = os.fspath(path)
@@ -71,7 +74,9 @@ class DataFile:
                 raise
         checks.check_features(sample, self.warn)
         self.label = parsed.label
-        self.records = self._stream(itertools.chain(sample, parsed.records), shuffle)
+        records = itertools.chain(sample, parsed.records)
+        records = checks.watch_labels(records, self.warn, ordered=order_matters and shuffle is None)
+        self.records = self._stream(records, shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
         return map(operator.attrgetter("features", "label"), self.labelled())
@@ -89,7 +94,6 @@ class DataFile:
         return self._file.progress()
 
     def _stream(self, records: Iterator[Record], seed: int | None) -> Iterator[Record]:
-        records = checks.watch_labels(records, self.warn, ordered=seed is None)
         try:
             with self._naming_faults():
                 yield from (

@@ -36,6 +36,12 @@ def test_it_reports_as_json_csv_and_a_plot(simulate, tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_order_of_the_rows_draws_no_warning(simulate):
+    pd.read_csv("test.csv").sort_values("label").to_csv("test.csv", index=False)
+    assert "sorted by label" in CliRunner().invoke(main, ["evaluate", "test.csv"]).stderr
+    assert "Warning" not in simulate().stderr
+
+
 def test_a_seed_repeats_a_run(simulate):
     first, again, other = (simulate("--failures", "all", "--seed", s).stdout for s in "112")
     assert "mean error" in first
