@@ -97,9 +97,12 @@ class Cluster:
                 admin = KafkaAdminClient(request_timeout_ms=_REQUEST_MS, **arguments)
             except errors.KafkaError as error:
                 cause = complaints[-1] if complaints else str(error)
+                advice = "it is running, and that the address and the TLS and SASL settings fit it"
+                # The broker hangs up on a failed login, often before its reason has been read.
+                if "sasl_mechanism" in arguments and re.search("Sasl|disconnected", cause):
+                    advice = "the SASL user and password are right, and the TLS settings too"
                 raise BrokerError(
-                    f"cannot connect to the broker at {self.broker} ({cause}). Check that it is "
-                    "running, and that the address and the TLS and SASL settings fit it."
+                    f"cannot connect to the broker at {self.broker} ({cause}). Check that {advice}."
                 ) from None
             try:
                 yield admin
@@ -125,13 +128,19 @@ def _complaints() -> Iterator[list[str]]:
     found: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
-        if str(record.msg).startswith("Connection failed") and isinstance(record.args, tuple):
-            found.append(str(record.args[0]))
+        if isinstance(record.args, tuple):
+            failures = (arg for arg in record.args if isinstance(arg, Exception))
+            found.extend(
+                str(arg) for arg in failures if not isinstance(arg, errors.KafkaTimeoutError)
+            )
         return False
 
     logger = logging.getLogger("kafka.net.manager")
+    level = logger.level
     logger.addFilter(keep)
+    logger.setLevel(logging.WARNING)  # a worker mutes the clients' logs
     try:
         yield found
     finally:
+        logger.setLevel(level)
         logger.removeFilter(keep)

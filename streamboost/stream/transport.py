@@ -97,6 +97,14 @@ class _Verbatim(faust.Schema):
         return message.value
 
 
+def _log_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """aiokafka goes on with a commit that has timed out, and nobody waits for its failure."""
+    if isinstance(context.get("exception"), KafkaError):
+        _FAUST_LOG.info("An abandoned request failed: %r", context["exception"])
+    else:
+        loop.default_exception_handler(context)
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the aiokafka consumer. `fetch` runs on this thread's loop."""
 
@@ -107,6 +115,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         client = super()._create_worker_consumer(transport)
+        self.thread_loop.set_exception_handler(_log_abandoned)
         client._isolation_level = "read_committed"
         # A partition that is held back delays the others' fetches by both of these waits.
         client._fetch_max_wait_ms = int(_POLL_SECONDS * 1000)

@@ -118,7 +118,7 @@ def test_every_client_connects_without_the_right_to_create_topics(
 @pytest.mark.parametrize(
     ("password", "settings", "message"),
     [
-        ("wrong-password", {}, "SaslAuthenticationFailed"),
+        ("wrong-password", {}, "SASL user and password"),
         (PASSWORD, {"security": {"tls": True}}, "certificate verify failed"),
         (PASSWORD, {"dead_letters": True}, "cannot create the topic"),
         (PASSWORD, {"dead_letters": True, "create_topics": False}, "or turn that output off"),
@@ -164,6 +164,7 @@ def test_workers_share_snapshots_on_s3_and_outlast_its_absence(secured, tmp_path
         assert cli("export", path, tmp_path / "m.model", env=env).returncode == 0
         assert dumps(load(tmp_path / "m.model")) == reference(MODEL, items)
 
-        path = pipeline_file(tmp_path, secured, topic, state="s3://no-such-bucket")
-        assert "cannot write snapshots" in refusal(start_worker(path, env=server.env))
+        refused = start_worker(path, env=server.env | {"AWS_SECRET_ACCESS_KEY": PASSWORD})
+        assert "cannot write snapshots" in refusal(refused)
+        assert PASSWORD not in refused.log
     assert not (tmp_path / "state").exists()
