@@ -74,8 +74,8 @@ class DataFile:
                 raise
         checks.check_features(sample, self.warn)
         self.label = parsed.label
-        records = itertools.chain(sample, parsed.records)
-        records = checks.watch_labels(records, self.warn, ordered=order_matters and shuffle is None)
+        ordered = order_matters and shuffle is None
+        records = checks.watch_labels(itertools.chain(sample, parsed.records), self.warn, ordered)
         self.records = self._stream(records, shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:

@@ -105,7 +105,7 @@ def test_probabilities_hold_on_long_streams_and_with_many_members(booster, learn
     for events, members in (1_000_000, 3), (500, 1000):
         X, y = blobs(events, seed=3, missing=0.01)
         model = parse_model(f"{booster}({member}, n_models={members})", 1)
-        model.learn_many(X, y)
+        predicted = model.predict_then_learn(X, y)
         for x in dicts(X[:20]):
             assert_distribution(model.predict_proba_one(x), model.classes)
-        assert np.mean(model.predict_many(X[-300:]) == y[-300:]) > 0.45
+        assert np.mean(predicted[-300:] == y[-300:]) > 0.45
