@@ -107,7 +107,7 @@ def vowpal_wabbit(X: Any, y: Any) -> tuple[float, float]:
         for example in examples:
             workspace.learn(example)
             predicted.append(
-                example.get_simplelabel_prediction()
+                (1 if example.get_simplelabel_prediction() > 0 else -1)
                 if binary
                 else example.get_multiclass_prediction()
             )

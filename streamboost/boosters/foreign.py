@@ -89,6 +89,9 @@ class RawFeatures(Columns):
     def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
         return [_without_missing(x)], ()
 
+    def last_row(self) -> None:
+        return None
+
     def encode(self, rows: Rows) -> Any:
         return [_without_missing(x) for x in rows.dicts()]
 

@@ -98,6 +98,10 @@ class Columns:
         self._pack(self._buffer, 0, *row)
         return self._row, unknown
 
+    def last_row(self) -> bytes | None:
+        """What `encode_one` last gave, if rows can be compared."""
+        return bytes(self._buffer)
+
     def encode(self, rows: Rows) -> Any:
         """An array of shape (rows, columns), without the keys that have no column."""
         width = len(self._blank)

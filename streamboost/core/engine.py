@@ -48,11 +48,13 @@ class Engine:
         self._loop: Callable[..., int] | None = None
         self._y, self._w, self._ask = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool)
         self._out = np.zeros((1, 0))
+        # The row that `predict_one` left in the scratch arrays. Learning it next is half the work.
+        self._looked: bytes | None = None
 
     def compile(self) -> Callable[..., int]:
         """The loop for this kind of state."""
         if self._loop is None:
-            examples = np.zeros((1, 1)), self._y, self._w, self._ask, self._out, 0
+            examples = np.zeros((1, 1)), self._y, self._w, self._ask, self._out, 0, False
             self._loop = jit.entry_point(prequential, self.state, *examples)
         return self._loop
 
@@ -63,6 +65,7 @@ class Engine:
         carry_over(self.state, state)
         index = {label: k for k, label in enumerate(every_class)}
         out = np.zeros((1, len(every_class)))
+        self._looked = None
         self.state, self.classes, self.room = state, every_class, room
         self._index, self._out = index, out
         self.columns.extend(keys)
@@ -72,7 +75,8 @@ class Engine:
         with self.lock:
             X, _ = self.columns.encode_one(x)
             self._y[0], self._ask[0] = -1, True
-            self._run(X, self._y, self._w, self._ask, self._out)
+            self._run_one(X)
+            self._looked = self.columns.last_row()
             probabilities: list[float] = self._out.tolist()[0]
         return probabilities
 
@@ -92,7 +96,7 @@ class Engine:
             if (unknown or new) and self._register(unknown, new):
                 X, _ = self.columns.encode_one(x)
             self._y[0], self._w[0], self._ask[0] = y, w, False
-            self._run(X, self._y, self._w, self._ask, self._out)
+            self._run_one(X)
 
     def process(self, rows: Rows, labels: Sequence[Any], weights: Any, ask: Any) -> Floats:
         """See `Classifier._process`."""
@@ -136,10 +140,18 @@ class Engine:
             self.grow(keys, classes, self.room)
         return bool(keys)
 
-    def _run(self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats) -> None:
+    def _run_one(self, X: Floats) -> None:
+        looked = self._looked is not None and self._looked == self.columns.last_row()
+        self._run(X, self._y, self._w, self._ask, self._out, looked)
+
+    def _run(
+        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, looked: bool = False
+    ) -> None:
+        self._looked = None
         if not self.classes:
             return
         loop = self._loop or self.compile()
-        while (done := loop(self.state, X, y, w, ask, out, len(self.classes))) < len(y):
+        while (done := loop(self.state, X, y, w, ask, out, len(self.classes), looked)) < len(y):
+            looked = False
             self.grow((), (), 2 * self.room)
             X, y, w, ask, out = X[done:], y[done:], w[done:], ask[done:], out[done:]

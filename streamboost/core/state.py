@@ -47,17 +47,18 @@ def _compile_has_room(state: Any) -> Any:
 
 
 def prequential(
-    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int
+    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int, looked: bool
 ) -> int:
     """Predict each row that is asked for, then learn it unless its label is -1.
 
+    `looked` says that the scratch arrays already hold the first row's forward pass.
     Returns the number of rows done, which is short if the next one needs more room.
     """
     for i in range(len(y)):
         teach = y[i] >= 0
         if teach and not has_room(state):
             return i
-        if teach or ask[i]:
+        if (teach or ask[i]) and (i > 0 or not looked):
             state.look(X[i])
         if ask[i]:
             state.predict(X[i], out[i][:k])

@@ -88,6 +88,26 @@ def test_predictions_weight_zero_and_refused_examples_change_nothing(spec):
     assert dumps(model) == before
 
 
+@pytest.mark.parametrize("spec", QUICK)
+def test_learning_is_the_same_whatever_was_predicted_before(spec):
+    X, y = blobs(300, missing=0.05)
+    random, rows = np.random.default_rng(0), dicts(X)
+    # Each row twice, so that a stale forward pass would fit the second.
+    order = np.repeat(np.arange(len(y)), 2)
+    asked, unasked = parse_model(spec, 1), parse_model(spec, 1)
+    for i in order:
+        for choice in random.integers(4, size=2):
+            if choice == 0:
+                asked.predict_one(rows[i])
+            elif choice == 1:
+                asked.predict_one(rows[i - 1])
+            elif choice == 2:
+                asked._predict_table(X[:1])
+        asked.learn_one(rows[i], y[i])
+    unasked.learn_many(X[order], y[order])
+    assert dumps(asked) == dumps(unasked)
+
+
 def test_threads_may_share_a_model():
     X, y = blobs(3000)
     model = parse_model("OSBoost(Perceptron())", 1)
