@@ -15,8 +15,9 @@ from benchmarks import common, peers
 from streamboost.boosters.catalog import parse_model
 
 MEMBERS = 100
-# River needs milliseconds an event, so its rows use the start of each stream.
-RIVER_EVENTS = {"elec": 10_000, "pendigits": 1_000}
+# River needs milliseconds an event, so its rows use no more than this many.
+RIVER_EVENTS = 10_000
+STREAMS = ("elec", "pendigits")
 
 # Takes features and labels; gives microseconds an event and accuracy.
 System = Callable[[Any, Any], tuple[float, float]]
@@ -131,7 +132,7 @@ def compare(name: str, X: Any, y: Any, row: tuple[str, str, System], repeats: in
     spec, peer_name, peer = row
     system = in_one_call(spec)
     if peer_name.startswith("River"):
-        X, y = X[: RIVER_EVENTS[name]], y[: RIVER_EVENTS[name]]
+        X, y = X[:RIVER_EVENTS], y[:RIVER_EVENTS]
         system = one_by_one(lambda: ours(spec))
     runs = [(*system(X, y), *peer(X, y)) for _ in range(repeats)]
     us, accuracy, peer_us, peer_accuracy = map(statistics.median, zip(*runs, strict=True))
@@ -142,7 +143,7 @@ def compare(name: str, X: Any, y: Any, row: tuple[str, str, System], repeats: in
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--streams", nargs="+", default=list(RIVER_EVENTS), choices=RIVER_EVENTS)
+    parser.add_argument("--streams", nargs="+", default=STREAMS, choices=STREAMS)
     args = parser.parse_args()
     common.print_table(
         ["Stream", "Ours", "µs", "Accuracy", "Peer", "µs", "Accuracy", "Ratio"],
