@@ -5,6 +5,7 @@ runs both sides afresh. Our accuracy is the mean of three seeds.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -116,20 +117,25 @@ def endurance(_: Path) -> None:
     """Ten million events of 100 features in 10 noisy clusters, which move every million."""
 
     def millions() -> Iterator[list[str]]:
-        model, random = BoostedTrees(seed=1), np.random.default_rng(0)
-        model._compile()
+        old, random = BoostedTrees(seed=1), np.random.default_rng(0)
+        old._compile()
         for million in range(1, 11):
-            centres, seconds, hits = 0.3 * random.normal(size=(10, 100)), 0.0, 0
+            # A new model on the same events tells ageing from a machine that has slowed down.
+            models = [old, old.clone()] if million in (1, 2, 5, 10) else [old]
+            centres, totals = 0.3 * random.normal(size=(10, 100)), np.zeros((2, 2))
             for _ in range(1_000_000 // BLOCK):
                 y = random.integers(10, size=BLOCK)
                 X = centres[y] + random.normal(size=(BLOCK, 100))
-                took, said = common.cpu_seconds(lambda X=X, y=y: model.predict_then_learn(X, y))
-                seconds, hits = seconds + took, hits + (said == y).sum()
-            if million in (1, 2, 5, 10):
-                size = model._nbytes / 1e6
-                yield [str(million), f"{size:.1f}", f"{seconds:.1f}", f"{hits / 1e4:.1f}"]
+                for model, total in zip(models, totals, strict=False):
+                    seconds, said = common.cpu_seconds(partial(model.predict_then_learn, X, y))
+                    total += seconds, (said == y).sum()
+            if len(models) > 1:
+                (seconds, hits), (young, _) = totals
+                figures = old._nbytes / 1e6, hits / 1e4, seconds
+                yield [str(million), *(f"{f:.1f}" for f in figures), f"{seconds / young:.2f}"]
 
-    common.print_table(["Million", "Model MB", "CPU µs an event", "Accuracy"], millions())
+    header = ["Million", "Model MB", "Accuracy", "CPU µs an event", "Over a new model's time"]
+    common.print_table(header, millions())
 
 
 PARTS = {part.__name__: part for part in (accuracy, drift, others, delay, cost, endurance)}
