@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from streamboost.cli.interrupts import no_lost_interrupt
 from streamboost.core.errors import StreamboostError
 
 # Each is the `command` of the module with its name. Those modules import Numba, River and Faust
@@ -25,7 +26,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with no_lost_interrupt():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe goes away
         except (StreamboostError, OSError) as error:
