@@ -144,7 +144,7 @@ class Metrics(Collector):
         self._latencies += np.bincount(buckets, minlength=len(self._latencies))
         self._latency_sum += ages.sum()
 
-    def collect(self) -> Iterator[Metric]:
+    def _counted(self) -> Iterator[Metric]:
         for counter in self._counters.values():
             for family in counter.collect():
                 family.samples = [s for s in family.samples if s.name.endswith("_total")]
@@ -159,12 +159,15 @@ class Metrics(Collector):
         latency.add_metric([self._pipeline], buckets, self._latency_sum)
         yield latency
 
+    def collect(self) -> Iterator[Metric]:
         samples: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        with self._lock:
+        with self._lock:  # so that counters and gauges stand at the same batch
+            counted = list(self._counted())
             for number, held in self._held.items():
                 for name, value, labels in _partition_samples(held):
                     if value is not None:
                         samples[name].append(({"partition": str(number), **labels}, value))
+        yield from counted
         samples["partitions"].append(({}, len(samples["lifetime_events"])))
         samples["ready"].append(({}, self._ready()))
         for name, found in samples.items():
