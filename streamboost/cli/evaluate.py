@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamboost.cli.data import data_options, open_data, progress_bar
+from streamboost.cli.outputs import OUTPUT, check_outputs
 from streamboost.cli.plot import check_plot, plot_curves
 from streamboost.cli.tables import best_model, json_option, print_scores, say
-from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:
     from streamboost.readers import DataFile
     from streamboost.scoring.replay import Step
-
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.command()
@@ -44,8 +42,8 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
     help="Events that the recent scores cover. [default: 1000]",
 )
 @click.option("--seed", default=1, show_default=True, help="For each model that is given none.")
-@click.option("--plot", type=_OUTPUT, help="Draw the learning curves (.png, .svg or .pdf).")
-@click.option("--save", type=_OUTPUT, help="Save the most accurate model.")
+@click.option("--plot", type=OUTPUT, help="Draw the learning curves (.png, .svg or .pdf).")
+@click.option("--save", type=OUTPUT, help="Save the most accurate model.")
 @json_option
 def command(
     file: str,
@@ -62,7 +60,9 @@ def command(
 
     FILE is CSV, TSV, JSON Lines, LIBSVM or ARFF, plain or compressed, or - for standard input.
     """
-    _check_outputs(file, plot, save)
+    if plot:
+        check_plot(plot)
+    check_outputs([file], plot, save, called="the data file")
     data = open_data(file, **reading)
 
     from streamboost.boosters.catalog import DEFAULT_MODEL, parse_model
@@ -90,18 +90,6 @@ def command(
     if plot:
         plot_curves(curves, window, Path(data.name).name, plot)
         say(f"Drew the learning curves in {plot}")
-
-
-def _check_outputs(file: str, plot: Path | None, save: Path | None) -> None:
-    if plot:
-        check_plot(plot)
-    taken = {Path(file).resolve()}
-    for path in filter(None, (plot, save)):
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.resolve() in taken:
-            raise InputError(f"cannot write {path}: that is the data file or the other output")
-        taken.add(path.resolve())
 
 
 def _steps(data: "DataFile", delay: int) -> Iterator["Step"]:

@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamboost.cli.data import open_data
+from streamboost.cli.outputs import OUTPUT, check_outputs
 from streamboost.cli.plot import check_plot
 from streamboost.cli.tables import json_option, printable, say
-from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:
     from streamboost.gossip.failures import Failures
     from streamboost.gossip.simulator import Report, Simulation
-
-_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @click.group()
@@ -68,8 +66,8 @@ def command() -> None:
 @click.option("--label", metavar="COL", help="The label's column, as in `evaluate`.")
 @click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out (repeatable).")
 @click.option("--seed", type=click.IntRange(0), default=1, show_default=True)
-@click.option("--csv", "table", type=_OUTPUT, help="Write the figures by cycle.")
-@click.option("--plot", type=_OUTPUT, help="Draw them (.png, .svg or .pdf).")
+@click.option("--csv", "table", type=OUTPUT, help="Write the figures by cycle.")
+@click.option("--plot", type=OUTPUT, help="Draw them (.png, .svg or .pdf).")
 @json_option
 def simulate(
     train: str,
@@ -90,7 +88,9 @@ def simulate(
 
     Reports the test error of the models on 100 random nodes, and how diverse they are.
     """
-    _check_outputs([train, test, trouble["churn"] or train], table, plot)
+    if plot:
+        check_plot(plot)
+    check_outputs([train, test, trouble["churn"] or train], table, plot)
     failures, described = _failures(**trouble)
     read = partial(open_data, label=label, ignore=ignore, order_matters=False)
     examples = read(train)
@@ -115,18 +115,6 @@ def simulate(
             csv.writer(file).writerows([reports[0]._fields, *reports])
     if plot:
         _draw(reports, f"{Path(train).name}: {described}", plot)
-
-
-def _check_outputs(inputs: Sequence[str], table: Path | None, plot: Path | None) -> None:
-    if plot:
-        check_plot(plot)
-    taken = {Path(name).resolve() for name in inputs}
-    for path in filter(None, (table, plot)):
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.resolve() in taken:
-            raise InputError(f"cannot write {path}: that is an input or the other output")
-        taken.add(path.resolve())
 
 
 def _failures(

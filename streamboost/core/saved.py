@@ -12,6 +12,7 @@ from streamboost.core import container
 from streamboost.core.classifier import Classifier, Learned
 from streamboost.core.encoding import from_json, to_json
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
+from streamboost.core.files import write_whole
 from streamboost.core.labels import check_label
 
 _KIND = "model"
@@ -64,15 +65,9 @@ def save(model: Classifier, path: str | os.PathLike[str]) -> None:
     data, target = dumps(model), Path(path)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        write_whole(target, data, partial)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target)) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def loads(

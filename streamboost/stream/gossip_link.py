@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaError
 
 from streamboost.stream.gossip_peer import Letter
 from streamboost.stream.gossip_settings import GossipSettings
+from streamboost.stream.transport import stop_client
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Link:
                     log.warning("Cannot read gossip, and will keep trying: %r", error)
                 failing = True
             finally:
-                await _stop(consumer)
+                await stop_client(consumer)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def send(self, letters: Sequence[Letter]) -> list[BaseException | None]:
@@ -74,9 +75,4 @@ class Link:
     async def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
-            await _stop(producer)
-
-
-async def _stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """Left to itself, a client would wait for a broker that is away."""
-    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=2)
+            await stop_client(producer)

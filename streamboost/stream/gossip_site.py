@@ -21,6 +21,7 @@ from streamboost.stream.gossip_link import RECORD_OVERHEAD, Link
 from streamboost.stream.gossip_partition import SitePartition
 from streamboost.stream.gossip_peer import Peer
 from streamboost.stream.settings import Pipeline
+from streamboost.stream.topics import require_topic
 from streamboost.stream.worker import Worker
 
 _PREFIX = "streamboost_gossip_"
@@ -53,14 +54,9 @@ class Site(Worker, Collector):
         self.metrics.registry.register(self)
 
     def prepare(self) -> None:
-        topic = self._settings.topic
-        if self.pipeline.create_topics:
-            size = self._settings.max_message_bytes + RECORD_OVERHEAD
-            self.cluster.ensure_topic(topic, 1, {**_RETENTION, "max.message.bytes": str(size)})
-        elif self.cluster.describe(topic) is None:
-            raise InputError(
-                f"the topic {topic!r} does not exist, and create_topics is false. Create it."
-            )
+        size = self._settings.max_message_bytes + RECORD_OVERHEAD
+        configs = {**_RETENTION, "max.message.bytes": str(size)}
+        require_topic(self.pipeline, self.cluster, self._settings.topic, 1, configs)
         super().prepare()
 
     def attach(self, app: faust.App) -> None:

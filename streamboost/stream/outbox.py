@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from streamboost.stream.outputs import Message
+from streamboost.stream.transport import stop_client
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +84,7 @@ class Outbox:
                     log.error("Cannot write to %s, and will keep trying: %r", topics, error)
                 self.failing = True
             finally:
-                # It would wait for the broker, and whatever it still holds is in the parcels too.
-                await asyncio.wait([asyncio.ensure_future(producer.stop())], timeout=2)
+                await stop_client(producer)  # whatever it still holds is in the parcels too
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _send_waiting(self, producer: AIOKafkaProducer) -> None:

@@ -10,11 +10,13 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
+from streamboost.core.files import write_whole
 from streamboost.stream.settings import Pipeline
 from streamboost.stream.snapshot import Snapshot
 
@@ -124,16 +126,7 @@ class Store:
 
 
 def _write_durably(path: str, data: bytes) -> None:
-    partial = f"{path}.{uuid.uuid4().hex}.tmp"
-    try:
-        with open(partial, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(partial)
+    write_whole(Path(path), data, Path(f"{path}.{uuid.uuid4().hex}.tmp"))
     if os.name == "posix":  # the new name must be on disk before older files go
         folder = os.open(os.path.dirname(path), os.O_RDONLY)
         try:

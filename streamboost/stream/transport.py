@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import ConsumerStoppedError, KafkaError
 from faust.transport.drivers import aiokafka as driver
@@ -87,6 +87,11 @@ def client_arguments(app: faust.App) -> dict[str, Any]:
         "bootstrap_servers": driver.server_list(conf.broker_producer, _Transport.default_port),
         **driver.credentials_to_aiokafka_auth(conf.broker_credentials, conf.ssl_context),
     }
+
+
+async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """Left to itself, a client would wait for a broker that is away."""
+    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=2)
 
 
 class _Verbatim(faust.Schema):
