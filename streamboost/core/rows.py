@@ -99,8 +99,9 @@ class Rows:
         return cls(len(dicts), list(keys), *cells, lambda: dicts)
 
     @classmethod
-    def from_table(cls, table: Any, names: Sequence[Hashable] | None = None) -> "Rows":
-        """From a data frame, or a 2-D array whose columns are `names`, by default 0, 1, ..."""
+    def from_table(cls, table: Any) -> "Rows":
+        """From a data frame, or a 2-D array whose columns are called 0, 1, ..."""
+        names = None
         if hasattr(table, "columns"):
             names = list(table.columns)
             if len(set(names)) < len(names):
@@ -113,8 +114,6 @@ class Rows:
         if cells.ndim != 2:
             raise InputError(f"expected a data frame or a 2-D array, got shape {cells.shape}")
         columns = range(cells.shape[1]) if names is None else names
-        if len(columns) != cells.shape[1]:
-            raise InputError(f"got {len(columns)} names for {cells.shape[1]} columns")
 
         @functools.cache
         def dicts() -> list[Features]:

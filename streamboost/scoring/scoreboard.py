@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from streamboost.core.classifier import Classifier
 from streamboost.core.encoding import from_json, to_json
 from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
-from streamboost.core.rows import Rows
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
 from streamboost.scoring.predictions import NO_LABEL, Batch, ClassIndex, Floats, run_model
@@ -69,17 +68,13 @@ class Scoreboard:
         labels: Sequence[Any],
         weights: Any = None,
         ask: Any = None,
-        rows: Rows | None = None,
     ) -> Floats:
-        """Predicts row i if `ask[i]`, then learns it unless its label is None; scores nothing.
-
-        `rows` is `Rows.from_dicts(features)`, for a caller that has it already.
-        """
+        """Predicts row i if `ask[i]`, then learns it unless its label is None; scores nothing."""
         for model in models.values():
             if isinstance(model, Classifier):  # one that was trained elsewhere brings classes
                 self._classes.encode(model.classes)
         indices = self._classes.encode(labels)
-        batch = Batch(features, labels, weights, ask, rows)
+        batch = Batch(features, labels, weights, ask)
         results = []
         for name in self.names[: -len(BASELINES)]:
             if isinstance(models[name], Classifier):
