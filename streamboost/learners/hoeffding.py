@@ -14,7 +14,7 @@ from streamboost.core.state import require_within
 from streamboost.core.vectors import argmax, normalize
 from streamboost.learners.base import Bank, Learner, Shape, cast_vote
 from streamboost.learners.gaussian import Gaussians
-from streamboost.learners.splits import Splitter
+from streamboost.learners.splits import LeafSplitter
 
 # The columns of `nodes`. The right child follows the left one, and a leaf has the child 0.
 _LEFT, _FEATURE, _MISSING_SIDE, _SLOT = range(4)
@@ -29,7 +29,7 @@ class HoeffdingBank(NamedTuple):
     """All members' trees in one pool. Node `m` is the root of member `m`; a leaf owns a slot."""
 
     models: Gaussians
-    splitter: Splitter
+    splitter: LeafSplitter
     nodes: NDArray[np.int32]  # (2 × slots, 4)
     thresholds: Floats  # (2 × slots,)
     records: Floats  # (slots, 3)
@@ -169,7 +169,7 @@ class HoeffdingTree(Learner):
         nodes[:m, _SLOT] = np.arange(m)
         return HoeffdingBank(
             models=Gaussians.blank(slots, d, k, _SMOOTHING),
-            splitter=Splitter.blank(k),
+            splitter=LeafSplitter.blank(k),
             nodes=nodes,
             thresholds=np.zeros(2 * slots),
             records=np.zeros((slots, 3)),

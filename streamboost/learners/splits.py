@@ -38,12 +38,12 @@ def _information(counts: Floats) -> tuple[float, float]:
 
 
 @compiled
-class Splitter(NamedTuple):
+class LeafSplitter(NamedTuple):
     tmp_left: Floats  # (classes,)
     tmp_right: Floats  # (classes,)
 
     @classmethod
-    def blank(cls, k: int) -> "Splitter":
+    def blank(cls, k: int) -> "LeafSplitter":
         return cls(np.zeros(k), np.zeros(k))
 
     def best(self, models: Gaussians, slot: int) -> tuple[int, float, float, float]:
