@@ -17,8 +17,8 @@ from benchmarks import common
 from streamboost.boosters import FilterBoost
 from streamboost.core import container
 from streamboost.gossip import messages
-from streamboost.stream.settings import Pipeline
-from streamboost.stream.stored import stored_model
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.state.stored import stored_model
 from tests.servers.kafka import Kafka
 from tests.servers.worker import Worker, write_pipeline
 

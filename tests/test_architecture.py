@@ -16,8 +16,9 @@ LEVELS = {
     "gossip": 3,
     "readers": 3,
     "scoring": 3,
-    "stream": 4,
-    "cli": 5,
+    "pipeline": 4,
+    "stream": 5,
+    "cli": 6,
 }
 
 

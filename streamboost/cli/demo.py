@@ -62,7 +62,7 @@ def command(
     say("Starting a broker and a worker. The very first run compiles the models: allow a minute.")
 
     from streamboost.boosters.catalog import DEFAULT_MODEL
-    from streamboost.stream.demo import demo_worker, run_demo
+    from streamboost.cli.embedded import demo_worker, run_demo
 
     # The libraries log what the embedded broker lacks. A real failure is raised.
     logging.getLogger().addHandler(logging.NullHandler())

@@ -16,8 +16,8 @@ def command(pipeline_file: str, out: str, name: str | None, partition: int | Non
     `streamboost.load` reads the file OUT, and a pipeline can start from it.
     """
     from streamboost.core.saved import save
-    from streamboost.stream.settings import Pipeline
-    from streamboost.stream.stored import stored_model
+    from streamboost.pipeline.settings import Pipeline
+    from streamboost.stream.state.stored import stored_model
 
     model, source = stored_model(Pipeline.from_file(pipeline_file), name, partition)
     save(model, out)

@@ -13,8 +13,8 @@ def command(pipeline_file: str, as_json: bool) -> None:
 
     All partitions are added up. It needs neither the broker nor a running worker.
     """
-    from streamboost.stream.settings import Pipeline
-    from streamboost.stream.stored import report
+    from streamboost.pipeline.settings import Pipeline
+    from streamboost.stream.state.stored import report
 
     found = report(Pipeline.from_file(pipeline_file))
     print_scores(found, as_json)

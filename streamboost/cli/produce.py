@@ -60,8 +60,8 @@ def command(
         raise click.UsageError("--labels-topic must differ from --topic.")
     data = open_data(file, **reading)
 
-    from streamboost.stream.cluster import Cluster
-    from streamboost.stream.produce import Message, as_messages, paced, send
+    from streamboost.stream.kafka.cluster import Cluster
+    from streamboost.stream.kafka.produce import Message, as_messages, paced, send
 
     cluster = Cluster(broker)
     found = cluster.ensure_topic(topic, partitions or 1).partitions

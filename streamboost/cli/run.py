@@ -18,7 +18,7 @@ def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
     """
     import msgspec
 
-    from streamboost.stream.settings import Pipeline, parse_address
+    from streamboost.pipeline.settings import Pipeline, parse_address
 
     pipeline = Pipeline.from_file(pipeline_file)
     if metrics is not None:
@@ -28,12 +28,12 @@ def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
         sys.path.append(os.path.dirname(os.path.abspath(pipeline_file)))
     _start_logging(verbose)
     if pipeline.gossip:
-        from streamboost.stream.gossip_site import run_site
+        from streamboost.stream.site.worker import run_site
 
         run_site(pipeline)
     else:
-        from streamboost.stream.app import run_worker
-        from streamboost.stream.worker import Worker
+        from streamboost.stream.runtime.app import run_worker
+        from streamboost.stream.runtime.worker import Worker
 
         run_worker(Worker(pipeline))
 

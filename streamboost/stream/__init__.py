@@ -1,5 +1,5 @@
 """Pipelines on Kafka: settings, one partition's state, snapshots, metrics and Faust agents."""
 
-from streamboost.stream.api import add_pipeline
+from streamboost.stream.runtime.api import add_pipeline
 
 __all__ = ["add_pipeline"]

@@ -11,8 +11,8 @@ import urllib.request
 import pytest
 from river import datasets
 
-from streamboost.stream.demo import demo_worker
-from streamboost.stream.endpoint import AddressError
+from streamboost.cli.embedded import demo_worker
+from streamboost.stream.http.endpoint import AddressError
 from tests.servers.process import HOST, Process
 from tests.servers.worker import STREAMBOOST, Scrape
 

@@ -7,7 +7,7 @@ import pytest
 from river import datasets
 
 from streamboost.readers.records import Record
-from streamboost.stream.produce import paced
+from streamboost.stream.kafka.produce import paced
 from tests.servers.process import HOST
 from tests.servers.worker import STREAMBOOST, write_pipeline
 

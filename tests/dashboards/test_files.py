@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from dashboards import generate
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.settings import Pipeline
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.settings import Pipeline
 from tests.servers.fixtures import skip_if_missing
 from tests.servers.process import program
 
@@ -98,7 +98,7 @@ def test_the_files_that_compose_mounts_agree_with_it(services):
         return yaml.safe_load((DASHBOARDS / path).read_text())
 
     pipeline = Pipeline.from_file(DASHBOARDS / "compose" / "pipeline.toml")
-    assert len(Lineup(pipeline).names) == 3
+    assert len(ModelDefinitions(pipeline).names) == 3
     assert pipeline.broker in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     assert f"--topic={pipeline.topic}" in services["topics"]["command"]
     topics = (

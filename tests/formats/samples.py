@@ -9,11 +9,11 @@ from pathlib import Path
 
 import streamboost
 from streamboost.boosters.catalog import parse_model
-from streamboost.stream.events import Decoder
-from streamboost.stream.gossip_partition import SitePartition
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.snapshot import Origin, Position
-from streamboost.stream.store import Store
+from streamboost.pipeline.decoding import Decoder
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.stream.site.partition import SitePartition
+from streamboost.stream.state.snapshot import Origin, Position
+from streamboost.stream.state.store import Store
 from tests.models.support import BOOSTERS, LEARNERS
 from tests.stream import support
 
@@ -56,7 +56,9 @@ def answers(model):
 def site_partition(snapshot=None):
     pipeline = support.pipeline(**SITE)
     origin = snapshot.origin if snapshot else Origin("events", 0, 1, {"events": Position(0, "id")})
-    return SitePartition(pipeline, Lineup(pipeline), Decoder(pipeline.events), origin, snapshot)
+    return SitePartition(
+        pipeline, ModelDefinitions(pipeline), Decoder(pipeline.events), origin, snapshot
+    )
 
 
 def write(folder):

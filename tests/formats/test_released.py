@@ -8,7 +8,7 @@ import pytest
 import streamboost
 from streamboost.boosters.catalog import CLASSIFIERS, loads
 from streamboost.core.saved import dumps
-from streamboost.stream import stored
+from streamboost.stream.state import stored
 from tests.formats import samples
 from tests.stream import support
 

@@ -14,8 +14,8 @@ from streamboost.gossip import messages
 from streamboost.gossip.node import Walker
 from streamboost.gossip.reservoir import Reservoir, draw
 from streamboost.learners import KNN
-from streamboost.stream.gossip_peer import Peer
-from streamboost.stream.gossip_settings import GossipSettings
+from streamboost.pipeline.settings import GossipSettings
+from streamboost.stream.site.peer import Peer
 from tests.models.support import blobs, dicts
 
 X, Y = blobs(3000, classes=3, seed=2)

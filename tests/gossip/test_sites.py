@@ -72,8 +72,8 @@ def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_p
     [({"a": "KNN()"}, "KNN cannot travel"), ({"a": "Perceptron()", "b": "MLP()"}, "one model")],
 )
 def test_a_site_refuses_models_that_may_not_travel(tmp_path, models, complaint):
-    from streamboost.stream.gossip_site import Site
-    from streamboost.stream.settings import Pipeline
+    from streamboost.pipeline.settings import Pipeline
+    from streamboost.stream.site.worker import Site
 
     settings = {"name": "n", "topic": "t", "models": models, "gossip": {"topic": "g"}}
     with pytest.raises(ValueError, match=complaint):

@@ -10,7 +10,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from msgspec import json
 
-from streamboost.stream.cluster import Cluster
+from streamboost.stream.kafka.cluster import Cluster
 from tests.servers.process import HOST, Process, free_port, program
 
 _POM = Path(__file__).with_name("pom.xml")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from streamboost.boosters.catalog import parse_model
 from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
-from streamboost.stream.events import Decoder
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.partition import Partition
-from streamboost.stream.settings import Pipeline
-from streamboost.stream.snapshot import Origin, Position, Snapshot
-from streamboost.stream.stored import latest_snapshots, report
+from streamboost.pipeline.decoding import Decoder
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.runtime.partition import Partition
+from streamboost.stream.state.snapshot import Origin, Position, Snapshot
+from streamboost.stream.state.stored import latest_snapshots, report
 from tests.servers.worker import STREAMBOOST, write_pipeline
 
 MODEL = "OSBoost(Perceptron(), n_models=10, seed=1)"
@@ -68,9 +68,9 @@ def partition(snapshot=None, objects=None, **settings):
     """A partition whose topics are known to be empty so far."""
     chosen = pipeline(**settings)
     origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")))
-    lineup = Lineup(chosen, objects, allow_pickle=bool(objects))
+    definitions = ModelDefinitions(chosen, objects, allow_pickle=bool(objects))
     origin = snapshot.origin if snapshot else origin
-    part = Partition(chosen, lineup, Decoder(chosen.events), origin, snapshot)
+    part = Partition(chosen, definitions, Decoder(chosen.events), origin, snapshot)
     for source in part.inputs.values():
         source.saw_end(source.offset)
     return part

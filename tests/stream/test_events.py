@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
-from streamboost.stream.events import Decoder, RejectedError
-from streamboost.stream.settings import Events
+from streamboost.pipeline.decoding import Decoder, RejectedError
+from streamboost.pipeline.settings import Events
 from tests.stream.support import (
     MODEL,
     OTHER,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.settings import Pipeline
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.settings import Pipeline
 from tests.servers.process import HOST, free_port
 from tests.servers.worker import write_pipeline
 from tests.stream.support import events, label_of, stored_scores, unlabelled, wait_stored
@@ -18,7 +18,7 @@ FILES = ["plain.toml", "late-labels.toml", "challengers.toml"]
 
 @pytest.mark.parametrize("name", FILES)
 def test_the_file_is_valid(name):
-    assert Lineup(Pipeline.from_file(ROOT / "pipelines" / name)).names[0] == "champion"
+    assert ModelDefinitions(Pipeline.from_file(ROOT / "pipelines" / name)).names[0] == "champion"
 
 
 @pytest.mark.kafka

@@ -7,8 +7,8 @@ from streamboost import boosters, learners, save
 from streamboost.boosters.catalog import parse_model
 from streamboost.core.errors import InputError, StreamboostError
 from streamboost.core.saved import dumps
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.snapshot import Snapshot, StoredModel
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.stream.state.snapshot import Snapshot, StoredModel
 from tests.stream.support import (
     MODEL,
     OTHER,
@@ -103,8 +103,11 @@ def test_rivers_classifiers_need_the_pickle_opt_in():
     river = preprocessing.StandardScaler() | linear_model.SoftmaxRegression()
     for model in (river, boosters.OzaBoost(naive_bayes.GaussianNB())):
         with pytest.raises(InputError, match="allow_pickle=True"):
-            Lineup(pipeline(), {"r": model})
-    assert Lineup(pipeline(), {"r": boosters.OzaBoost(learners.GaussianNB())}).names == ("m", "r")
+            ModelDefinitions(pipeline(), {"r": model})
+    assert ModelDefinitions(pipeline(), {"r": boosters.OzaBoost(learners.GaussianNB())}).names == (
+        "m",
+        "r",
+    )
 
     settings = {"objects": {"r": river}, "models": {}, "events": {"ignore": ["shop"]}}
     whole, part = partition(**settings), partition(**settings)

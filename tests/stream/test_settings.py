@@ -2,11 +2,11 @@ import pytest
 
 from streamboost.boosters.catalog import DEFAULT_MODEL, parse_model
 from streamboost.core.errors import InputError
-from streamboost.stream.cluster import Cluster
-from streamboost.stream.lineup import Lineup
-from streamboost.stream.security import Security
-from streamboost.stream.settings import Pipeline, parse_address
-from streamboost.stream.store import Store
+from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.settings import Pipeline, Security, parse_address
+from streamboost.stream.kafka.cluster import Cluster
+from streamboost.stream.kafka.security import client_arguments, with_environment
+from streamboost.stream.state.store import Store
 from tests.stream.support import pipeline
 
 
@@ -17,7 +17,7 @@ def test_the_smallest_file(tmp_path):
     assert found.outputs == ("pay-predictions", "pay-dead-letters")
     assert found.state == str(tmp_path / "state")
     assert parse_address(found.metrics) == ("127.0.0.1", 9464)
-    (model,) = Lineup(found).restore({}).values()
+    (model,) = ModelDefinitions(found).restore({}).values()
     assert type(model) is type(parse_model(DEFAULT_MODEL))
 
 
@@ -58,13 +58,13 @@ def test_a_wrong_setting_is_named(settings, message):
 )
 def test_a_wrong_model_is_named(models, message):
     with pytest.raises(InputError, match=message):
-        Lineup(pipeline(models=models))
+        ModelDefinitions(pipeline(models=models))
 
 
 def test_a_missing_seed_comes_from_the_names():
     def seed(name, model):
         chosen = pipeline(name=name, models={model: "OzaBoost(Perceptron())"})
-        return Lineup(chosen).restore({})[model].seed
+        return ModelDefinitions(chosen).restore({})[model].seed
 
     # Pinned: with another seed, every stored model would stop matching its definition.
     assert seed("payments", "champion") == 2372416631
@@ -84,25 +84,25 @@ def test_security_from_the_environment_alone(monkeypatch):
     monkeypatch.setenv("STREAMBOOST_SASL_MECHANISM", "SCRAM-SHA-512")
     monkeypatch.setenv("STREAMBOOST_SASL_USERNAME", "ann")
     with pytest.raises(InputError, match="STREAMBOOST_SASL_PASSWORD"):
-        Security().client_arguments()
+        client_arguments(Security())
     monkeypatch.setenv("STREAMBOOST_SASL_PASSWORD", "hunter2")
-    arguments = Security().client_arguments()
+    arguments = client_arguments(Security())
     assert arguments["security_protocol"] == "SASL_SSL"
     assert arguments["ssl_context"].check_hostname
     assert (arguments["sasl_plain_username"], arguments["sasl_plain_password"]) == (
         "ann",
         "hunter2",
     )
-    assert Security(tls=False).client_arguments()["security_protocol"] == "SASL_PLAINTEXT"
-    assert "hunter2" not in repr(Security().with_environment())
+    assert client_arguments(Security(tls=False))["security_protocol"] == "SASL_PLAINTEXT"
+    assert "hunter2" not in repr(with_environment(Security()))
     monkeypatch.setenv("STREAMBOOST_SASL_MECHANISM", "MD5")
     with pytest.raises(InputError, match="STREAMBOOST_SASL_MECHANISM"):
-        Security().client_arguments()
+        client_arguments(Security())
 
 
 def test_a_missing_certificate_is_named():
     with pytest.raises(InputError, match=r"no-such\.pem"):
-        Security(tls_ca_file="no-such.pem").client_arguments()
+        client_arguments(Security(tls_ca_file="no-such.pem"))
 
 
 def test_an_unknown_store_is_named_without_its_password():

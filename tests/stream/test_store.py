@@ -2,8 +2,8 @@ import pytest
 
 from streamboost.core import container
 from streamboost.core.errors import FormatError, NewerFormatError
-from streamboost.stream.recovery import Log, StateError, recover
-from streamboost.stream.store import Store, StoreError
+from streamboost.stream.state.recovery import Log, StateError, recover
+from streamboost.stream.state.store import Store, StoreError
 from tests.stream.support import events, feed, partition, pipeline
 
 LOGS = {"events": Log("id", partitions=1, first=3, end=90, committed=None)}

@@ -1,0 +1,206 @@
+"""A pipeline's settings. docs/pipelines.md describes each of them."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, field
+
+from streamboost.core.errors import InputError
+
+_Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")]
+_Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
+_Text = Annotated[str, Meta(min_length=1)]
+_Count = Annotated[int, Meta(ge=1)]
+_Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Events(_Table, frozen=True, kw_only=True):
+    """How a record becomes an event."""
+
+    id: _Text = "id"
+    label: _Text = "label"
+    weight: _Text | None = None
+    keep: tuple[_Text, ...] | None = None
+    ignore: tuple[_Text, ...] = ()
+    decoder: Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+\Z")] | None = None
+    max_bytes: _Count = 256 * 1024
+
+    def __post_init__(self) -> None:
+        if len({self.id, self.label, self.weight}) < 3:
+            raise ValueError("id, label and weight must be different fields")
+
+
+class Labels(_Table, frozen=True, kw_only=True):
+    """Labels that arrive later than their events, on a topic of their own."""
+
+    topic: _Topic
+    max_waiting: _Count = 100_000
+    max_wait_seconds: _Seconds = 7 * 86_400
+    max_early_seconds: _Seconds = 300
+    idle_seconds: _Seconds = 2
+
+
+class Security(_Table, frozen=True, kw_only=True):
+    """TLS and SASL. It holds no secret: passwords are read when a client is built."""
+
+    tls: bool | None = None
+    tls_ca_file: str | None = None
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_username: str | None = None
+
+
+class GossipSettings(_Table, frozen=True, kw_only=True):
+    """How a site exchanges models. docs/gossip.md describes each setting."""
+
+    topic: _Topic
+    cycle_seconds: Annotated[float, Meta(ge=0.01, le=3600)] = 0.25
+    walkers: Annotated[int, Meta(ge=1, le=1000)] = 4
+    examples_per_visit: _Count = 8
+    reservoir: _Count = 10_000
+    min_examples: Annotated[int, Meta(ge=2)] = 100
+    max_message_bytes: Annotated[int, Meta(ge=1024, le=2**27)] = 900_000
+
+    def __post_init__(self) -> None:
+        if self.min_examples > self.reservoir:
+            raise ValueError("min_examples is larger than the reservoir, so no model could leave")
+        if self.examples_per_visit > self.min_examples:
+            raise ValueError("examples_per_visit is larger than min_examples")
+
+
+class SavedModel(_Table, frozen=True, kw_only=True):
+    """A model that starts from a file that `streamboost.save` or `streamboost export` wrote."""
+
+    load: _Text
+
+
+class Pipeline(_Table, frozen=True, kw_only=True):
+    """Everything that the workers of one consumer group agree on."""
+
+    name: _Name
+    topic: _Topic
+    broker: _Text = "127.0.0.1:9092"
+    state: _Text = "state"
+    metrics: str | bool = "127.0.0.1:9464"
+    predictions: _Topic | bool = True
+    dead_letters: _Topic | bool = True
+    create_topics: bool = True
+    start: Literal["earliest", "latest"] = "earliest"
+    if_state_lost: Literal["refuse", "start_over"] = "refuse"
+    window: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
+    snapshot_seconds: _Seconds = 5
+    session_seconds: Annotated[float, Meta(ge=1, le=1800)] = 10
+    models: dict[_Name, _Text | SavedModel] = field(default_factory=dict)
+    events: Events = field(default_factory=Events)
+    labels: Labels | None = None
+    security: Security = field(default_factory=Security)
+    gossip: GossipSettings | None = None
+
+    def __post_init__(self) -> None:
+        topics = [*self.inputs, *self.outputs, *([self.gossip.topic] if self.gossip else [])]
+        if len(set(topics)) < len(topics):
+            raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
+        if self.metrics is not False:
+            parse_address(str(self.metrics))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The events topic, then the labels topic if there is one."""
+        return (self.topic, self.labels.topic) if self.labels else (self.topic,)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.predictions_topic, self.dead_letters_topic)))
+
+    @property
+    def predictions_topic(self) -> str | None:
+        return self._output(self.predictions, "predictions")
+
+    @property
+    def dead_letters_topic(self) -> str | None:
+        return self._output(self.dead_letters, "dead-letters")
+
+    def _output(self, setting: str | bool, suffix: str) -> str | None:
+        if isinstance(setting, str):
+            return setting
+        return f"{self.name}-{suffix}" if setting else None
+
+    @classmethod
+    def from_dict(cls, settings: dict[str, Any], folder: Path | None = None) -> Self:
+        """Check the settings. Relative paths in them start at `folder`, or the current one."""
+        try:
+            pipeline = msgspec.convert(settings, cls)
+        except msgspec.ValidationError as error:
+            raise InputError(_explain(str(error))) from None
+        return pipeline._anchored((folder or Path()).absolute())
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            return cls.from_dict(settings, Path(path).parent)
+        except OSError as error:
+            raise InputError(f"cannot read the pipeline file {path}: {error.strerror}") from None
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def _anchored(self, folder: Path) -> Self:
+        def anchor(location: str) -> str:
+            return location if "://" in location else str(folder / os.path.expanduser(location))
+
+        files = {
+            name: anchor(value)
+            for name, value in msgspec.structs.asdict(self.security).items()
+            if name.endswith("_file") and value
+        }
+        models = {
+            name: model if isinstance(model, str) else SavedModel(load=anchor(model.load))
+            for name, model in self.models.items()
+        }
+        security = msgspec.structs.replace(self.security, **files)
+        return msgspec.structs.replace(
+            self, state=anchor(self.state), models=models, security=security
+        )
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """Split HOST:PORT. Without a host it means loopback."""
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536):
+        raise InputError(f"metrics must be HOST:PORT, such as 127.0.0.1:9464, not {text!r}")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _explain(message: str) -> str:
+    """Reword msgspec's complaint in the terms of a pipeline file."""
+    cause, _, place = message.partition(" - at ")
+    place = re.sub(r"[`$]", "", place).replace(" in .", " in ").lstrip(".")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
+        tables: dict[str, type[msgspec.Struct]] = {
+            "": Pipeline,
+            "events": Events,
+            "labels": Labels,
+            "security": Security,
+            "gossip": GossipSettings,
+        }
+        known = tables.get(place, SavedModel).__struct_fields__
+        cause = f"unknown setting `{unknown[1]}`"
+        if "password" in unknown[1]:
+            cause += "; passwords come from the environment, such as STREAMBOOST_SASL_PASSWORD"
+        elif close := difflib.get_close_matches(unknown[1], known, n=1):
+            cause += f"; did you mean `{close[0]}`?"
+    elif "matching regex" in cause:
+        wanted = "module:function" if place.endswith("decoder") else "letters, digits and . _ -"
+        cause = f"expected {wanted}"
+    cause = cause.replace("Object missing required field", "missing setting")
+    return f"{place}: {cause}" if place else cause

@@ -1,0 +1,215 @@
+"""A worker's Prometheus metrics.
+
+Counters start at zero in each process and have no partition label: they are for `rate()`. What
+survives restarts is a gauge for each partition, read from its state at the time of the scrape, so
+it disappears with the partition. Take `max by (partition)` of those before adding them up.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streamboost.pipeline.decoding import REASONS
+from streamboost.pipeline.waiting import LABEL_OUTCOMES
+from streamboost.scoring import BASELINES, Counts, class_names
+from streamboost.stream.runtime.held import Held
+from streamboost.stream.runtime.partition import Outcome
+
+_PREFIX = "streamboost_"
+_LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
+
+_COUNTERS = {
+    "events_learned": ((), "Labelled events that the models have learned."),
+    "events_predicted": ((), "Events predicted, with or without a label."),
+    "events_rejected": (("reason",), "Records of either topic that became dead letters."),
+    "events_expired": ((), "Events that waited for a label past max_waiting or max_wait_seconds."),
+    "events_repeated": (
+        (),
+        "Events that had the id of a waiting one. Only one of them is learned.",
+    ),
+    "labels": (
+        ("outcome",),
+        "Records of the labels topic: matched with their event, duplicate, late (the event had "
+        "expired) or orphan (it never came to this partition).",
+    ),
+    "offsets_skipped": ((), "Offsets that retention deleted before the worker read them."),
+    "scored": (("model", "kind"), "Predictions that have been compared with their label."),
+    "correct": (("model", "kind"), "Predictions that were right."),
+    "model_cpu_seconds": (("model",), "CPU time that a model took to predict and learn."),
+    "snapshots": ((), "Snapshots written."),
+    "snapshot_failures": ((), "Failed attempts to write or read a snapshot."),
+    "output_failures": ((), "Failed attempts to write predictions or dead letters."),
+}
+
+# Of each partition and model: the attribute of `Counts` and the help.
+_COUNTS = {
+    "lifetime_scored": ("events", "Predictions compared with their label, over all restarts."),
+    "lifetime_correct": ("correct", "Of lifetime_scored, those that were right."),
+    "lifetime_log_loss": ("log_loss_sum", "Sum of the log losses, in nats."),
+    "lifetime_log_loss_events": ("log_loss_events", "Predictions in lifetime_log_loss."),
+    "lifetime_drift_alarms": ("drift_alarms", "Changes that ADWIN has found in the error rate."),
+    "window_scored": ("window_events", "Predictions in the window: the last `window` scored."),
+    "window_correct": ("window_correct", "Of window_scored, those that were right."),
+    "window_auc_wins": ("window_auc_wins", "Of window_auc_pairs, those in order; a tie is half."),
+    "window_auc_pairs": ("window_auc_pairs", "Pairs of the two classes in the window, else 0."),
+}
+_CLASS_COUNTS = {
+    "lifetime_class_actual": ("actual", "Scored events that had this class."),
+    "lifetime_class_predicted": ("predicted", "Scored events predicted to have this class."),
+    "lifetime_class_hits": ("hits", "Scored events of this class that were predicted rightly."),
+}
+# Named as in `Counts.scores`. They are for a glance: ratios of partitions do not add up.
+_RATIOS = {
+    "accuracy": "Prequential accuracy of one partition since its start.",
+    "window_accuracy": "Accuracy of one partition in its window.",
+    "kappa": "Cohen's kappa of one partition since its start.",
+    "macro_f1": "Mean F1 of the classes of one partition since its start.",
+    "log_loss": "Mean log loss of one partition since its start, in nats.",
+    "window_roc_auc": "ROC AUC of one partition in its window, for two classes.",
+}
+_GAUGES = {
+    **{name: text for name, (_, text) in (_COUNTS | _CLASS_COUNTS).items()},
+    **_RATIOS,
+    "ready": "1 while the worker is in its group and can read, write and snapshot; else 0.",
+    "partitions": "Partitions that this worker holds.",
+    "lifetime_events": "Events that a partition has learned, over all restarts.",
+    "lifetime_rejected": "Dead letters of a partition, over all restarts.",
+    "offset": "The next offset that a partition will take from a topic.",
+    "lag": "Offsets between that one and the end of the topic's committed records.",
+    "waiting_events": "Events that wait for their label.",
+    "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
+    "model_bytes": "Size of a model in its partition's last snapshot.",
+    "snapshot_age_seconds": "Age of the oldest work that no snapshot holds; 0 if there is none.",
+}
+
+
+class Metrics(Collector):
+    """The counters, and gauges of the partitions in `held`, which `lock` keeps from changing."""
+
+    def __init__(
+        self,
+        pipeline: str,
+        models: tuple[str, ...],
+        held: Mapping[int, Held],
+        lock: threading.Lock,
+        ready: Callable[[], bool],
+    ) -> None:
+        self.registry = CollectorRegistry()
+        self._pipeline, self._held, self._lock, self._ready = pipeline, held, lock, ready
+        self._counters = {
+            name: Counter(_PREFIX + name, text, ("pipeline", *labels), registry=None)
+            for name, (labels, text) in _COUNTERS.items()
+        }
+        self._latencies = np.zeros(len(_LATENCY_BUCKETS) + 1, np.int64)
+        self._latency_sum = 0.0
+        # Every series exists from the start, or `increase()` would miss its first step.
+        for name in (name for name, (labels, _) in _COUNTERS.items() if not labels):
+            self.count(name, 0)
+        for outcome in LABEL_OUTCOMES:
+            self.count("labels", 0, outcome)
+        for reason in REASONS:
+            self.count("events_rejected", 0, reason)
+        scored = dict.fromkeys((*models, *BASELINES), (0, 0))
+        self.record(Outcome(scored=scored, seconds=dict.fromkeys(models, 0.0)))
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def count(self, name: str, amount: float = 1, *labels: str) -> None:
+        self._counters[name].labels(self._pipeline, *labels).inc(amount)
+
+    def record(self, outcome: Outcome) -> None:
+        self.count("events_learned", outcome.learned)
+        self.count("events_predicted", len(outcome.event_times))
+        for reason, amount in outcome.rejected.items():
+            self.count("events_rejected", amount, reason)
+        for name, amount in outcome.waiting.items():
+            if name in LABEL_OUTCOMES:
+                self.count("labels", amount, name)
+            else:
+                self.count(f"events_{name}", amount)
+        for model, (scored, correct) in outcome.scored.items():
+            self.count("scored", scored, model, _kind(model))
+            self.count("correct", correct, model, _kind(model))
+        for model, seconds in outcome.seconds.items():
+            self.count("model_cpu_seconds", seconds, model)
+        ages = (time.time() - np.array(outcome.event_times, float) / 1000).clip(min=0)
+        buckets = np.searchsorted(_LATENCY_BUCKETS, ages)
+        self._latencies += np.bincount(buckets, minlength=len(self._latencies))
+        self._latency_sum += ages.sum()
+
+    def _counted(self) -> Iterator[Metric]:
+        for counter in self._counters.values():
+            for family in counter.collect():
+                family.samples = [s for s in family.samples if s.name.endswith("_total")]
+                yield family
+        latency = HistogramMetricFamily(
+            _PREFIX + "prediction_latency_seconds",
+            "From an event's record timestamp until it is predicted, so a backlog shows here too.",
+            labels=["pipeline"],
+        )
+        bounds = [*(str(float(bound)) for bound in _LATENCY_BUCKETS), "+Inf"]
+        buckets = list(zip(bounds, self._latencies.cumsum().tolist(), strict=True))
+        latency.add_metric([self._pipeline], buckets, self._latency_sum)
+        yield latency
+
+    def collect(self) -> Iterator[Metric]:
+        samples: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
+        with self._lock:  # so that counters and gauges stand at the same batch
+            counted = list(self._counted())
+            for number, held in self._held.items():
+                for name, value, labels in _partition_samples(held):
+                    if value is not None:
+                        samples[name].append(({"partition": str(number), **labels}, value))
+        yield from counted
+        samples["partitions"].append(({}, len(samples["lifetime_events"])))
+        samples["ready"].append(({}, self._ready()))
+        for name, found in samples.items():
+            gauge = GaugeMetricFamily(_PREFIX + name, _GAUGES[name])
+            for labels, value in found:
+                gauge.add_sample(gauge.name, {"pipeline": self._pipeline, **labels}, float(value))
+            yield gauge
+
+
+_Sample = tuple[str, float | None, dict[str, str]]
+
+
+def _partition_samples(held: Held) -> Iterator[_Sample]:
+    partition, since = held.partition, held.unsaved_since
+    totals = partition.board.totals()
+    yield "lifetime_events", totals.events, {}
+    yield "lifetime_rejected", totals.rejected, {}
+    yield "waiting_events", len(partition.room.events) if partition.room else 0, {}
+    yield "waiting_labels", len(partition.room.early) if partition.room else 0, {}
+    yield "snapshot_age_seconds", 0 if since is None else time.monotonic() - since, {}
+    for topic, source in partition.inputs.items():
+        yield "offset", source.offset, {"topic": topic}
+        yield "lag", source.lag, {"topic": topic}
+    for model in partition.models:
+        yield "model_bytes", held.model_bytes.get(model), {"model": model}
+    classes = class_names(partition.board.classes)
+    for model, counts in totals.counts.items():
+        yield from _model_samples(counts, classes, {"model": model, "kind": _kind(model)})
+
+
+def _model_samples(
+    counts: Counts, classes: dict[Any, str], labels: dict[str, str]
+) -> Iterator[_Sample]:
+    for name, (attribute, _) in _COUNTS.items():
+        yield name, getattr(counts, attribute), labels
+    for name, (attribute, _) in _CLASS_COUNTS.items():
+        for label, text in classes.items():
+            yield name, getattr(counts, attribute)[label], {**labels, "class": text}
+    scores = counts.scores()
+    for name in _RATIOS:
+        yield name, scores[name], labels
+
+
+def _kind(model: str) -> str:
+    return "baseline" if model in BASELINES else "model"

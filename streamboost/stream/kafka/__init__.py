@@ -1,0 +1,1 @@
+"""Everything that talks to Kafka: security, topics, Faust's private parts, and writing records."""

@@ -1,0 +1,118 @@
+"""A data file's rows as events in a topic."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from kafka import KafkaProducer, errors
+
+from streamboost.readers.columns import ID_FIELD, LABEL_FIELD
+from streamboost.readers.delay import delayed
+from streamboost.readers.records import Record
+from streamboost.stream.kafka.cluster import BrokerError, Cluster
+
+_DELIVERY_MS = 30_000
+# kafka-python buffers without limit, so wait for the broker after this many bytes.
+_MAX_UNSENT_BYTES = 2_000_000
+_CLOSE_SECONDS = 2
+
+
+class Message(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    partition: int | None = None  # by default the key decides
+
+
+def as_messages(
+    records: Iterable[Record],
+    topic: str,
+    id_prefix: str = "",
+    labels_topic: str | None = None,
+    delay: int = 0,
+) -> Iterator[Message]:
+    """Flat JSON events, keyed by their ids. A row without an id gets the prefix and its line.
+
+    With a labels topic, events go without their labels, and each follows `delay` events later.
+    """
+
+    def message(destination: str, row: Record, fields: dict[str, Any]) -> Message:
+        key = f"{id_prefix}{row.line}" if row.id is None else row.id
+        return Message(
+            destination, str(key).encode(), msgspec.json.encode({ID_FIELD: key, **fields})
+        )
+
+    if labels_topic is None:
+        for row in records:
+            label = {} if row.label is None else {LABEL_FIELD: row.label}
+            yield message(topic, row, row.features | label)
+        return
+    for row, is_label in delayed(records, delay):
+        if is_label:
+            yield message(labels_topic, row, {LABEL_FIELD: row.label})
+        else:
+            yield message(topic, row, row.features)
+
+
+def paced(records: Iterable[Record], rate: float) -> Iterator[Record]:
+    """At most `rate` records a second. After a stall it catches up by one second at most."""
+    due = time.monotonic()
+    for record in records:
+        now = time.monotonic()
+        if due > now:
+            time.sleep(due - now)
+        due = max(due, now - 1) + 1 / rate
+        yield record
+
+
+def send(
+    cluster: Cluster, messages: Iterable[Message], on_sent: Callable[[Message], None] | None = None
+) -> None:
+    """Returns when the broker has acknowledged every message, in order within each partition.
+
+    If `messages` fails, those before the failure are still delivered.
+    """
+    failures: list[BaseException] = []
+    try:
+        producer = KafkaProducer(
+            linger_ms=5,
+            batch_size=128 * 1024,
+            max_block_ms=_DELIVERY_MS,
+            delivery_timeout_ms=_DELIVERY_MS,
+            request_timeout_ms=_DELIVERY_MS // 3,
+            **cluster.client_arguments(),
+        )
+        try:
+            _send_all(producer, messages, on_sent, failures)
+        finally:
+            producer.close(_CLOSE_SECONDS)
+    except errors.KafkaError as error:
+        failures.append(error)
+    if failures:
+        raise BrokerError(f"the broker at {cluster.broker} did not take an event: {failures[0]}")
+
+
+def _send_all(
+    producer: KafkaProducer,
+    messages: Iterable[Message],
+    on_sent: Callable[[Message], None] | None,
+    failures: list[BaseException],
+) -> None:
+    unsent = 0
+    try:
+        for message in messages:
+            topic, key, value, partition = message
+            producer.send(topic, value, key, partition=partition).add_errback(failures.append)
+            unsent += len(value)
+            if unsent > _MAX_UNSENT_BYTES:
+                producer.flush()
+                unsent = 0
+            if failures:
+                return
+            if on_sent:
+                on_sent(message)
+    except Exception:
+        producer.flush()
+        raise
+    producer.flush()

@@ -1,0 +1,70 @@
+"""TLS and SASL for every Kafka client, from a pipeline file or the environment."""
+
+import os
+import ssl
+from typing import Any
+
+import msgspec
+
+from streamboost.core.errors import InputError
+from streamboost.pipeline.settings import Security
+
+_SASL_PASSWORD = "STREAMBOOST_SASL_PASSWORD"
+_KEY_PASSWORD = "STREAMBOOST_TLS_KEY_PASSWORD"
+
+
+def with_environment(security: Security) -> Security:
+    """Fill each setting that is left out from `STREAMBOOST_<SETTING>`."""
+    values = {
+        name: os.environ.get(f"STREAMBOOST_{name.upper()}") or None if value is None else value
+        for name, value in msgspec.structs.asdict(security).items()
+    }
+    try:
+        return msgspec.convert(values, Security, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, name = str(error).partition(" - at `$.")
+        raise InputError(f"STREAMBOOST_{name.rstrip('`').upper()}: {cause}") from None
+
+
+def client_arguments(security: Security) -> dict[str, Any]:
+    """Keyword arguments that kafka-python and aiokafka both take."""
+    settings = with_environment(security)
+    context = _ssl_context(settings)
+    arguments = {"security_protocol": "SSL" if context else "PLAINTEXT", "ssl_context": context}
+    if settings.sasl_mechanism is None:
+        if settings.sasl_username:
+            raise InputError("sasl_username is set, but sasl_mechanism is not")
+        return arguments
+    password = os.environ.get(_SASL_PASSWORD)
+    if not settings.sasl_username or not password:
+        raise InputError(
+            f"SASL needs a user in sasl_username or STREAMBOOST_SASL_USERNAME, "
+            f"and a password in {_SASL_PASSWORD}"
+        )
+    return arguments | {
+        "security_protocol": "SASL_SSL" if context else "SASL_PLAINTEXT",
+        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_plain_username": settings.sasl_username,
+        "sasl_plain_password": password,
+    }
+
+
+def _ssl_context(settings: Security) -> ssl.SSLContext | None:
+    files = [
+        name
+        for name in (settings.tls_ca_file, settings.tls_cert_file, settings.tls_key_file)
+        if name
+    ]
+    if not (bool(files) if settings.tls is None else settings.tls):
+        return None
+    if settings.tls_key_file and not settings.tls_cert_file:
+        raise InputError("tls_key_file is set, but tls_cert_file is not")
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca_file)
+        if settings.tls_cert_file:
+            # Never None, or OpenSSL would wait for a password on the terminal.
+            password = os.environ.get(_KEY_PASSWORD, "")
+            context.load_cert_chain(settings.tls_cert_file, settings.tls_key_file, password)
+    except OSError as error:
+        raise InputError(f"cannot load the TLS files ({', '.join(files)}): {error}") from None
+    return context

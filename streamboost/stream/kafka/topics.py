@@ -1,0 +1,39 @@
+"""Checks a pipeline's topics at start, and creates those that are missing if it may."""
+
+from collections.abc import Mapping
+
+from streamboost.core.errors import InputError
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.kafka.cluster import Cluster, Topic
+
+
+def require_topic(
+    pipeline: Pipeline,
+    cluster: Cluster,
+    name: str,
+    partitions: int,
+    configs: Mapping[str, str] | None = None,
+) -> Topic:
+    """The topic as it is. If it is missing, it is created or refused, as the pipeline says."""
+    if pipeline.create_topics:
+        return cluster.ensure_topic(name, partitions, configs)
+    if topic := cluster.describe(name):
+        return topic
+    remedy = ", or turn that output off" if name in pipeline.outputs else ""
+    raise InputError(
+        f"the topic {name!r} does not exist, and create_topics is false. Create it{remedy}."
+    )
+
+
+def prepare_topics(pipeline: Pipeline, cluster: Cluster) -> None:
+    """A new topic gets as many partitions as the events topic, or one if that is new itself."""
+    counts: dict[str, int] = {}
+    for name in (*pipeline.inputs, *pipeline.outputs):
+        topic = require_topic(pipeline, cluster, name, counts.get(pipeline.topic, 1))
+        counts[name] = topic.partitions
+        if name in pipeline.inputs and topic.partitions != counts[pipeline.topic]:
+            raise InputError(
+                f"the topic {pipeline.topic!r} has {counts[pipeline.topic]} partitions and "
+                f"{name!r} has {topic.partitions}. An event and its label must be in partitions "
+                "of the same number, so give both topics the same count."
+            )

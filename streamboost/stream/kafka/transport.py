@@ -1,0 +1,304 @@
+"""Every override of Faust's and aiokafka's private parts. tests/stream/test_transport.py pins them.
+
+Faust spends over 100 µs on each record that it hands to an agent, which is many times the cost of
+learning it. So for a pipeline's topics this consumer hands over all that one fetch brought from a
+partition as a single event, a `Batch`. Other topics of the same app work as Faust has them.
+
+Faust drops queued events around a rebalance, and seeks to committed offsets after it. Neither can
+lose or repeat a record here: before each fetch a `Reader` says where it stands, and each batch says
+where it starts, so a reader ignores a batch that does not continue its own, and gets it again.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import faust
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
+from aiokafka.errors import ConsumerStoppedError, KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage
+from faust.types.enums import ProcessingGuarantee
+from mode import Service
+
+from streamboost.core.errors import InputError
+from streamboost.stream.kafka.cluster import BrokerError
+
+_T = TypeVar("_T")
+_FAUST_LOG = logging.getLogger("faust.transport")
+_MAX_RECORDS = 4000
+_POLL_SECONDS = 0.1
+
+
+@dataclass
+class Batch:
+    """What a partition holds from offset `start` up to `stop`. It may be no records at all."""
+
+    tp: TP
+    start: int
+    stop: int
+    records: list[ConsumerRecord]
+    end: int | None  # of the partition's committed records, once the broker has said
+    expired: int = 0  # offsets that retention deleted before they were read
+    taken: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Reader(Protocol):
+    async def start(self, consumer: "BatchConsumer") -> None:
+        """Called before the consumer joins its group."""
+
+    async def stop(self) -> None:
+        """Called after the last fetch, while offsets can still be committed."""
+
+    async def fail(self, error: Exception) -> None:
+        """Called when the broker has refused the consumer for good."""
+
+    async def positions(self) -> Mapping[TP, int]:
+        """The next offset of each partition that it wants records from now."""
+
+
+def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> faust.TopicT:
+    """A topic whose events are `Batch`es. Its agent must set `taken` on each."""
+    if not isinstance(app._transport, _Transport):
+        if app.conf.broker_consumer[0].scheme not in ("kafka", "aiokafka"):
+            raise InputError("a pipeline needs Faust's default driver, with a kafka:// broker")
+        if app.conf.processing_guarantee == ProcessingGuarantee.EXACTLY_ONCE:
+            raise InputError(
+                "a pipeline cannot join an exactly_once app; its snapshots do that job"
+            )
+        if app._consumer is not None:
+            raise InputError("add the pipeline before the Faust app starts or uses its consumer")
+        app.transport = _Transport(app.conf.broker_consumer, app)
+    readers = app.transport.readers  # type: ignore[attr-defined]
+    if shared := readers.keys() & topics:
+        raise InputError(f"two pipelines of one Faust app cannot both read {min(shared)!r}")
+    readers.update(dict.fromkeys(topics, reader))
+    return app.topic(*topics, schema=_Verbatim(), acks=False)
+
+
+def client_arguments(app: faust.App) -> dict[str, Any]:
+    """The app's brokers and credentials, as aiokafka takes them."""
+    conf = app.conf
+    return {
+        "bootstrap_servers": driver.server_list(conf.broker_producer, _Transport.default_port),
+        **driver.credentials_to_aiokafka_auth(conf.broker_credentials, conf.ssl_context),
+    }
+
+
+async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """Left to itself, a client would wait for a broker that is away."""
+    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=2)
+
+
+class _Verbatim(faust.Schema):
+    def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
+        return None
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+def _log_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """aiokafka goes on with a commit that has timed out, and nobody waits for its failure."""
+    if isinstance(context.get("exception"), KafkaError):
+        _FAUST_LOG.info("An abandoned request failed: %r", context["exception"])
+    else:
+        loop.default_exception_handler(context)
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    """Owns the aiokafka consumer. `fetch` runs on this thread's loop."""
+
+    logger = _FAUST_LOG
+    consumer: "BatchConsumer"
+    _assignment: Any = None
+    _reported: dict[TP, tuple[int, int | None]]  # each partition's last `stop` and `end`
+
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        client = super()._create_worker_consumer(transport)
+        self.thread_loop.set_exception_handler(_log_abandoned)
+        client._isolation_level = "read_committed"
+        # A partition that is held back delays the others' fetches by both of these waits.
+        client._fetch_max_wait_ms = int(_POLL_SECONDS * 1000)
+        client._consumer_timeout = 0.02
+        if self._assignor is not self.app.assignor:
+            # Unlike round robin, it keeps partition n of the events and of the labels together.
+            client._partition_assignment_strategy = [RangePartitionAssignor]
+        return client
+
+    async def fetch(self, plain: set[TP], wanted: Mapping[TP, int]) -> dict[TP, list[Any]]:
+        client = self._ensure_consumer()
+        if client._closed:
+            raise ConsumerStoppedError
+        assignment = self._current_assignment()
+        wanted = {tp: at for tp, at in wanted.items() if assignment and tp in assignment.tps}
+        if not plain and not wanted:  # to aiokafka, no partitions means all of them
+            await asyncio.sleep(_POLL_SECONDS / 5)
+            return {}
+        for tp, start in wanted.items():
+            if tp not in self._reported or self._reported[tp][0] != start:
+                client.seek(TopicPartition(*tp), start)
+                self._reported[tp] = start, None
+
+        with client._subscription.fetch_context():
+            fetched = await client._fetcher.fetched_records(
+                plain | wanted.keys(), _POLL_SECONDS, client._max_poll_records or _MAX_RECORDS
+            )
+        found = {tp: fetched.pop(tp, []) for tp in wanted}
+        if self._current_assignment() is not assignment:
+            return fetched  # those records came from the new assignment's committed offsets
+        batches = []
+        for tp, records in found.items():
+            state = assignment.state_value(tp)
+            if state.has_valid_position and (state.position, state.lso) != self._reported[tp]:
+                self._reported[tp] = state.position, state.lso
+                batches.append(Batch(tp, wanted[tp], state.position, records, state.lso))
+        return fetched | {batch.tp: [batch] for batch in batches}
+
+    def _current_assignment(self) -> Any:
+        state = self._ensure_consumer()._subscription
+        assignment = None if state.reassignment_in_progress else state.subscription.assignment
+        if assignment is not self._assignment:
+            self._assignment, self._reported = assignment, {}
+        return assignment
+
+    async def raise_group_error(self) -> None:
+        self._ensure_consumer()._coordinator.check_errors()
+
+
+class BatchConsumer(driver.Consumer):
+    """Faust's aiokafka consumer, with batches for the topics that have a reader."""
+
+    logger = _FAUST_LOG
+    _thread: _Thread
+    transport: "_Transport"
+    _handed: tuple[Batch, ...] = ()
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def on_start(self) -> None:
+        for agent in self.app.agents.values():
+            shared = self.transport.readers.keys() & getattr(agent.channel, "topics", ())
+            if shared and not isinstance(agent.channel.schema, _Verbatim):
+                raise InputError(
+                    f"the agent {agent.name} and a pipeline both read {min(shared)!r}. "
+                    "Have it read the predictions, or give the pipeline an app of its own."
+                )
+        for reader in self._readers:
+            await reader.start(self)
+
+    async def on_stop(self) -> None:
+        for reader in self._readers:
+            await reader.stop()
+        await super().on_stop()
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        plain = [TopicPartition(*tp) for tp in self.assignment() if not self._batched(tp)]
+        return await self._call(self._client.seek_to_committed(*plain)) if plain else {}
+
+    def track_message(self, message: Any) -> None:
+        if not self._batched(message.tp):  # batches are never acked, so none may wait for that
+            super().track_message(message)
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        with contextlib.suppress(TimeoutError):  # Faust has dropped a batch, then
+            async with asyncio.timeout(timeout):
+                for batch in self._handed:
+                    await batch.taken.wait()
+        wanted: dict[TP, int] = {}
+        for reader in self._readers:
+            wanted.update(await reader.positions())
+        active = set(active_partitions or ()) if self.flow_active else set()
+        plain = {tp for tp in active if not self._batched(tp)}
+        wanted = {tp: start for tp, start in wanted.items() if tp in active}
+        try:
+            fetched = await self._call(self._thread.fetch(plain, wanted))
+        except KafkaError as error:
+            await self._refused("read from the broker", error)
+            return {}
+        self._handed = tuple(fetched[tp][0] for tp in wanted if tp in fetched)
+        for batch in self._handed:
+            self._read_offset.pop(batch.tp, None)  # or Faust would drop a batch that comes again
+            await self._explain_gap(batch)
+        return fetched
+
+    async def _explain_gap(self, batch: Batch) -> None:
+        """Tell offsets lost to retention from those of compaction and transactions."""
+        if (batch.records[0].offset if batch.records else batch.stop) <= batch.start:
+            return
+        try:
+            first = (await self.first_offsets([batch.tp]))[batch.tp]
+        except KafkaError:
+            first = batch.start
+            batch.stop, batch.records = first, []  # ask again
+        if first > batch.start:
+            # aiokafka has reset its position, perhaps to the end, so start again from `first`.
+            batch.stop, batch.records, batch.expired = first, [], first - batch.start
+
+    def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        if not isinstance(record, Batch):
+            return super()._to_message(tp, record)
+        generation = self.app.consumer_generation_id
+        value: Any = record
+        return ConsumerMessage(
+            *tp, record.start, 0.0, 0, None, None, value, None, 0, 1, tp, generation_id=generation
+        )
+
+    @Service.task
+    async def _watch_group(self) -> None:
+        """Faust never looks at the group's errors, so a refused worker would wait for ever."""
+        async for _ in self.itertimer(1.0, name="group errors"):
+            try:
+                if self._thread._consumer is not None and self._client._coordinator is not None:
+                    await self._call(self._thread.raise_group_error())
+            except KafkaError as error:
+                await self._refused(f"join the group {self.app.conf.id!r}", error)
+
+    async def _refused(self, task: str, error: KafkaError) -> None:
+        self.log.info("Cannot %s: %r", task, error)
+        for reader in () if error.retriable else self._readers:
+            await reader.fail(BrokerError(f"cannot {task}: {error!r}"))
+        await asyncio.sleep(_POLL_SECONDS)
+
+    async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
+        return await self._call(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
+
+    async def end_offsets(self, tps: list[TP]) -> dict[TP, int]:
+        return await self._call(self._client.end_offsets([TopicPartition(*tp) for tp in tps]))
+
+    async def committed_offset(self, tp: TP) -> int | None:
+        return await self._call(self._client.committed(TopicPartition(*tp)))
+
+    async def commit_offsets(self, offsets: Mapping[TP, int]) -> None:
+        """Unlike Faust's commit, a failure is raised to the caller and does not crash the app."""
+        await self._call(self._client.commit({TopicPartition(*t): o for t, o in offsets.items()}))
+
+    @property
+    def _client(self) -> AIOKafkaConsumer:
+        return self._thread._ensure_consumer()
+
+    @property
+    def _readers(self) -> set[Reader]:
+        return set(self.transport.readers.values())
+
+    def _batched(self, tp: TP) -> bool:
+        return tp.topic in self.transport.readers
+
+    async def _call(self, call: Coroutine[Any, Any, _T]) -> _T:
+        # Faust's `call_thread` has two slots and cannot be cancelled, so calls to a broker that is
+        # away would keep fetches waiting.
+        loop = self._thread.thread_loop
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))
+
+
+class _Transport(driver.Transport):
+    Consumer = BatchConsumer
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.readers: dict[str, Reader] = {}

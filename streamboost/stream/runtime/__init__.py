@@ -1,0 +1,1 @@
+"""The worker: its partitions, their checkpoints and its Faust app."""

@@ -1,0 +1,112 @@
+"""Runs a worker in a Faust app of its own, as `streamboost run` does."""
+
+import asyncio
+import gc
+import logging
+import signal
+import tempfile
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import faust
+
+from streamboost.core.errors import StreamboostError
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.kafka.cluster import Cluster
+from streamboost.stream.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 30.0
+
+
+def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.App:
+    """A Faust app with no web server, tables or topics of its own."""
+    settings = {
+        "env": {},  # or BROKER_URL and the like would override these
+        "broker": [f"kafka://{server}" for server in cluster.servers],
+        "broker_client_id": "streamboost",
+        "broker_credentials": _credentials(cluster.security_arguments()),
+        "broker_session_timeout": pipeline.session_seconds,
+        "broker_heartbeat_interval": min(1.0, pipeline.session_seconds / 4),
+        "broker_request_timeout": max(90.0, pipeline.session_seconds),
+        "consumer_metadata_max_age_ms": 30_000,  # how soon an added partition is noticed
+        "stream_recovery_delay": 0,
+        "stream_wait_empty": False,
+        "table_standby_replicas": 0,
+        "topic_allow_declare": False,
+        "topic_disable_leader": True,
+        "web_enabled": False,
+    }
+    return faust.App(pipeline.name, **settings | overrides)
+
+
+def run_worker(worker: Worker, until: Callable[[], Awaitable[Any]] | None = None) -> int | None:
+    """Work until SIGINT or SIGTERM, whose number is returned, or until `until()` has finished.
+
+    A failure is raised, after the partitions that it did not touch have been snapshotted.
+    """
+    try:
+        worker.prepare()
+        # Numba and River leave millions of objects, and each full collection would stall for them.
+        gc.freeze()
+        with tempfile.TemporaryDirectory() as unused:  # Faust makes folders even without tables
+            return asyncio.run(_serve(worker, until, unused))
+    finally:
+        worker.close()
+
+
+async def _serve(
+    worker: Worker, until: Callable[[], Awaitable[Any]] | None, folder: str
+) -> int | None:
+    app = build_app(worker.pipeline, worker.cluster, datadir=folder)
+    worker.attach(app)
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    if threading.current_thread() is threading.main_thread():
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, signals.put_nowait, number)
+
+    async def work() -> None:
+        await app.start()
+        await app.wait_until_stopped()
+
+    # A crashed Faust app would not leave its group, and would bury the cause in tracebacks.
+    failures: asyncio.Queue[Exception] = asyncio.Queue()
+    worker.on_failure = failures.put
+
+    async def failed() -> None:
+        raise await failures.get()
+
+    signalled = asyncio.ensure_future(signals.get())
+    ends = [asyncio.ensure_future(end()) for end in (work, failed, until) if end]
+    done, _ = await asyncio.wait([signalled, *ends], return_when=asyncio.FIRST_COMPLETED)
+    failure = app.crash_reason or next(filter(None, (end.exception() for end in done)), None)
+    log.info("Stopping")
+    stopping = asyncio.ensure_future(app.stop())
+    # A second signal cuts the wait short, which costs only a replay.
+    second = asyncio.ensure_future(signals.get())
+    await asyncio.wait(
+        [stopping, second], timeout=_STOP_SECONDS, return_when=asyncio.FIRST_COMPLETED
+    )
+    if failure:
+        raise failure
+    if not worker.saved_all:
+        raise StreamboostError(
+            "stopped without a last snapshot; the next worker will replay those events"
+        )
+    return signalled.result() if signalled in done else None
+
+
+def _credentials(arguments: dict[str, Any]) -> Any:
+    context = arguments.get("ssl_context")
+    if "sasl_mechanism" not in arguments:
+        return context and faust.SSLCredentials(context)
+    # The context must be in the credentials: beside them, Faust would ignore it and go plain.
+    return faust.SASLCredentials(
+        username=arguments["sasl_plain_username"],
+        password=arguments["sasl_plain_password"],
+        mechanism=arguments["sasl_mechanism"],
+        ssl_context=context,
+    )

@@ -1,0 +1,1 @@
+"""A worker that is a site of a gossip network."""

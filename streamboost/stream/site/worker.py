@@ -1,0 +1,142 @@
+"""A gossip site: an ordinary worker on its own topic, and an agent for the models that pass by."""
+
+import asyncio
+from collections.abc import AsyncIterable, Iterator
+from typing import cast
+
+import faust
+import msgspec
+from aiokafka import ConsumerRecord
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streamboost.core.errors import InputError
+from streamboost.gossip import reservoir
+from streamboost.gossip.kinds import require_travelling
+from streamboost.gossip.messages import Progress
+from streamboost.gossip.reservoir import Reservoir
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.kafka import transport
+from streamboost.stream.kafka.topics import require_topic
+from streamboost.stream.runtime.app import run_worker
+from streamboost.stream.runtime.worker import Worker
+from streamboost.stream.site.link import RECORD_OVERHEAD, Link
+from streamboost.stream.site.partition import SitePartition
+from streamboost.stream.site.peer import Peer
+
+_PREFIX = "streamboost_gossip_"
+# Nobody reads old gossip, and models are large.
+_RETENTION = {"retention.ms": "600000", "segment.ms": "600000", "segment.bytes": str(2**28)}
+
+
+def run_site(pipeline: Pipeline) -> None:
+    """Work until SIGINT or SIGTERM."""
+    run_worker(Site(pipeline))
+
+
+class Site(Worker, Collector):
+    """The worker of a pipeline with a `[gossip]` table. Each one is a peer."""
+
+    partition_class = SitePartition
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        assert pipeline.gossip
+        if len(pipeline.models) > 1:
+            raise InputError(f"a gossip site has one model, but there are {len(pipeline.models)}")
+        models = pipeline.models or {"champion": "FilterBoost()"}
+        super().__init__(msgspec.structs.replace(pipeline, models=models))
+        (start,) = self.definitions.restore({}).values()
+        self._settings = pipeline.gossip
+        self._peer = Peer(
+            pipeline.name, require_travelling(start), self._settings, self._reservoirs
+        )
+        self._sent = self._sent_bytes = 0
+        self.metrics.registry.register(self)
+
+    def prepare(self) -> None:
+        size = self._settings.max_message_bytes + RECORD_OVERHEAD
+        configs = {**_RETENTION, "max.message.bytes": str(size)}
+        require_topic(self.pipeline, self.cluster, self._settings.topic, 1, configs)
+        super().prepare()
+
+    def attach(self, app: faust.App) -> None:
+        super().attach(app)
+        self._link = Link(self._settings, transport.client_arguments(app))
+        self._heard = app.channel(maxsize=16)
+
+        async def gossip(records: AsyncIterable[ConsumerRecord]) -> None:
+            """Teach each passing model a few of this site's events."""
+            async for record in records:
+                await self._or_crash(self._hear(record))
+
+        app.agent(self._heard, name=f"streamboost.{self.pipeline.name}.gossip")(gossip)
+
+    async def start(self, consumer: transport.BatchConsumer) -> None:
+        await super().start(consumer)
+        for loop in (self._link.listen(self._heard.put), self._cycle_forever()):
+            self._tasks.append(asyncio.create_task(self._or_crash(loop)))
+
+    async def stop(self) -> None:
+        await super().stop()
+        await self._link.close()
+
+    def _reservoirs(self) -> list[Reservoir]:
+        return [cast(SitePartition, held.partition).reservoir for held in self.held.copy().values()]
+
+    async def _hear(self, record: ConsumerRecord) -> None:
+        self._peer.receive(record.key, record.value)
+
+    async def _cycle_forever(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.cycle_seconds)
+            if not self.held:  # without a partition it is silent, and its peers soon forget it
+                continue
+            self._share_best()
+            records = self._peer.take_turn()
+            for record, error in zip(records, await self._link.send(records), strict=True):
+                if error:
+                    self._peer.drop("unsent", repr(error), record.models)
+                else:
+                    self._sent += record.models
+                    self._sent_bytes += len(record.value)
+
+    def _share_best(self) -> None:
+        """Have every partition predict with the best model, and put it in its next snapshot."""
+        peer, name = self._peer, self.definitions.names[0]
+        partitions = [(held, cast(SitePartition, held.partition)) for held in self.held.values()]
+        for _, partition in partitions:
+            if partition.restored:
+                peer.resume(*partition.restored)
+                partition.restored = None
+        model = peer.best_model()
+        with self.lock:
+            for held, partition in partitions:
+                if partition.models[name] is not model:
+                    partition.models[name] = model
+                    partition.progress = Progress(peer.best.score, peer.best.examples)
+                    held.saved = {}
+
+    def collect(self) -> Iterator[Metric]:
+        peer, site = self._peer, self.pipeline.name
+        counters = {
+            "models_sent": (self._sent, "Models passed on to other sites."),
+            "models_received": (peer.received, "Models taken in from other sites."),
+            "sent_bytes": (self._sent_bytes, "Bytes written to the gossip topic."),
+        }
+        gauges = {
+            "peers": (len(peer.peers), "Other sites heard lately."),
+            "reservoir_events": (reservoir.size(self._reservoirs()), "Events kept for teaching."),
+            "best_score": (peer.best.score, "Running accuracy of the model that predicts."),
+            "best_examples": (peer.best.examples, "Examples that this model has learned."),
+        }
+        for family, metrics in ((CounterMetricFamily, counters), (GaugeMetricFamily, gauges)):
+            for name, (value, text) in metrics.items():
+                metric = family(_PREFIX + name, text, labels=["pipeline"])
+                metric.add_metric([site], value)
+                yield metric
+        dropped = CounterMetricFamily(
+            _PREFIX + "dropped", "Messages and models dropped.", labels=["pipeline", "reason"]
+        )
+        for reason, count in peer.dropped.items():
+            dropped.add_metric([site, reason], count)
+        yield dropped

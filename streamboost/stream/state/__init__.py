@@ -1,0 +1,1 @@
+"""Snapshots, where they are stored, and how a partition resumes from one."""
