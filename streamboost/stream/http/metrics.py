@@ -5,11 +5,11 @@ survives restarts is a gauge for each partition, read from its state at the time
 it disappears with the partition. Take `max by (partition)` of those before adding them up.
 """
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector
@@ -19,8 +19,6 @@ from prometheus_client.registry import Collector
 from streamboost.pipeline.decoding import REASONS
 from streamboost.pipeline.waiting import LABEL_OUTCOMES
 from streamboost.scoring import BASELINES, Counts, class_names
-from streamboost.stream.runtime.held import Held
-from streamboost.stream.runtime.partition import Outcome
 
 _PREFIX = "streamboost_"
 _LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
@@ -90,19 +88,31 @@ _GAUGES = {
 }
 
 
+class Measured(Protocol):
+    """A partition in a worker's hands, as the gauges read it."""
+
+    @property
+    def partition(self) -> Any: ...
+
+    @property
+    def model_bytes(self) -> Mapping[str, int]: ...
+
+    @property
+    def unsaved_since(self) -> float | None: ...
+
+
 class Metrics(Collector):
-    """The counters, and gauges of the partitions in `held`, which `lock` keeps from changing."""
+    """The counters, and gauges of the partitions that `visit` lends and keeps from changing."""
 
     def __init__(
         self,
         pipeline: str,
         models: tuple[str, ...],
-        held: Mapping[int, Held],
-        lock: threading.Lock,
+        visit: Callable[[], AbstractContextManager[Mapping[int, Measured]]],
         ready: Callable[[], bool],
     ) -> None:
         self.registry = CollectorRegistry()
-        self._pipeline, self._held, self._lock, self._ready = pipeline, held, lock, ready
+        self._pipeline, self._visit, self._ready = pipeline, visit, ready
         self._counters = {
             name: Counter(_PREFIX + name, text, ("pipeline", *labels), registry=None)
             for name, (labels, text) in _COUNTERS.items()
@@ -116,15 +126,19 @@ class Metrics(Collector):
             self.count("labels", 0, outcome)
         for reason in REASONS:
             self.count("events_rejected", 0, reason)
-        scored = dict.fromkeys((*models, *BASELINES), (0, 0))
-        self.record(Outcome(scored=scored, seconds=dict.fromkeys(models, 0.0)))
+        for model in (*models, *BASELINES):
+            self.count("scored", 0, model, _kind(model))
+            self.count("correct", 0, model, _kind(model))
+        for model in models:
+            self.count("model_cpu_seconds", 0, model)
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
     def count(self, name: str, amount: float = 1, *labels: str) -> None:
         self._counters[name].labels(self._pipeline, *labels).inc(amount)
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: Any) -> None:
+        """Count what one call of a partition's `advance` has returned."""
         self.count("events_learned", outcome.learned)
         self.count("events_predicted", len(outcome.event_times))
         for reason, amount in outcome.rejected.items():
@@ -161,10 +175,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         samples: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        with self._lock:  # so that counters and gauges stand at the same batch
+        with self._visit() as partitions:  # so that counters and gauges stand at the same batch
             counted = list(self._counted())
-            for number, held in self._held.items():
-                for name, value, labels in _partition_samples(held):
+            for number, owned in partitions.items():
+                for name, value, labels in _partition_samples(owned):
                     if value is not None:
                         samples[name].append(({"partition": str(number), **labels}, value))
         yield from counted
@@ -180,8 +194,8 @@ class Metrics(Collector):
 _Sample = tuple[str, float | None, dict[str, str]]
 
 
-def _partition_samples(held: Held) -> Iterator[_Sample]:
-    partition, since = held.partition, held.unsaved_since
+def _partition_samples(owned: Measured) -> Iterator[_Sample]:
+    partition, since = owned.partition, owned.unsaved_since
     totals = partition.board.totals()
     yield "lifetime_events", totals.events, {}
     yield "lifetime_rejected", totals.rejected, {}
@@ -192,7 +206,7 @@ def _partition_samples(held: Held) -> Iterator[_Sample]:
         yield "offset", source.offset, {"topic": topic}
         yield "lag", source.lag, {"topic": topic}
     for model in partition.models:
-        yield "model_bytes", held.model_bytes.get(model), {"model": model}
+        yield "model_bytes", owned.model_bytes.get(model), {"model": model}
     classes = class_names(partition.board.classes)
     for model, counts in totals.counts.items():
         yield from _model_samples(counts, classes, {"model": model, "kind": _kind(model)})

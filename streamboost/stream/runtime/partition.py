@@ -70,6 +70,8 @@ class Partition:
     ) -> None:
         self.pipeline = pipeline
         self.number = origin.partition
+        self.revision = 0  # raised whenever a snapshot would differ from the last
+        self._offsets_seen = {name: origin.positions[name].offset for name in pipeline.inputs}
         self.inputs = {name: Input(name, origin.positions[name].offset) for name in pipeline.inputs}
         self.models = definitions.restore(snapshot.models if snapshot else {})
         self.board = snapshot.scoreboard() if snapshot else Scoreboard(())
@@ -103,6 +105,9 @@ class Partition:
             while source.records:
                 self._take(source, source.records.popleft(), steps, outcome)
         self.board.rejected += outcome.rejected.total()
+        if self.offsets != self._offsets_seen:
+            self._offsets_seen = self.offsets
+            self.revision += 1
         if steps.labels:
             self._finish(steps, self.run(steps), outcome)
         return outcome

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -57,7 +57,7 @@ class Worker:
         self.held: dict[int, Held] = {}
         self.lock = threading.Lock()  # held while a partition changes, since scrapes have threads
         self.metrics = Metrics(
-            pipeline.name, self.definitions.names, self.held, self.lock, lambda: not self.unready()
+            pipeline.name, self.definitions.names, self._visit, lambda: not self.unready()
         )
         self.endpoint: Endpoint | None = None
         self.saved_all = True  # whether the last partitions it gave up are all in the store
@@ -106,6 +106,11 @@ class Worker:
         if self.endpoint:
             self.endpoint.close()
             self.endpoint = None
+
+    @contextmanager
+    def _visit(self) -> Iterator[Mapping[int, Held]]:
+        with self.lock:
+            yield self.held
 
     def totals(self) -> Totals:
         """The counts of the partitions that it holds now. Any thread may ask."""
