@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from river import base
 
@@ -14,7 +14,7 @@ from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
 from streamboost.core.params import Count, Seed
 from streamboost.core.state import State
-from streamboost.learners.base import Bank, Learner, Shape
+from streamboost.learners.base import Learner, Shape, blank_bank
 from streamboost.learners.perceptron import Perceptron
 
 
@@ -56,7 +56,7 @@ class Booster(Classifier):
 
     def _fresh(self, d: int, k: int, room: int) -> State:
         shape = Shape(self._bank_size, d, k, room, self._entropy + 1)
-        bank: Bank = self._foreign or self.model._bank(shape)  # type: ignore[attr-defined]
+        bank = self._foreign or blank_bank(cast(Learner, self.model), shape)
         return Ensemble.blank(self._rule(k), bank, shape.members, k)
 
     @classmethod

@@ -25,7 +25,7 @@ def parse_model(spec: str, seed: int | None = None) -> Classifier:
     The text is parsed, never evaluated. `seed` goes to the model if it takes one and has none.
     """
     try:
-        return _build(ast.parse(spec.strip(), mode="eval").body, seed)
+        return _build(_parse(spec), seed)
     except InputError as error:
         raise InputError(f"in the model {spec!r:.200}: {error}") from None
     except (MemoryError, RecursionError, SyntaxError, ValueError) as error:
@@ -36,31 +36,61 @@ def parse_model(spec: str, seed: int | None = None) -> Classifier:
         ) from None
 
 
-def _build(node: ast.expr, seed: int | None) -> Classifier:
+def spelled_out(spec: str) -> dict[str, Any]:
+    """`saved.describe` of a written model, less the parameters that the text leaves to defaults."""
+    return _only_given(saved.describe(parse_model(spec)), _parse(spec))
+
+
+def _only_given(description: dict[str, Any], node: ast.expr) -> dict[str, Any]:
+    given = {}
+    for name, argument in _bind(node)[1].items():
+        value = description["parameters"][name]
+        if _is_model(argument):
+            given[name] = _only_given(value, argument)
+        elif name not in ("model", "seed") or ast.literal_eval(argument) is not None:
+            given[name] = value  # for those two, None asks for the default
+    return {**description, "parameters": given}
+
+
+def _parse(spec: str) -> ast.expr:
+    return ast.parse(spec.strip(), mode="eval").body
+
+
+def _bind(node: ast.expr) -> tuple[type[Classifier], dict[str, ast.expr]]:
+    """The class that is called, and its arguments by name."""
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name = ast.unparse(call.func)
     if name not in CLASSIFIERS:
         raise InputError(f"there is no model {name}. {_suggest(name, CLASSIFIERS)}")
     signature = inspect.signature(CLASSIFIERS[name])
-    keywords: dict[str, Any] = {}
+    keywords: dict[str, ast.expr] = {}
     for keyword in call.keywords:
         if keyword.arg is None or keyword.arg not in signature.parameters:
             hint = _suggest(keyword.arg or "**", signature.parameters)
             raise InputError(f"{name} has no parameter {keyword.arg or '**'}. {hint}")
         if keyword.arg in keywords:
             raise InputError(f"{name} is given {keyword.arg} twice")
-        keywords[keyword.arg] = _argument(keyword.value)
+        keywords[keyword.arg] = keyword.value
     try:
-        arguments = signature.bind(*map(_argument, call.args), **keywords).arguments
+        return CLASSIFIERS[name], signature.bind(*call.args, **keywords).arguments
     except TypeError as error:
         raise InputError(f"{name}: {error}") from None
-    if "seed" in signature.parameters and arguments.get("seed") is None:
+
+
+def _build(node: ast.expr, seed: int | None) -> Classifier:
+    kind, nodes = _bind(node)
+    arguments = {name: _argument(argument) for name, argument in nodes.items()}
+    if "seed" in inspect.signature(kind).parameters and arguments.get("seed") is None:
         arguments["seed"] = seed
-    return CLASSIFIERS[name](**arguments)
+    return kind(**arguments)
+
+
+def _is_model(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) or ast.unparse(node) in CLASSIFIERS
 
 
 def _argument(node: ast.expr) -> Any:
-    if isinstance(node, ast.Call) or ast.unparse(node) in CLASSIFIERS:
+    if _is_model(node):
         return _build(node, None)
     try:
         return ast.literal_eval(node)

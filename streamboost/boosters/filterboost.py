@@ -18,7 +18,15 @@ from streamboost.core.state import State, require_within
 from streamboost.core.vectors import fill, normalize, softmax
 from streamboost.learners.base import Shape
 from streamboost.learners.sigmoid_stump import SigmoidStump
-from streamboost.learners.voting import Members, Trainer, VotingLearner, sign, total_weight
+from streamboost.learners.voting import (
+    Members,
+    Trainer,
+    VotingLearner,
+    blank_members,
+    blank_trainer,
+    sign,
+    total_weight,
+)
 
 # Keeps every weight, and so every sum of weights that is divided by, above zero.
 _MAX_MARGIN = 35.0
@@ -211,8 +219,8 @@ class FilterBoost(Classifier):
             residual=self.weighting == "softmax",
             random=rng.seeded(self._entropy),
             scaler=Scaler.blank(d),
-            trainer=self.model._trainer(Shape(1, d, k, room, self._entropy + 1)),
-            members=self.model._members(Shape(self.max_models, d, k, room, self._entropy)),
+            trainer=blank_trainer(self.model, Shape(1, d, k, room, self._entropy + 1)),
+            members=blank_members(self.model, Shape(self.max_models, d, k, room, self._entropy)),
             intercept=np.zeros(k),
             class_weights=np.zeros(k),
             round=np.ones(1, np.int64),

@@ -5,9 +5,10 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from river import base, compose, multiclass
+from river import base, multiclass
 
 from streamboost.core import rng
+from streamboost.core.batches import is_multiclass, takes_weight
 from streamboost.core.columns import Columns
 from streamboost.core.engine import Engine
 from streamboost.core.jit import Flags, Floats
@@ -29,8 +30,7 @@ class ForeignBank:
         self.members = [_reseeded(model, seed) for seed in seeds]
         self.rng = rng.seeded(seed + 1)
         self._labels = labels
-        last = model._last_step if isinstance(model, compose.Pipeline) else model
-        self._takes_weight = "w" in inspect.signature(last.learn_one).parameters
+        self._takes_weight = takes_weight(model)
 
     def poll(self, x: Any, votes: Floats) -> None:
         for m in range(len(self.members)):
@@ -47,7 +47,7 @@ class ForeignBank:
 
     def teach(self, m: int, x: Any, y: int, w: float) -> bool:
         member, label = self.members[m], self._labels()[y]
-        if label not in (False, True) and not member._multiclass:
+        if label not in (False, True) and not is_multiclass(member):
             member = self.members[m] = _one_against_rest(member, self._labels())
         if self._takes_weight:
             member.learn_one(x, label, w=float(w))

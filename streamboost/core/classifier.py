@@ -119,11 +119,7 @@ class Classifier(base.MiniBatchClassifier):
     def _process(
         self, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
     ) -> Floats:
-        """Predict each row (if `ask`, one flag or one a row), then learn it if it has a label.
-
-        Returns probabilities of shape (rows, classes), all 0 in a row that was not predicted.
-        Bad labels and weights raise `InputError` before anything changes.
-        """
+        """See `batches.run_batch`."""
         return self._engine.process(rows, labels, weights, ask)
 
     def _predict_table(self, X: Any) -> Floats:
@@ -136,7 +132,6 @@ class Classifier(base.MiniBatchClassifier):
         return labels[np.pad(probabilities, ((0, 0), (1, 0))).argmax(axis=1)]
 
     def _compile(self) -> None:
-        """Compile now, so that the first example does not wait for it."""
         self._engine.compile()
 
     @property

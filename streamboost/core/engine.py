@@ -14,8 +14,9 @@ from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.labels import (
     MAX_WEIGHT,
     MIN_WEIGHT,
+    NO_LABEL,
+    ClassIndex,
     check_label,
-    number_labels,
     read_weights,
 )
 from streamboost.core.rows import Features, Key, Rows
@@ -44,7 +45,7 @@ class Engine:
         # A method of the engine's owner. Held weakly, so that a dropped model is freed at once.
         self._fresh: Callable[[], Any] = weakref.WeakMethod(fresh)
         self._max_classes = max_classes
-        self._index: dict[Any, int] = {}
+        self._index = ClassIndex(limit=max_classes)
         self._loop: Callable[..., int] | None = None
         self._y, self._w, self._ask = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool)
         self._out = np.zeros((1, 0))
@@ -63,7 +64,7 @@ class Engine:
         every_class = (*self.classes, *classes)
         state = self._fresh()(len(self.columns.keys) + len(keys), len(every_class), room)
         carry_over(self.state, state)
-        index = {label: k for k, label in enumerate(every_class)}
+        index = ClassIndex(every_class, self._max_classes)
         out = np.zeros((1, len(every_class)))
         self._looked = None
         self.state, self.classes, self.room = state, every_class, room
@@ -74,7 +75,7 @@ class Engine:
         """One probability for each of `classes`."""
         with self.lock:
             X, _ = self.columns.encode_one(x)
-            self._y[0], self._ask[0] = -1, True
+            self._y[0], self._ask[0] = NO_LABEL, True
             self._run_one(X)
             self._looked = self.columns.last_row()
             probabilities: list[float] = self._out.tolist()[0]
@@ -87,10 +88,11 @@ class Engine:
             X, unknown = self.columns.encode_one(x)
             new: list[Any] = []
             try:
-                y = self._index[label]
+                y = self._index.numbers[label]
             except (KeyError, TypeError):
                 check_label(label)
-                (y,), new = number_labels(self._index, [label], np.array([w]), self._max_classes)
+                (y,), _ = self._index.preview([label if w else None])
+                new = [label]
             if w == 0.0:
                 return
             if (unknown or new) and self._register(unknown, new):
@@ -99,15 +101,16 @@ class Engine:
             self._run_one(X)
 
     def process(self, rows: Rows, labels: Sequence[Any], weights: Any, ask: Any) -> Floats:
-        """See `Classifier._process`."""
+        """See `batches.run_batch`."""
         n = len(rows)
         if len(labels) != n:
             raise InputError(f"got {n} rows but {len(labels)} labels")
         w = read_weights(weights, n)
         asked = np.full(n, True if ask is None else ask, bool)
+        if not w.all():
+            labels = [label if weight else None for label, weight in zip(labels, w, strict=True)]
         with self.lock:
-            y, new = number_labels(self._index, labels, w, self._max_classes)
-            classes = (*self.classes, *new)
+            y, classes = self._index.preview(labels)
             out = np.zeros((n, len(classes)))
             start = 0
             while start < n:
@@ -127,7 +130,7 @@ class Engine:
         stop = int(min([self.columns.first_new(rows, y >= 0), *np.flatnonzero(y >= k)[:1]]))
         end = min(stop + 1, len(rows))
         taught = y[:end].copy()
-        taught[stop:] = -1
+        taught[stop:] = NO_LABEL
         self._run(self.columns.encode(rows.cut(0, end)), taught, w, ask, out)
         if stop < end:
             ask[stop] = False

@@ -1,7 +1,7 @@
 """Checks labels and weights, and numbers the classes in the order in which they were learned."""
 
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from streamboost.core.rows import is_missing
 
 # Positive weights are held within these, so that sums and ratios of them stay finite.
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
+NO_LABEL = -1
 
 
 def check_label(label: Any) -> None:
@@ -33,27 +34,53 @@ def read_weights(weights: Any, n: int) -> Floats:
     return np.where(w > 0, w.clip(MIN_WEIGHT, MAX_WEIGHT), 0.0)
 
 
-def number_labels(
-    index: dict[Any, int], labels: Sequence[Any], w: Floats, max_classes: int
-) -> tuple[Ints, list[Hashable]]:
-    """Each row's class, -1 where it teaches nothing, and the classes that `index` lacks.
+class ClassIndex:
+    """Numbers classes in the order of their arrival, up to `limit` of them if that is given."""
 
-    New classes get the next numbers, in order of appearance. `index` stays as it is.
-    """
-    if not w.all():
-        labels = [label if weight else None for label, weight in zip(labels, w, strict=True)]
-    numbers: dict[Any, int] = {None: -1, **index}
-    try:
-        new = [label for label in dict.fromkeys(labels) if label not in numbers]
-    except TypeError:
-        new = list(labels)  # one of them is unhashable, which the check below names
-    for label in new:
-        if label is not None:
-            check_label(label)
-    if len(index) + len(new) > max_classes:
-        raise InputError(
-            f"the label {new[max_classes - len(index)]!r:.80} would be one class more than "
-            f"max_classes={max_classes}; raise that limit if the labels are right"
-        )
-    numbers.update(zip(new, range(len(index), max_classes), strict=False))
-    return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels)), new
+    def __init__(self, labels: Iterable[Hashable] = (), limit: int | None = None) -> None:
+        self.labels: list[Any] = []
+        self.numbers: dict[Hashable, int] = {}
+        self._limit = limit
+        for label in labels:
+            self.add(label)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __contains__(self, label: Hashable) -> bool:
+        return label in self.numbers
+
+    def fits(self, label: Hashable) -> bool:
+        """Whether the label is known, or the limit allows one more."""
+        return label in self.numbers or self._limit is None or len(self.labels) < self._limit
+
+    def add(self, label: Hashable) -> int:
+        """The label's number, or `NO_LABEL` for None. A new label gets the next one."""
+        if label is None:
+            return NO_LABEL
+        if label not in self.numbers:
+            if not self.fits(label):
+                raise InputError(
+                    f"the label {label!r:.80} would be one class more than "
+                    f"max_classes={self._limit}; raise that limit if the labels are right"
+                )
+            self.numbers[label] = len(self.labels)
+            self.labels.append(label)
+        return self.numbers[label]
+
+    def encode(self, labels: Sequence[Hashable]) -> Ints:
+        """`add` for each label."""
+        numbers = {label: self.add(label) for label in dict.fromkeys(labels)}
+        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+
+    def preview(self, labels: Sequence[Any]) -> tuple[Ints, list[Hashable]]:
+        """What `encode` would give, and all classes after it. Checks labels, and adds none."""
+        try:
+            new = [label for label in dict.fromkeys(labels) if label not in self.numbers]
+        except TypeError:
+            new = list(labels)  # one of them is unhashable, which the check below names
+        for label in new:
+            if label is not None:
+                check_label(label)
+        index = ClassIndex(self.labels, self._limit) if new else self
+        return index.encode(labels), index.labels

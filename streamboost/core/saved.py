@@ -45,6 +45,14 @@ def describe(model: Any) -> dict[str, Any]:
     return {"class": type(model).__name__, "parameters": parameters}
 
 
+def stored_description(data: bytes | memoryview) -> dict[str, Any]:
+    """What `describe` gives for the model in `data`, which is not built."""
+    try:
+        return msgspec.convert(container.unpack(data, _KIND, _VERSION).header, _Header).model
+    except msgspec.ValidationError as error:
+        raise FormatError(f"cannot load the model: {error}") from None
+
+
 def dumps(model: Classifier) -> bytes:
     """The model as bytes. Equal models give equal bytes."""
     description = describe(model)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamboost.core.batches import blank_states
 from streamboost.core.classifier import Classifier
 from streamboost.core.jit import Floats, Ints, compiled, entry_point, kernel
 from streamboost.core.state import State
@@ -126,9 +127,9 @@ class School:
     """Builds, trains and tests resting models of one kind on the nodes' records."""
 
     def __init__(self, model: Classifier, records: Records) -> None:
-        self._model = model.clone()
+        self._model = model
         self._records = records
-        blank = self._blank(0)
+        blank = next(self._blanks([0]))
         self.width = _PROGRESS + sum(-(-array.nbytes // 8) for array in _arrays(blank))
         words = np.zeros(self.width, np.uint64)
         self._pupil = Pupil(
@@ -142,15 +143,13 @@ class School:
             tmp_branch=np.zeros(_MAX_DEPTH, np.int32),
         )
 
-    def _blank(self, entropy: int) -> State:
-        self._model._entropy = entropy
-        return self._model._fresh(self._records.X.shape[1], self._records.classes, 1)
+    def _blanks(self, seeds: Sequence[int]) -> Iterator[State]:
+        return blank_states(self._model, self._records.X.shape[1], self._records.classes, seeds)
 
     def enrol(self, seeds: Sequence[int]) -> Models:
         """A blank model for each seed."""
         models = np.zeros((len(seeds), self.width), np.uint64)
-        for row, seed in zip(models, seeds, strict=True):
-            blank = self._blank(seed)
+        for row, blank in zip(models, self._blanks(seeds), strict=True):
             for view, array in zip(_views(blank, row[_PROGRESS:]), _arrays(blank), strict=True):
                 view[...] = array
         return models

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from streamboost.boosters import catalog
 from streamboost.core import container
+from streamboost.core.batches import learned
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import FormatError
 from streamboost.gossip.node import Walker
@@ -83,6 +84,6 @@ def open_model(data: bytes, like: Classifier) -> Classifier:
 
 def require_finite(model: Classifier) -> None:
     """One NaN would otherwise reach every site's predictions."""
-    for name, array in model._export().arrays.items():
+    for name, array in learned(model).arrays.items():
         if array.dtype.kind == "f" and not (np.abs(array) <= _LARGEST).all():
             raise FormatError(f"array {name} of the model is not finite")

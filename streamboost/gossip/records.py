@@ -10,7 +10,7 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.columns import Columns
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
-from streamboost.core.labels import number_labels
+from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.rows import Features, Rows
 from streamboost.gossip.newscast import MAX_NODES
 
@@ -24,7 +24,7 @@ class Records:
     X: Floats
     y: Ints
     test_X: Floats
-    test_y: Ints  # -1 for a class that no node has
+    test_y: Ints  # NO_LABEL for a class that no node has
     classes: int
 
     @classmethod
@@ -42,9 +42,9 @@ class Records:
         columns = Columns(model.max_features, model.max_categories)
         for key in rows.keys:
             columns.extend(columns.admit([key]))
-        y, classes = number_labels({}, labels, np.ones(len(labels)), model.max_classes)
-        index = {label: k for k, label in enumerate(classes)}
-        test_y = np.array([index.get(label, -1) for label in test_labels])
+        y, classes = ClassIndex(limit=model.max_classes).preview(labels)
+        numbers = ClassIndex(classes).numbers
+        test_y = np.array([numbers.get(label, NO_LABEL) for label in test_labels])
         return cls(columns.encode(rows), y, columns.encode(test_rows), test_y, len(classes))
 
 

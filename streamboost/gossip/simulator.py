@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamboost.core.batches import learned
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.gossip.failures import Failures
@@ -112,7 +113,7 @@ class Simulation:
                 yield self._report(school, stretch.cycle, lineages, current, best)
 
     def _enrol(self, school: School, nodes: Versions) -> Models:
-        seeds = np.random.default_rng(self.model._entropy % 2**64)
+        seeds = np.random.default_rng(learned(self.model).entropy % 2**64)
         return school.enrol(seeds.integers(2**62, size=len(self.records.y))[nodes].tolist())
 
     def _stretches(self) -> Iterator[tuple[Stretch, NDArray[np.int64], int]]:

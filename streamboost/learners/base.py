@@ -82,3 +82,8 @@ class Learner(Classifier):
 
     def _fresh(self, d: int, k: int, room: int) -> State:
         return Alone(self._bank(Shape(1, d, k, room, self._entropy)), np.zeros((k, 1)))
+
+
+def blank_bank(learner: Learner, shape: Shape) -> Bank:
+    """The members of a booster over `learner`, before they have learned anything."""
+    return learner._bank(shape)

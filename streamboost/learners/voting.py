@@ -126,3 +126,11 @@ class VotingLearner(Learner):
             np.zeros(1, np.int64),
             np.zeros(shape.classes),
         )
+
+
+def blank_trainer(learner: VotingLearner, shape: Shape) -> Trainer:
+    return learner._trainer(shape)
+
+
+def blank_members(learner: VotingLearner, shape: Shape) -> Members:
+    return learner._members(shape)

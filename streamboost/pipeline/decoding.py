@@ -12,8 +12,8 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.core.labels import MAX_WEIGHT
+from streamboost.core.nested import flatten
 from streamboost.pipeline.settings import Events
-from streamboost.readers.nested import flatten
 
 REASONS = (
     "tombstone",

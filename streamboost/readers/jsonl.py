@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from streamboost.core.errors import InputError
+from streamboost.core.nested import flatten
 from streamboost.readers import cells
 from streamboost.readers.columns import (
     ID_FIELD,
@@ -17,7 +18,6 @@ from streamboost.readers.columns import (
     holds_numbers,
     stray_word,
 )
-from streamboost.readers.nested import flatten
 from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable, shown
 
 _LARGEST_INTEGER = 2**53

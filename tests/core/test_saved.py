@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import streamboost
 from streamboost import learners
-from streamboost.boosters.catalog import loads, parse_model
+from streamboost.boosters.catalog import loads, parse_model, spelled_out
 from streamboost.core import container
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
-from streamboost.core.saved import dumps
+from streamboost.core.saved import describe, dumps, stored_description
 from tests.models.support import blobs
 
 
@@ -103,6 +103,23 @@ def test_like_admits_other_seeds_but_no_other_parameters():
     assert dumps(loads(data, like=learners.MLP(2, seed=9))) == data
     with pytest.raises(FormatError, match="n_hidden=3"):
         loads(data, like=learners.MLP(3))
+
+
+def test_a_text_spells_out_only_the_parameters_that_it_gives():
+    assert spelled_out("OGBoost(KNN(3), 7, seed=None, loss='logit')") == {
+        "class": "OGBoost",
+        "parameters": {
+            "model": {"class": "KNN", "parameters": {"n_neighbors": 3}},
+            "n_models": 7,
+            "loss": "logit",
+        },
+    }
+    assert spelled_out("FilterBoost(None)") == {"class": "FilterBoost", "parameters": {}}
+
+
+def test_saved_bytes_describe_their_model():
+    model = parse_model("OGBoost(KNN(3), 7)", 1)
+    assert stored_description(dumps(model)) == describe(model)
 
 
 def test_a_written_model_round_trips_through_repr():

@@ -9,9 +9,9 @@ import pytest
 from river import datasets
 
 from streamboost.core.errors import InputError
+from streamboost.core.nested import flatten
 from streamboost.readers import read, shuffle
 from streamboost.readers.delay import delayed
-from streamboost.readers.nested import flatten
 from streamboost.readers.records import Record
 
 ARFF = """% weather

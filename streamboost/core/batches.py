@@ -1,0 +1,61 @@
+"""How the other packages drive a classifier. Functions, so that its public methods stay River's."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from river import base, compose
+
+from streamboost.core.classifier import Classifier, Learned
+from streamboost.core.jit import Floats
+from streamboost.core.rows import Rows
+from streamboost.core.state import State
+
+
+def run_batch(
+    model: Classifier, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
+) -> Floats:
+    """Predict each row (if `ask`, one flag or one a row), then learn it if it has a label.
+
+    Returns probabilities of shape (rows, classes), all 0 in a row that was not predicted.
+    Bad labels and weights raise `InputError` before anything changes.
+    """
+    return model._process(rows, labels, weights, ask)
+
+
+def best_labels(model: Classifier, probabilities: Floats) -> NDArray[np.object_]:
+    """The most probable label of each row of `run_batch`, or None where it was not predicted."""
+    return model._best_labels(probabilities)
+
+
+def compile_model(model: Classifier) -> None:
+    """Compile now, so that the first example does not wait for it."""
+    model._compile()
+
+
+def learned(model: Classifier) -> Learned:
+    """What the model has learned. The arrays are its own, not copies."""
+    return model._export()
+
+
+def blank_states(
+    model: Classifier, features: int, classes: int, seeds: Iterable[int]
+) -> Iterator[State]:
+    """A new state of the model's kind for each seed, for code that runs them without an engine."""
+    clone = model.clone()
+    for seed in seeds:
+        clone._entropy = seed
+        yield clone._fresh(features, classes, 1)
+
+
+def is_multiclass(model: base.Classifier) -> bool:
+    """Whether a River classifier takes labels other than True and False."""
+    return bool(model._multiclass)
+
+
+def takes_weight(model: base.Classifier) -> bool:
+    """Whether a River classifier, or the last step of a pipeline, learns with a weight `w`."""
+    last = model._last_step if isinstance(model, compose.Pipeline) else model
+    return "w" in inspect.signature(last.learn_one).parameters
