@@ -61,7 +61,7 @@ def run_demo(
 
     async def watch() -> None:
         nonlocal totals
-        while worker.unready():
+        while worker.health.unready():
             await asyncio.sleep(_POLL_SECONDS)
         sending = asyncio.ensure_future(asyncio.to_thread(feed.run))
         try:

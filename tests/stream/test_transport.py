@@ -1,4 +1,4 @@
-"""Fails when a private part of Faust or aiokafka that stream/transport.py leans on has changed.
+"""Fails when a private part of Faust or aiokafka that stream/kafka/ leans on has changed.
 
 After reading the change and running the fault tests, put the new checksum here.
 """
@@ -18,6 +18,8 @@ from tests.stream.support import MODEL
 
 _DRIVER = "faust.transport.drivers.aiokafka:"
 _CONSUMER = "faust.transport.consumer:Consumer."
+_FETCHER = "aiokafka.consumer.fetcher:Fetcher."
+_STATE = "aiokafka.consumer.subscription_state:"
 CHECKSUMS = {
     _DRIVER + "AIOKafkaConsumerThread._create_worker_consumer": 257675188,
     _DRIVER + "AIOKafkaConsumerThread._fetch_records": 1362825022,
@@ -32,11 +34,20 @@ CHECKSUMS = {
     _CONSUMER + "track_message": 3968723762,
     "faust.app.base:App._new_consumer": 4268605345,
     "faust.app.base:App._on_partitions_revoked": 3607084711,
+    _FETCHER + "fetched_records": 1171421868,
+    _FETCHER + "_get_actions_per_node": 3534528157,
+    _FETCHER + "_proc_fetch_request": 3768090618,
+    _STATE + "SubscriptionState": 15731774,
+    _STATE + "Assignment": 4026638867,
+    _STATE + "TopicPartitionState": 2488471856,
+    "aiokafka.consumer.consumer:AIOKafkaConsumer.start": 1688398697,
+    "aiokafka.consumer.consumer:AIOKafkaConsumer.getmany": 4156307181,
+    "aiokafka.consumer.group_coordinator:GroupCoordinator.check_errors": 1086328712,
 }
 
 
 @pytest.mark.parametrize("name", CHECKSUMS)
-def test_faust_is_as_it_was(name):
+def test_the_library_is_as_it_was(name):
     assert zlib.crc32(inspect.getsource(pkgutil.resolve_name(name)).encode()) == CHECKSUMS[name]
 
 

@@ -1,7 +1,6 @@
 """Output records on their way to the broker: in order, at least once, and never given up."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Callable
 from itertools import chain
@@ -12,8 +11,6 @@ from aiokafka.errors import KafkaError
 
 from streamboost.pipeline.outputs import Message
 from streamboost.stream.kafka.transport import stop_client
-
-log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 256 * 1024
 _FULL_AT = 20_000  # messages
@@ -28,12 +25,16 @@ class _Parcel(NamedTuple):
 
 
 class Outbox:
-    """Takes messages without waiting, so that a batch is never interrupted half way."""
+    """Takes messages without waiting, so that a batch is never interrupted half way.
 
-    def __init__(self, client_arguments: dict[str, Any], on_failure: Callable[[], None]) -> None:
-        self.failing = False
+    `report` is told how each attempt to send has ended: why it failed, or None.
+    """
+
+    def __init__(
+        self, client_arguments: dict[str, Any], report: Callable[[str | None], None]
+    ) -> None:
         self._arguments = client_arguments
-        self._on_failure = on_failure
+        self._report = report
         self._parcels: deque[_Parcel] = deque()
         self._accepted = self._delivered = 0
         self._arrival = asyncio.Event()
@@ -76,13 +77,8 @@ class Outbox:
                     await self._send_waiting(producer)
                     await self._arrival.wait()
             except KafkaError as error:
-                self._on_failure()
-                if not self.failing:
-                    topics = ", ".join(
-                        sorted({parcel.topic for parcel in self._parcels if parcel.unsent})
-                    )
-                    log.error("Cannot write to %s, and will keep trying: %r", topics, error)
-                self.failing = True
+                topics = sorted({parcel.topic for parcel in self._parcels if parcel.unsent})
+                self._report(f"{', '.join(topics)}: {error!r}")
             finally:
                 await stop_client(producer)  # whatever it still holds is in the parcels too
             await asyncio.sleep(_RETRY_SECONDS)
@@ -101,7 +97,7 @@ class Outbox:
             self._delivered += self._parcels.popleft().size
         if not self._parcels:
             self._arrival.clear()
-        self.failing = False
+        self._report(None)
         async with self._progress:
             self._progress.notify_all()
 

@@ -1,8 +1,8 @@
 """Every override of Faust's and aiokafka's private parts. tests/stream/test_transport.py pins them.
 
 Faust spends over 100 µs on each record that it hands to an agent, which is many times the cost of
-learning it. So for a pipeline's topics this consumer hands over all that one fetch brought from a
-partition as a single event, a `Batch`. Other topics of the same app work as Faust has them.
+learning it. So for a pipeline's topics this consumer hands over all that one fetch brought for a
+partition number as a single event, a `Fetch`. Other topics of the same app work as Faust has them.
 
 Faust drops queued events around a rebalance, and seeks to committed offsets after it. Neither can
 lose or repeat a record here: before each fetch a `Reader` says where it stands, and each batch says
@@ -12,6 +12,7 @@ where it starts, so a reader ignores a batch that does not continue its own, and
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -19,7 +20,7 @@ from typing import Any, Protocol, TypeVar
 import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
-from aiokafka.errors import ConsumerStoppedError, KafkaError
+from aiokafka.errors import ConsumerStoppedError, KafkaError, RequestTimedOutError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from faust.types.enums import ProcessingGuarantee
@@ -32,6 +33,8 @@ _T = TypeVar("_T")
 _FAUST_LOG = logging.getLogger("faust.transport")
 _MAX_RECORDS = 4000
 _POLL_SECONDS = 0.1
+_HEARD_SECONDS = 1.0  # a leader that is well answers each poll, with records or without
+_REQUEST_SECONDS = 10.0
 
 
 @dataclass
@@ -44,6 +47,14 @@ class Batch:
     records: list[ConsumerRecord]
     end: int | None  # of the partition's committed records, once the broker has said
     expired: int = 0  # offsets that retention deleted before they were read
+
+
+@dataclass
+class Fetch:
+    """What one fetch brought for the partitions of one number in a reader's topics."""
+
+    partition: int
+    batches: list[Batch]
     taken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -62,7 +73,7 @@ class Reader(Protocol):
 
 
 def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> faust.TopicT:
-    """A topic whose events are `Batch`es. Its agent must set `taken` on each."""
+    """A topic whose events are `Fetch`es. Its agent must set `taken` on each."""
     if not isinstance(app._transport, _Transport):
         if app.conf.broker_consumer[0].scheme not in ("kafka", "aiokafka"):
             raise InputError("a pipeline needs Faust's default driver, with a kafka:// broker")
@@ -166,6 +177,15 @@ class _Thread(driver.AIOKafkaConsumerThread):
             self._assignment, self._reported = assignment, {}
         return assignment
 
+    def hears(self, tp: TP) -> bool:
+        client = self._ensure_consumer()
+        assignment = client._subscription.subscription.assignment
+        if not (assignment and (state := assignment.state_value(tp))):
+            return False
+        # Records that wait to be taken keep aiokafka from asking again.
+        answered = (state.timestamp or 0) / 1000
+        return tp in client._fetcher._records or time.time() - answered < _HEARD_SECONDS
+
     async def raise_group_error(self) -> None:
         self._ensure_consumer()._coordinator.check_errors()
 
@@ -176,7 +196,7 @@ class BatchConsumer(driver.Consumer):
     logger = _FAUST_LOG
     _thread: _Thread
     transport: "_Transport"
-    _handed: tuple[Batch, ...] = ()
+    _handed: tuple[Fetch, ...] = ()
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -206,10 +226,10 @@ class BatchConsumer(driver.Consumer):
             super().track_message(message)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
-        with contextlib.suppress(TimeoutError):  # Faust has dropped a batch, then
+        with contextlib.suppress(TimeoutError):  # Faust has dropped a fetch, then
             async with asyncio.timeout(timeout):
-                for batch in self._handed:
-                    await batch.taken.wait()
+                for fetch in self._handed:
+                    await fetch.taken.wait()
         wanted: dict[TP, int] = {}
         for reader in self._readers:
             wanted.update(await reader.positions())
@@ -221,10 +241,17 @@ class BatchConsumer(driver.Consumer):
         except KafkaError as error:
             await self._refused("read from the broker", error)
             return {}
-        self._handed = tuple(fetched[tp][0] for tp in wanted if tp in fetched)
-        for batch in self._handed:
-            self._read_offset.pop(batch.tp, None)  # or Faust would drop a batch that comes again
+        fetches: dict[tuple[Reader, int], Fetch] = {}
+        for tp in wanted.keys() & fetched.keys():
+            (batch,) = fetched.pop(tp)
             await self._explain_gap(batch)
+            key = self.transport.readers[tp.topic], tp.partition
+            fetches.setdefault(key, Fetch(tp.partition, [])).batches.append(batch)
+        self._handed = tuple(fetches.values())
+        for fetch in self._handed:
+            tp = fetch.batches[0].tp
+            self._read_offset.pop(tp, None)  # or Faust would drop a batch that comes again
+            fetched[tp] = [fetch]
         return fetched
 
     async def _explain_gap(self, batch: Batch) -> None:
@@ -241,12 +268,13 @@ class BatchConsumer(driver.Consumer):
             batch.stop, batch.records, batch.expired = first, [], first - batch.start
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
-        if not isinstance(record, Batch):
+        if not isinstance(record, Fetch):
             return super()._to_message(tp, record)
         generation = self.app.consumer_generation_id
         value: Any = record
+        start = record.batches[0].start
         return ConsumerMessage(
-            *tp, record.start, 0.0, 0, None, None, value, None, 0, 1, tp, generation_id=generation
+            *tp, start, 0.0, 0, None, None, value, None, 0, 1, tp, generation_id=generation
         )
 
     @Service.task
@@ -265,18 +293,22 @@ class BatchConsumer(driver.Consumer):
             await reader.fail(BrokerError(f"cannot {task}: {error!r}"))
         await asyncio.sleep(_POLL_SECONDS)
 
+    def hears(self, tp: TP) -> bool:
+        """Whether a partition's leader is answering, so that no records means silence."""
+        return self.flow_active and self._thread.hears(tp)
+
     async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
-        return await self._call(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
+        return await self._ask(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
 
     async def end_offsets(self, tps: list[TP]) -> dict[TP, int]:
-        return await self._call(self._client.end_offsets([TopicPartition(*tp) for tp in tps]))
+        return await self._ask(self._client.end_offsets([TopicPartition(*tp) for tp in tps]))
 
     async def committed_offset(self, tp: TP) -> int | None:
-        return await self._call(self._client.committed(TopicPartition(*tp)))
+        return await self._ask(self._client.committed(TopicPartition(*tp)))
 
     async def commit_offsets(self, offsets: Mapping[TP, int]) -> None:
         """Unlike Faust's commit, a failure is raised to the caller and does not crash the app."""
-        await self._call(self._client.commit({TopicPartition(*t): o for t, o in offsets.items()}))
+        await self._ask(self._client.commit({TopicPartition(*t): o for t, o in offsets.items()}))
 
     @property
     def _client(self) -> AIOKafkaConsumer:
@@ -288,6 +320,12 @@ class BatchConsumer(driver.Consumer):
 
     def _batched(self, tp: TP) -> bool:
         return tp.topic in self.transport.readers
+
+    async def _ask(self, request: Coroutine[Any, Any, _T]) -> _T:
+        try:
+            return await asyncio.wait_for(self._call(request), _REQUEST_SECONDS)
+        except TimeoutError:
+            raise RequestTimedOutError("the broker does not answer") from None
 
     async def _call(self, call: Coroutine[Any, Any, _T]) -> _T:
         # Faust's `call_thread` has two slots and cannot be cancelled, so calls to a broker that is

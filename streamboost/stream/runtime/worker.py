@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import threading
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,16 +21,19 @@ from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.outbox import Outbox
 from streamboost.stream.kafka.topics import prepare_topics
-from streamboost.stream.runtime.held import Held
-from streamboost.stream.runtime.keeper import Keeper
+from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
+from streamboost.stream.runtime.checkpointer import Checkpointer
+from streamboost.stream.runtime.end_offsets import watch_end_offsets
+from streamboost.stream.runtime.health import Health
 from streamboost.stream.runtime.partition import Partition
+from streamboost.stream.runtime.restorer import Restorer
 from streamboost.stream.state.recovery import replaced_topic
 from streamboost.stream.state.store import Store
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
-_STUCK_SECONDS = 300.0
+_LONGEST_TICK = 0.25  # seconds; more than that is a stall of the worker, and no silence
 
 
 class Worker:
@@ -54,32 +56,32 @@ class Worker:
         self.definitions = definitions or ModelDefinitions(pipeline)
         self.decoder = decoder or Decoder(pipeline.events)
         self.store = Store(pipeline)
-        self.held: dict[int, Held] = {}
-        self.lock = threading.Lock()  # held while a partition changes, since scrapes have threads
+        self.assignment = Assignment()
+        self.health = Health(self.assignment)
         self.metrics = Metrics(
-            pipeline.name, self.definitions.names, self._visit, lambda: not self.unready()
+            pipeline.name,
+            self.definitions.names,
+            self.assignment.visit,
+            lambda: not self.health.unready(),
         )
         self.endpoint: Endpoint | None = None
         self.saved_all = True  # whether the last partitions it gave up are all in the store
         self.on_failure: Callable[[Exception], Awaitable[None]] | None = None  # else it crashes
-        self._keeper: Keeper | None = None
+        self._checkpointer: Checkpointer | None = None
         self._tasks: list[asyncio.Task[None]] = []
-        self._ticked: float | None = None
         self._prepared = self._warned_of_labels = False
 
     def attach(self, app: faust.App) -> None:
         """Add the agent to a Faust app. The worker then starts and stops with its consumer."""
         self._app = app
-        self._outbox = Outbox(
-            transport.client_arguments(app), partial(self.metrics.count, "output_failures")
-        )
+        self._outbox = Outbox(transport.client_arguments(app), self._on_delivery)
         topic = transport.read_in_batches(app, self.pipeline.inputs, self)
 
-        async def learn(batches: AsyncIterable[transport.Batch]) -> None:
+        async def learn(fetches: AsyncIterable[transport.Fetch]) -> None:
             """Predict, score and learn each event."""
-            async for batch in batches:
-                await self._or_crash(self._receive(batch))
-                batch.taken.set()
+            async for fetch in fetches:
+                await self._or_crash(self._receive(fetch))
+                fetch.taken.set()
 
         app.agent(topic, name=f"streamboost.{self.pipeline.name}")(learn)
         app.on_partitions_assigned.connect(self._on_assigned)
@@ -90,7 +92,7 @@ class Worker:
         if self._prepared:
             return
         if isinstance(self.pipeline.metrics, str):
-            checks = {"/health": self.unhealthy, "/ready": self.unready}
+            checks = {"/health": self.health.unhealthy, "/ready": self.health.unready}
             self.endpoint = Endpoint(self.pipeline.metrics, self.metrics.registry, checks)
         prepare_topics(self.pipeline, self.cluster)
         self.store.check_writable()
@@ -107,45 +109,29 @@ class Worker:
             self.endpoint.close()
             self.endpoint = None
 
-    @contextmanager
-    def _visit(self) -> Iterator[Mapping[int, Held]]:
-        with self.lock:
-            yield self.held
-
     def totals(self) -> Totals:
         """The counts of the partitions that it holds now. Any thread may ask."""
-        with self.lock:
-            return sum((held.partition.board.totals() for held in self.held.values()), Totals())
-
-    def unhealthy(self) -> str | None:
-        """Why a restart might help, or None. Trouble with the broker or the store is no reason."""
-        if self._ticked and time.monotonic() - self._ticked > _STUCK_SECONDS:
-            return "the event loop is stuck"
-        return None
-
-    def unready(self) -> str | None:
-        if self._keeper is None:
-            return "starting"
-        if self._outbox.failing:
-            return "cannot write predictions or dead letters"
-        return self.unhealthy() or self._keeper.problem()
+        with self.assignment.visit() as partitions:
+            return sum((owned.partition.board.totals() for owned in partitions.values()), Totals())
 
     async def start(self, consumer: transport.BatchConsumer) -> None:
         await asyncio.to_thread(self.prepare)
-        self._keeper = keeper = Keeper(
-            self.pipeline,
-            self.cluster,
-            self.store,
-            self.metrics,
-            consumer,
-            self.held,
-            self.lock,
-            partial(self.partition_class, self.pipeline, self.definitions, self.decoder),
-            self._outbox.flush,
+        pipeline, shared = self.pipeline, (self.store, self.assignment, self.health, self.metrics)
+        build = partial(self.partition_class, pipeline, self.definitions, self.decoder)
+        self._checkpointer = Checkpointer(
+            pipeline.snapshot_seconds, *shared, self._outbox.flush, consumer.commit_offsets
         )
-        loops = [keeper.restore_forever(), keeper.save_forever(), keeper.watch_forever()]
-        loops += [self._outbox.deliver(), self._tick_forever()]
-        self._tasks = [asyncio.create_task(self._or_crash(loop)) for loop in loops]
+        self.run_beside(
+            Restorer(pipeline, self.cluster, consumer, *shared, build).run(),
+            self._checkpointer.run(),
+            watch_end_offsets(consumer, self.assignment, self.health),
+            self._outbox.deliver(),
+            self._tick_forever(consumer),
+        )
+
+    def run_beside(self, *jobs: Awaitable[None]) -> None:
+        """Run jobs until the worker stops. If one fails, the worker does."""
+        self._tasks += [asyncio.create_task(self._or_crash(job)) for job in jobs]
 
     async def stop(self) -> None:
         await self._on_revoked()
@@ -164,25 +150,40 @@ class Worker:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._outbox.room(), _TICK_SECONDS)
         return {
-            TP(topic, number): source.position
-            for number, held in self.held.items()
-            for topic, source in held.partition.inputs.items()
+            TP(topic, owned.partition.number): source.position
+            for owned in self.assignment
+            for topic, source in owned.partition.inputs.items()
             if source.hungry and not self._outbox.full
         }
 
     async def _on_assigned(self, *_: Any, **__: Any) -> None:
-        if self._keeper:
-            self._keeper.assign(self._app.consumer.assignment())
+        tps = self._app.consumer.assignment()
+        numbers = [{tp.partition for tp in tps if tp.topic == t} for t in self.pipeline.inputs]
+        paired = set.intersection(*numbers)
+        unpaired = sorted(set.union(*numbers) - paired)
+        cause = f"partitions {unpaired} came for one topic only; both need the same count"
+        self.health.report("pair events with labels", cause if unpaired else None)
+        self.assignment.assign(paired)
 
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
-        if self._keeper:
-            self.saved_all = not self.held  # in case the wait is cut short
-            self.saved_all = await self._keeper.release()
+        if self._checkpointer:
+            self.saved_all = not self.assignment  # in case the wait is cut short
+            self.saved_all = await self._checkpointer.release()
 
-    async def _receive(self, batch: transport.Batch) -> None:
+    def _on_delivery(self, trouble: str | None) -> None:
+        self.metrics.count("output_failures", trouble is not None)
+        self.health.report("write predictions or dead letters", trouble)
+
+    async def _receive(self, fetch: transport.Fetch) -> None:
+        """Hand a partition the batches of all its topics, and only then let it advance."""
+        if owned := self.assignment.get(fetch.partition):
+            for batch in fetch.batches:
+                self._hand_over(owned, batch)
+            self._advance(owned)
+
+    def _hand_over(self, owned: OwnedPartition, batch: transport.Batch) -> None:
         topic, number = batch.tp
-        held = self.held.get(number)
-        if held is None or held.partition.inputs[topic].position != batch.start:
+        if owned.partition.inputs[topic].position != batch.start:
             return
         if (batch.records[0].offset if batch.records else batch.stop) < batch.start:
             evidence = f"partition {number} no longer reaches offset {batch.start}"
@@ -193,22 +194,13 @@ class Worker:
                 "Retention deleted offsets %d to %d of %s, partition %d, before they were learned",
                 *(batch.start, batch.stop - 1, topic, number),
             )
-        with self.lock:
-            held.partition.inputs[topic].extend(batch.records, batch.stop, batch.end)
-        self._advance(held)
+        with self.assignment.change(owned) as partition:
+            partition.inputs[topic].extend(batch.records, batch.stop, batch.end)
 
-    def _advance(self, held: Held) -> None:
-        partition = held.partition
-        with self.lock:
-            try:
-                outcome = partition.advance()
-            except BaseException:
-                held.broken = True
-                del self.held[partition.number]
-                raise
+    def _advance(self, owned: OwnedPartition) -> None:
+        with self.assignment.change(owned) as partition:
+            outcome = partition.advance()
             self.metrics.record(outcome)
-            if held.unsaved_since is None and held.unsaved:
-                held.unsaved_since = time.monotonic()
         self._outbox.put(self.pipeline.predictions_topic, partition.number, outcome.predictions)
         self._outbox.put(self.pipeline.dead_letters_topic, partition.number, outcome.dead_letters)
         unlabelled = outcome.event_times and not (partition.board.events or partition.room)
@@ -220,17 +212,24 @@ class Worker:
                 self.pipeline.events.label,
             )
 
-    async def _tick_forever(self) -> None:
-        """Let held-back records go. Idle time is counted in ticks, so a stall is not idleness."""
+    async def _tick_forever(self, consumer: transport.BatchConsumer) -> None:
+        """Tell partitions that time passes, but only those whose topics could have been heard."""
         while True:
+            self.health.beat()
+            before = time.monotonic()
             await asyncio.sleep(_TICK_SECONDS)
-            self._ticked = time.monotonic()
-            for held in [] if self._outbox.full else list(self.held.values()):
-                inputs = held.partition.inputs.values()
-                for source in inputs:
-                    source.quiet_seconds += _TICK_SECONDS
-                if any(source.records for source in inputs):
-                    self._advance(held)
+            seconds = min(time.monotonic() - before, _LONGEST_TICK)
+            for owned in () if self._outbox.full else self.assignment:
+                number = owned.partition.number
+                if all(consumer.hears(TP(topic, number)) for topic in self.pipeline.inputs):
+                    self._tick(owned, seconds)
+
+    def _tick(self, owned: OwnedPartition, seconds: float) -> None:
+        inputs = owned.partition.inputs.values()
+        for source in inputs:
+            source.quiet_seconds += seconds
+        if any(source.records for source in inputs):
+            self._advance(owned)
 
     async def _or_crash(self, work: Awaitable[None]) -> None:
         """Left to itself, Faust would skip the batch that failed and restart the agent."""

@@ -73,15 +73,14 @@ class Site(Worker, Collector):
 
     async def start(self, consumer: transport.BatchConsumer) -> None:
         await super().start(consumer)
-        for loop in (self._link.listen(self._heard.put), self._cycle_forever()):
-            self._tasks.append(asyncio.create_task(self._or_crash(loop)))
+        self.run_beside(self._link.listen(self._heard.put), self._cycle_forever())
 
     async def stop(self) -> None:
         await super().stop()
         await self._link.close()
 
     def _reservoirs(self) -> list[Reservoir]:
-        return [cast(SitePartition, held.partition).reservoir for held in self.held.copy().values()]
+        return [cast(SitePartition, owned.partition).reservoir for owned in self.assignment]
 
     async def _hear(self, record: ConsumerRecord) -> None:
         self._peer.receive(record.key, record.value)
@@ -89,7 +88,7 @@ class Site(Worker, Collector):
     async def _cycle_forever(self) -> None:
         while True:
             await asyncio.sleep(self._settings.cycle_seconds)
-            if not self.held:  # without a partition it is silent, and its peers soon forget it
+            if not self.assignment:  # without a partition it is silent, and peers soon forget it
                 continue
             self._share_best()
             records = self._peer.take_turn()
@@ -103,18 +102,18 @@ class Site(Worker, Collector):
     def _share_best(self) -> None:
         """Have every partition predict with the best model, and put it in its next snapshot."""
         peer, name = self._peer, self.definitions.names[0]
-        partitions = [(held, cast(SitePartition, held.partition)) for held in self.held.values()]
+        partitions = [(owned, cast(SitePartition, owned.partition)) for owned in self.assignment]
         for _, partition in partitions:
             if partition.restored:
                 peer.resume(*partition.restored)
                 partition.restored = None
         model = peer.best_model()
-        with self.lock:
-            for held, partition in partitions:
-                if partition.models[name] is not model:
+        for owned, partition in partitions:
+            if partition.models[name] is not model:
+                with self.assignment.change(owned):
                     partition.models[name] = model
                     partition.progress = Progress(peer.best.score, peer.best.examples)
-                    held.saved = {}
+                    partition.revision += 1
 
     def collect(self) -> Iterator[Metric]:
         peer, site = self._peer, self.pipeline.name

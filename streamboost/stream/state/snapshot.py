@@ -23,6 +23,8 @@ class Position(msgspec.Struct, frozen=True):
 
     offset: int
     topic_id: str
+    # The offset and checksum of the last record read. A log that has lost it has lost its tail.
+    witness: tuple[int, int] | None = None
 
 
 class Origin(msgspec.Struct, frozen=True):

@@ -1,0 +1,92 @@
+"""Checkpoints: a partition's snapshot, and all that must happen before and after it is written.
+
+Each event is learned exactly once because the snapshot is the truth. Whatever fails or dies on the
+way, the next owner replays from the last one that got written.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from aiokafka.errors import KafkaError
+from faust.types import TP
+
+from streamboost.stream.http.metrics import Metrics
+from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
+from streamboost.stream.runtime.health import Health
+from streamboost.stream.state.snapshot import Snapshot
+from streamboost.stream.state.store import Store, StoreError
+
+log = logging.getLogger(__name__)
+
+_PARTING_SECONDS = 20.0  # for the last snapshots, well within a rebalance's 60 s
+
+
+def model_bytes(snapshot: Snapshot) -> dict[str, int]:
+    return {name: len(model.data) for name, model in snapshot.models.items()}
+
+
+@dataclass
+class Checkpointer:
+    snapshot_seconds: float
+    store: Store
+    assignment: Assignment
+    health: Health
+    metrics: Metrics
+    flush_outputs: Callable[[], Awaitable[None]]
+    commit_offsets: Callable[[Mapping[TP, int]], Awaitable[None]]
+
+    async def run(self) -> None:
+        """Run until cancelled."""
+        while True:
+            await asyncio.sleep(self.snapshot_seconds)
+            await self.checkpoint(self.assignment)
+
+    async def release(self) -> bool:
+        """Give up every partition, with a last checkpoint. Returns whether all were saved."""
+        revoked = self.assignment.revoke()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PARTING_SECONDS):
+                await self.checkpoint(revoked)
+        unsaved = [owned.partition.number for owned in revoked if owned.unsaved]
+        if unsaved:
+            log.warning("Partitions %s will be replayed from their last snapshots", unsaved)
+        return not unsaved
+
+    async def checkpoint(self, partitions: Iterable[OwnedPartition]) -> None:
+        """Save those that have changed. The order of these steps is the delivery guarantee."""
+        offsets: dict[TP, int] = {}
+        failure = None
+        for owned in partitions:
+            if not owned.unsaved:
+                continue
+            partition, taken_at = owned.partition, time.monotonic()
+            # 1. Take the state between two batches, with the offsets that it has reached.
+            snapshot, revision, reached = (
+                partition.snapshot(),
+                partition.revision,
+                partition.offsets,
+            )
+            # 2. Wait until the broker has every prediction and dead letter made so far.
+            await self.flush_outputs()
+            # 3. Write the snapshot.
+            try:
+                await asyncio.to_thread(self.store.save, snapshot)
+            except StoreError as error:
+                self.metrics.count("snapshot_failures")
+                failure = str(error)
+                continue
+            self.metrics.count("snapshots")
+            owned.saved_revision, owned.model_bytes = revision, model_bytes(snapshot)
+            owned.unsaved_since = taken_at if owned.unsaved else None
+            offsets |= {TP(topic, partition.number): at for topic, at in reached.items()}
+        self.health.report("write snapshots", failure)
+        # 4. Commit the offsets, for lag tools and to notice lost snapshots. Nothing seeks to them.
+        try:
+            if offsets:
+                await self.commit_offsets(offsets)
+        except KafkaError as error:
+            log.info("Offsets were not committed, which loses nothing: %s", type(error).__name__)

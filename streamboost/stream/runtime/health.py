@@ -1,0 +1,51 @@
+"""What /health and /ready answer, and the log of troubles that last."""
+
+import logging
+import time
+
+from streamboost.stream.runtime.assignment import Assignment
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2.0
+_STUCK_SECONDS = 300.0
+
+
+class Health:
+    """The worker's jobs report to it on the event loop. Any thread may ask it."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._troubles: dict[str, str] = {}
+        self._beat: float | None = None
+
+    def beat(self) -> None:
+        """Note that the event loop runs."""
+        self._beat = time.monotonic()
+
+    def report(self, task: str, trouble: str | None) -> None:
+        """Say why a task fails, or None once it works. Only changes are logged."""
+        if trouble is None:
+            if self._troubles.pop(task, None):
+                log.info("Able to %s again", task)
+        elif self._troubles.get(task) != trouble:
+            self._troubles[task] = trouble
+            log.error("Unable to %s, and will keep trying: %s", task, trouble)
+
+    def unhealthy(self) -> str | None:
+        """Why a restart might help, or None. Trouble with the broker or the store is no reason."""
+        if self._beat and time.monotonic() - self._beat > _STUCK_SECONDS:
+            return "the event loop is stuck"
+        return None
+
+    def unready(self) -> str | None:
+        """What keeps the partitions from being served and saved, or None."""
+        if self._beat is None:
+            return "starting"
+        if problem := self.unhealthy():
+            return problem
+        if troubles := self._troubles.copy():
+            return f"cannot {' or '.join(troubles)}"
+        if self._assignment.numbers is None:
+            return "not in the consumer group yet"
+        return "restoring snapshots" if self._assignment.missing else None
