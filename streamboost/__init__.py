@@ -3,8 +3,8 @@
 >>> from river import datasets, evaluate, metrics
 >>> from streamboost import boosters, learners
 >>> model = boosters.OSBoost(learners.Perceptron(), n_models=100, seed=1)
->>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-True
+>>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+Accuracy: 87.19%
 """
 
 import importlib

@@ -26,6 +26,8 @@ class Booster(Classifier):
     n_models: Count = 100
     seed: Seed = None
 
+    _spare_features = True
+
     def __post_init__(self) -> None:
         if not isinstance(self.model, base.Classifier):
             given = getattr(self.model, "__name__", None)

@@ -59,6 +59,8 @@ class BoostedTrees(Classifier):
     window: Annotated[int, Meta(ge=16, le=2**20)] = 5000
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.25
 
+    _spare_features = True
+
     def _fresh(self, d: int, k: int, room: int) -> State:
         forest = Forest.blank(d, k, self.n_trees, self.max_leaves, self.max_depth)
         window = Window.blank(forest, self.window, room)

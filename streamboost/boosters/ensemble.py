@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamboost.core.jit import Floats, compiled, kernel
-from streamboost.core.state import has_room
+from streamboost.core.state import has_room, stored_as
 from streamboost.core.vectors import normalize, softmax
 from streamboost.learners.base import Bank
 
@@ -33,13 +33,15 @@ def weighted_sum(votes: Floats, weights: Floats, out: Floats) -> None:
 
 
 @compiled
+@stored_as(log_sharpness="sharpness", sum_squared_gradients="sharpness")
 class Ensemble(NamedTuple):
     """Shares of a vote are poor probabilities, so they pass through a softmax whose sharpness is
     learned by descent on the log loss. That never changes which class wins."""
 
     rule: Rule
     bank: Bank
-    sharpness: Floats  # (2,): its logarithm, and the sum of squared gradients that sets the step
+    log_sharpness: Floats  # (1,)
+    sum_squared_gradients: Floats  # (1,): sets the step
     tmp_votes: Floats  # (classes, members)
     tmp_shares: Floats  # (classes,)
     tmp_p: Floats  # (classes,)
@@ -47,7 +49,7 @@ class Ensemble(NamedTuple):
     @classmethod
     def blank(cls, rule: Rule, bank: Bank, members: int, k: int) -> "Ensemble":
         scratch = np.zeros((k, members)), np.zeros(k), np.zeros(k)
-        return cls(rule, bank, np.array([1.0, 1.0]), *scratch)
+        return cls(rule, bank, np.ones(1), np.ones(1), *scratch)
 
     def has_room(self) -> bool:
         return has_room(self.bank)
@@ -56,7 +58,7 @@ class Ensemble(NamedTuple):
         self.bank.poll(x, self.tmp_votes)
         self.rule.combine(self.tmp_votes, self.tmp_shares)
         normalize(self.tmp_shares)
-        sharpness = math.exp(self.sharpness[0])
+        sharpness = math.exp(self.log_sharpness[0])
         for k in range(len(self.tmp_p)):
             self.tmp_p[k] = sharpness * self.tmp_shares[k]
         softmax(self.tmp_p)
@@ -74,8 +76,9 @@ class Ensemble(NamedTuple):
         gradient = -self.tmp_shares[y]
         for k in range(len(self.tmp_p)):
             gradient += self.tmp_p[k] * self.tmp_shares[k]
-        gradient *= w * math.exp(self.sharpness[0])
+        gradient *= w * math.exp(self.log_sharpness[0])
         # The sum forgets, so that the step never dies out.
-        self.sharpness[1] = 0.9999 * self.sharpness[1] + gradient * gradient + 1e-4
-        moved = self.sharpness[0] - 0.5 * gradient / math.sqrt(self.sharpness[1])
-        self.sharpness[0] = min(max(moved, math.log(_MIN_SHARPNESS)), math.log(_MAX_SHARPNESS))
+        squares = 0.9999 * self.sum_squared_gradients[0] + gradient * gradient + 1e-4
+        self.sum_squared_gradients[0] = squares
+        moved = self.log_sharpness[0] - 0.5 * gradient / math.sqrt(squares)
+        self.log_sharpness[0] = min(max(moved, math.log(_MIN_SHARPNESS)), math.log(_MAX_SHARPNESS))

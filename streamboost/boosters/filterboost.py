@@ -14,7 +14,7 @@ from streamboost.core.errors import InputError
 from streamboost.core.jit import Flags, Floats, Ints, compiled, kernel
 from streamboost.core.params import Count, Positive, Seed
 from streamboost.core.scaler import Scaler
-from streamboost.core.state import State, require_within
+from streamboost.core.state import State, require_within, stored_as
 from streamboost.core.vectors import fill, normalize, softmax
 from streamboost.learners.base import Shape
 from streamboost.learners.sigmoid_stump import SigmoidStump
@@ -41,6 +41,7 @@ def _logistic(score: float) -> float:
 
 
 @compiled
+@stored_as(trial_agreement="trial", trial_weight="trial", trial_example_weight="trial")
 class FilterBoostState(NamedTuple):
     """A round trains a learner on its first half, and measures that learner's edge on the rest."""
 
@@ -57,7 +58,9 @@ class FilterBoostState(NamedTuple):
     position: Ints  # (1,): examples learned in this round
     votes: Floats  # (classes,): the constant learner's edges in training, then the winner's votes
     constant: Flags  # (1,): whether the constant learner won
-    trial: Floats  # (3,): sums of w·y·h, of |w|, and of the examples' own weights
+    trial_agreement: Floats  # (1,): the sum of w·y·h
+    trial_weight: Floats  # (1,): the sum of |w|
+    trial_example_weight: Floats  # (1,): the sum of the examples' own weights
     tmp_scores: Floats  # (classes,)
     tmp_signed: Floats  # (classes,)
 
@@ -138,12 +141,13 @@ class FilterBoostState(NamedTuple):
     def measure(self, x: Floats, w: float) -> None:
         side = 1.0 if self.constant[0] else self.members.side(x, self.scaler)
         for k in range(len(self.votes)):
-            self.trial[0] += self.tmp_signed[k] * self.votes[k] * side
-        self.trial[1] += total_weight(self.tmp_signed)
-        self.trial[2] += w
+            self.trial_agreement[0] += self.tmp_signed[k] * self.votes[k] * side
+        self.trial_weight[0] += total_weight(self.tmp_signed)
+        self.trial_example_weight[0] += w
 
     def end_round(self, half: int) -> None:
-        edge = self.trial[0] / (self.trial[1] + 2.0 * _SMOOTHING * self.trial[2] / half)
+        prior = 2.0 * _SMOOTHING * self.trial_example_weight[0] / half
+        edge = self.trial_agreement[0] / (self.trial_weight[0] + prior)
         alpha = self.rate * math.atanh(edge)
         for k in range(len(self.votes)):
             self.votes[k] *= alpha
@@ -152,7 +156,7 @@ class FilterBoostState(NamedTuple):
         if not self.constant[0]:
             self.members.admit(self.votes, self.scaler)
         fill(self.votes, 0.0)
-        fill(self.trial, 0.0)
+        self.trial_agreement[0] = self.trial_weight[0] = self.trial_example_weight[0] = 0.0
         self.round[0] += 1
         self.position[0] = 0
 
@@ -186,8 +190,8 @@ class FilterBoost(Classifier):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.FilterBoost(learners.HistogramStump(), c=10, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 86.55%
 
     References
     ----------
@@ -200,6 +204,8 @@ class FilterBoost(Classifier):
     weighting: Literal["logistic", "softmax"] = "logistic"
     max_models: Count = 500
     learning_rate: Annotated[float, Meta(gt=0, le=2)] = 0.8
+
+    _spare_features = True
 
     def __post_init__(self) -> None:
         # Written out, so that a saved model does not depend on the default.
@@ -227,7 +233,9 @@ class FilterBoost(Classifier):
             position=np.zeros(1, np.int64),
             votes=np.zeros(k),
             constant=np.zeros(1, bool),
-            trial=np.zeros(3),
+            trial_agreement=np.zeros(1),
+            trial_weight=np.zeros(1),
+            trial_example_weight=np.zeros(1),
             tmp_scores=np.zeros(k),
             tmp_signed=np.zeros(k),
         )

@@ -104,8 +104,8 @@ class OGBoost(Booster):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OGBoost(learners.RandomStump(), n_candidates=5, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 89.59%
 
     References
     ----------

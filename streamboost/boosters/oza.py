@@ -74,8 +74,8 @@ class OzaBoost(Booster):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OzaBoost(learners.Perceptron(), n_models=10, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 86.07%
 
     References
     ----------

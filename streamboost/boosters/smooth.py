@@ -134,8 +134,8 @@ class OSBoost(Booster):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OSBoost(learners.GaussianNB(), n_models=10, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 89.11%
 
     References
     ----------
@@ -163,8 +163,8 @@ class OSBoostOCP(OSBoost):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OSBoostOCP(learners.Perceptron(), n_models=10, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 87.83%
     """
 
     def _rule(self, k: int) -> Rule:
@@ -188,8 +188,8 @@ class OSBoostEXP(OSBoost):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OSBoostEXP(learners.Perceptron(), n_models=10, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 87.59%
     """
 
     beta: Fraction = 0.5

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base, compose
 
-from streamboost.core.classifier import Classifier, Learned
+from streamboost.core.classifier import Classifier
+from streamboost.core.formats import Learned
 from streamboost.core.jit import Floats
 from streamboost.core.rows import Rows
 from streamboost.core.state import State

@@ -4,9 +4,9 @@ import abc
 import copy
 import dataclasses
 import secrets
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,24 +16,14 @@ from streamboost.core import params
 from streamboost.core.columns import Columns
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Format, Learned
 from streamboost.core.jit import Floats
 from streamboost.core.params import Count
-from streamboost.core.rows import Features, Key, Rows
-from streamboost.core.state import Arrays, State, learned_arrays, restore
+from streamboost.core.rows import Features, Rows
+from streamboost.core.state import State, restore
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class Learned:
-    """All that tells a model from a new one with the same parameters."""
-
-    entropy: int
-    room: int
-    keys: Sequence[Key]
-    classes: Sequence[Hashable]
-    arrays: Arrays
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,6 +45,17 @@ class Classifier(base.MiniBatchClassifier):
     max_categories: Count = 64
     max_classes: Count = 100
 
+    # The versions of this kind's saved form.
+    _format: ClassVar[Format] = Format()
+    # Whether the state may be built for more features than there are: see `state.narrowed`.
+    _spare_features: ClassVar[bool] = False
+    # Every subclass, by the name under which it is saved.
+    _kinds: ClassVar[dict[str, type["Classifier"]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._kinds.setdefault(cls.__name__, cls)
+
     def __post_init__(self) -> None:
         params.validate(self)
         seed = getattr(self, "seed", 0)
@@ -70,7 +71,8 @@ class Classifier(base.MiniBatchClassifier):
 
     def _new_engine(self) -> Engine:
         columns = Columns(self.max_features, self.max_categories)
-        return Engine(self._fresh, columns, self.max_classes)
+        max_width = self.max_features if self._spare_features else 0
+        return Engine(self._fresh, columns, self.max_classes, max_width)
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -136,7 +138,7 @@ class Classifier(base.MiniBatchClassifier):
 
     @property
     def _nbytes(self) -> int:
-        return sum(array.nbytes for array in learned_arrays(self._engine.state).values())
+        return sum(array.nbytes for array in self._engine.arrays().values())
 
     @property
     def _is_compiled(self) -> bool:
@@ -150,8 +152,8 @@ class Classifier(base.MiniBatchClassifier):
     def _export(self) -> Learned:
         """What has been learned. The arrays are the model's own, not copies."""
         engine = self._engine
-        arrays = learned_arrays(engine.state)
-        return Learned(self._entropy, engine.room, engine.columns.keys, engine.classes, arrays)
+        keys, arrays = engine.columns.keys, engine.arrays()
+        return Learned(self._entropy, engine.room, keys, engine.classes, arrays)
 
     def _import(self, learned: Learned) -> None:
         """Take over what another model with these parameters has learned."""
@@ -163,12 +165,29 @@ class Classifier(base.MiniBatchClassifier):
     def _parameters(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def _nested(self) -> Iterator["Classifier"]:
+        """This model, then its learner if that is one of ours."""
+        model: Any = self
+        while isinstance(model, Classifier):
+            yield model
+            model = getattr(model, "model", None)
+
+    def _migrated(self, learned: Learned, versions: Sequence[int]) -> Learned:
+        """`learned` as it would be stored today, given the format version of each of `_nested`."""
+        for model, version in zip(self._nested(), versions, strict=False):
+            learned = model._format.migrate(version, learned)
+        return learned
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"parameters": self._parameters(), "learned": vars(self._export())}
+        stored = [model._format.downgrade(model._parameters()) for model in self._nested()]
+        versions, parameters = zip(*stored, strict=True)
+        return {"versions": versions, "parameters": parameters[0], "learned": vars(self._export())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        type(self).__init__(self, **state["parameters"])
-        self._import(Learned(**state["learned"]))
+        kind = type(self)
+        versions = state.get("versions", (1, 1))  # the first release wrote none
+        kind.__init__(self, **kind._format.upgrade(kind.__name__, versions[0], state["parameters"]))
+        self._import(self._migrated(Learned(**state["learned"]), versions))
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

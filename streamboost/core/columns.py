@@ -1,5 +1,6 @@
 """Which column of a model's arrays each feature, or each category of one, has."""
 
+import hashlib
 import math
 import numbers
 import operator
@@ -12,8 +13,12 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.errors import InputError
-from streamboost.core.jit import Flags
+from streamboost.core.jit import Flags, Ints
 from streamboost.core.rows import VALUE_LIMIT, Features, Key, Rows, read_value
+
+# A longer category is kept as its beginning and a digest of the whole, this long together.
+_LONGEST_CATEGORY = 100
+_DIGEST_BYTES = 16
 
 
 class Columns:
@@ -25,6 +30,7 @@ class Columns:
         self._index: dict[Key, int] = {}
         self._categories: Counter[Hashable] = Counter()
         self._warned: set[str] = set()
+        self._blank: list[float] = []
         self.extend(())
 
     @property
@@ -33,11 +39,14 @@ class Columns:
 
     def extend(self, keys: Iterable[Key]) -> None:
         """Append columns that `admit` has chosen."""
-        for name, category in keys:
-            self._index[name, category] = len(self._index)
+        for key in keys:
+            # The first release kept long categories whole, even beside their short forms.
+            short = _shortened(key)
+            self._index[key if short in self._index else short] = len(self._index)
+            name, category = key
+            self._blank.append(math.nan if category is None else 0.0)
             if category is not None:
                 self._categories[name] += 1
-        self._blank = [math.nan if category is None else 0.0 for _, category in self._index]
         self._row = np.empty((1, len(self._index)))
         self._buffer = self._row.data  # NumPy is slow to hand one out
         self._pack = struct.Struct(f"{len(self._index)}d").pack_into
@@ -54,13 +63,16 @@ class Columns:
 
     def _fits(self, key: Key) -> bool:
         name, category = key
-        if len(self._index) >= self._max_features:
+        if self._is_full():
             self._warn("max_features", name)
             return False
         if category is not None and self._categories[name] >= self._max_categories:
             self._warn("max_categories", name)
             return False
         return True
+
+    def _is_full(self) -> bool:
+        return len(self._index) >= self._max_features
 
     def _warn(self, limit: str, name: Hashable) -> None:
         if limit not in self._warned:
@@ -89,7 +101,10 @@ class Columns:
             value = read_value(name, given)
             if value is None:
                 continue
-            key, number = ((name, value), 1.0) if isinstance(value, str) else ((name, None), value)
+            if isinstance(value, str):
+                key, number = _shortened((name, value)), 1.0
+            else:
+                key, number = (name, None), value
             column = self._index.get(key)
             if column is None:
                 unknown.append(key)
@@ -107,7 +122,7 @@ class Columns:
         width = len(self._blank)
         X = np.empty((len(rows), width))
         X[:] = self._blank
-        column = np.array([self._index.get(key, -1) for key in rows.keys], np.int64)
+        column = self._find(rows.keys)
         cell, values = rows.row * width + column[rows.key], rows.values
         if (column < 0).any():
             known = column[rows.key] >= 0
@@ -117,17 +132,32 @@ class Columns:
 
     def first_new(self, rows: Rows, taught: Flags) -> int:
         """The first of the `taught` rows that would add a column, or `len(rows)`."""
-        unknown = np.array([key not in self._index for key in rows.keys], bool)
+        unknown = self._find(rows.keys) < 0
         if unknown.any():
             cells = np.flatnonzero(unknown[rows.key] & taught[rows.row])
-            for row, key in zip(rows.row[cells].tolist(), rows.key[cells].tolist(), strict=True):
-                if self._fits(rows.keys[key]):
-                    return int(row)
+            # With no column left, one key is enough for the warning.
+            for j in dict.fromkeys(rows.key[cells[: 1 if self._is_full() else None]].tolist()):
+                if self._fits(rows.keys[j]):
+                    return int(rows.row[cells[np.argmax(rows.key[cells] == j)]])
         return len(rows)
 
     def unknown(self, rows: Rows) -> list[Key]:
         """The keys of `rows` that have no column."""
-        return [rows.keys[j] for j in rows.key if rows.keys[j] not in self._index]
+        keys = (_shortened(rows.keys[j]) for j in rows.key.tolist())
+        return [key for key in keys if key not in self._index]
+
+    def _find(self, keys: Sequence[Key]) -> Ints:
+        """Each key's column, or -1."""
+        return np.array([self._index.get(_shortened(key), -1) for key in keys], np.int64)
+
+
+def _shortened(key: Key) -> Key:
+    name, category = key
+    if category is None or len(category) <= _LONGEST_CATEGORY:
+        return key
+    text = category.encode(errors="surrogatepass")
+    digest = "#" + hashlib.blake2b(text, digest_size=_DIGEST_BYTES).hexdigest()
+    return name, category[: _LONGEST_CATEGORY - len(digest)] + digest
 
 
 def _sort_key(key: Key) -> tuple[bool, Any, str]:

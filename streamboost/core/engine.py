@@ -20,26 +20,44 @@ from streamboost.core.labels import (
     read_weights,
 )
 from streamboost.core.rows import Features, Key, Rows
-from streamboost.core.state import State, carry_over, prequential
+from streamboost.core.state import (
+    Arrays,
+    State,
+    carry_over,
+    corner,
+    narrowed,
+    prequential,
+    stored_arrays,
+)
 
-# Rows encoded at once: few enough to stay in the processor's cache, and for Ctrl-C to be prompt.
-_BLOCK = 4096
+# Encoded at once: few enough to stay in the processor's cache, and for Ctrl-C to be prompt.
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**18
+# A block ends at a row that brings a new name. The next is short, in case such rows keep coming.
+_SHORT_BLOCK = 16
 
 
 class Engine:
     """Everything that a classifier has learned.
 
-    `fresh(features, classes, room)` makes a blank state. Arrays always have exactly the sizes that
-    the examples so far call for, so a later row of a batch cannot affect an earlier one.
+    `fresh(features, classes, room)` makes a blank state. The state always behaves as one of exactly
+    the sizes that the examples so far call for, so a later row of a batch cannot affect an earlier
+    one. Its arrays may have spare features, up to `max_width` in all: they widen by a quarter at a
+    time, so features that come one by one do not each cost a copy of the model.
     """
 
     def __init__(
-        self, fresh: Callable[[int, int, int], State], columns: Columns, max_classes: int
+        self,
+        fresh: Callable[[int, int, int], State],
+        columns: Columns,
+        max_classes: int,
+        max_width: int = 0,
     ) -> None:
         self.columns = columns
         self.classes: tuple[Hashable, ...] = ()
         self.room = 1
-        self.state = fresh(0, 0, self.room)
+        self.state = self._wide_state = fresh(0, 0, self.room)
+        self._width, self._max_width = 0, max_width
+        self._exact_shapes: dict[str, tuple[int, ...]] = {}
         # Scratch arrays are shared and the loop releases the GIL, so threads must take turns.
         self.lock = threading.RLock()
         # A method of the engine's owner. Held weakly, so that a dropped model is freed at once.
@@ -61,15 +79,32 @@ class Engine:
 
     def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], room: int) -> None:
         """Add columns, classes or room. If memory runs out, nothing has changed."""
-        every_class = (*self.classes, *classes)
-        state = self._fresh()(len(self.columns.keys) + len(keys), len(every_class), room)
-        carry_over(self.state, state)
+        d, every_class = len(self.columns.keys) + len(keys), (*self.classes, *classes)
+        wide, width = self._wide_state, self._width
+        if d > width:
+            width = max(d, min(width + width // 4, self._max_width))
+        if width != self._width or classes or room != self.room:
+            wide = self._fresh()(width, len(every_class), room)
+            carry_over(self.state, wide)
+        state = narrowed(wide, d) if width > d else wide
         index = ClassIndex(every_class, self._max_classes)
         out = np.zeros((1, len(every_class)))
         self._looked = None
         self.state, self.classes, self.room = state, every_class, room
+        self._wide_state, self._width, self._exact_shapes = wide, width, {}
         self._index, self._out = index, out
         self.columns.extend(keys)
+
+    def arrays(self) -> Arrays:
+        """What is saved of the state: its own arrays, without their spare features."""
+        with self.lock:
+            arrays, d = stored_arrays(self.state), len(self.columns.keys)
+            if d == self._width:
+                return arrays
+            if not self._exact_shapes:
+                exact = stored_arrays(self._fresh()(d, len(self.classes), self.room))
+                self._exact_shapes = {name: array.shape for name, array in exact.items()}
+            return {name: corner(array, self._exact_shapes[name]) for name, array in arrays.items()}
 
     def predict_one(self, x: Features) -> list[float]:
         """One probability for each of `classes`."""
@@ -112,11 +147,13 @@ class Engine:
         with self.lock:
             y, classes = self._index.preview(labels)
             out = np.zeros((n, len(classes)))
-            start = 0
+            start, size = 0, _BLOCK_ROWS
             while start < n:
-                block = rows.cut(start, start + _BLOCK)
+                affordable = 1 + _BLOCK_CELLS // max(rows.width, self._width, 1)
+                block = rows.cut(start, start + min(size, _BLOCK_ROWS, affordable))
                 part = slice(start, start + len(block))
-                start += self._advance(block, y[part], w[part], asked[part], out[part], classes)
+                done = self._advance(block, y[part], w[part], asked[part], out[part], classes)
+                start, size = start + done, _SHORT_BLOCK + 4 * done
         return out
 
     def _advance(

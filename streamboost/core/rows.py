@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
@@ -23,6 +24,7 @@ Key = tuple[Hashable, str | None]
 # Sums of squares of such values stay finite.
 VALUE_LIMIT = 1e30
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.int64}
+_PLAIN_TEXT = {str, type(None)}
 
 
 def read_value(name: Hashable, value: Any) -> float | str | None:
@@ -58,7 +60,7 @@ def _is_pandas_missing(value: Any) -> bool:
     return pandas is not None and (value is pandas.NA or value is pandas.NaT)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False)
 class Rows:
     """The cells that hold a value, in row order: `values[c]` is `keys[key[c]]` of row `row[c]`.
 
@@ -75,12 +77,16 @@ class Rows:
     def __len__(self) -> int:
         return self.size
 
+    @property
+    def width(self) -> int:
+        """About how many cells a row has."""
+        return len(self.values) // max(self.size, 1)
+
     @classmethod
     def from_dicts(cls, dicts: Sequence[Features]) -> "Rows":
         """From flat dictionaries."""
-        matrix = _as_matrix(dicts)
-        if matrix is not None:
-            return cls._from_matrix(matrix, list(dicts[0]), lambda: dicts)
+        if (rows := _by_columns(dicts)) is not None:
+            return rows
         keys: dict[Key, int] = {}
         row, key, values = array("q"), array("q"), array("d")
         for i, x in enumerate(dicts):
@@ -121,17 +127,8 @@ class Rows:
             return [dict(zip(columns, row, strict=True)) for row in exact.tolist()]
 
         if cells.dtype.kind in "biuf":
-            return cls._from_matrix(np.asarray(cells, np.float64), columns, dicts)
+            return _Matrix(np.asarray(cells), [(name, None) for name in columns], dicts)
         return cls.from_dicts(dicts())
-
-    @classmethod
-    def _from_matrix(
-        cls, matrix: Floats, names: Sequence[Hashable], dicts: Callable[[], Sequence[Features]]
-    ) -> "Rows":
-        present = np.isfinite(matrix)
-        row, key = np.nonzero(present)
-        values = matrix[present].clip(-VALUE_LIMIT, VALUE_LIMIT)
-        return cls(len(matrix), [(name, None) for name in names], row, key, values, dicts)
 
     def cut(self, start: int, stop: int) -> "Rows":
         """The rows from `start` up to `stop`."""
@@ -149,16 +146,83 @@ class Rows:
         )
 
 
-def _as_matrix(dicts: Sequence[Features]) -> Floats | None:
-    """The usual batch, in which all rows have the same numbers, without a loop in Python."""
+class _Matrix(Rows):
+    """A table of numbers. Cells take three times its memory, so they are made only on demand."""
+
+    def __init__(
+        self, matrix: NDArray[Any], keys: Sequence[Key], dicts: Callable[[], Sequence[Features]]
+    ) -> None:
+        self.size, self.keys, self.dicts, self._matrix = len(matrix), keys, dicts, matrix
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("row", "key", "values"):
+            raise AttributeError(name)
+        self.row, self.key, self.values = _cells(np.asarray(self._matrix, np.float64))
+        return getattr(self, name)
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    def cut(self, start: int, stop: int) -> Rows:
+        if start == 0 and stop >= self.size:
+            return self
+        return _Matrix(self._matrix[start:stop], self.keys, lambda: self.dicts()[start:stop])
+
+
+def _cells(matrix: Floats) -> tuple[Ints, Ints, Floats]:
+    """The row, column and value of each number that is not missing."""
+    present = np.isfinite(matrix)
+    row, column = np.nonzero(present)
+    return row, column, matrix[present].clip(-VALUE_LIMIT, VALUE_LIMIT)
+
+
+def _by_columns(dicts: Sequence[Features]) -> Rows | None:
+    """The usual batch, without a loop over its rows in Python, or None for any other.
+
+    Its rows have the same fields, and each field holds either numbers or strings.
+    """
     if not dicts or len(dicts[0]) < 2:
         return None
     if set(map(type, dicts)) != {dict} or len(set(map(len, dicts))) > 1:
         return None
+    names, width = list(dicts[0]), len(dicts[0])
+    keys: list[Key] = [(name, None) for name in names]
+    is_text = np.zeros(width, bool)
     try:
-        cells = list(itertools.chain.from_iterable(map(operator.itemgetter(*dicts[0]), dicts)))
-        if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
-            return None
-        return np.array(cells, np.float64).reshape(len(dicts), -1)
+        cells = list(itertools.chain.from_iterable(map(operator.itemgetter(*names), dicts)))
+        for j in () if _PLAIN_NUMBERS.issuperset(map(type, cells)) else range(width):
+            column = cells[j::width]
+            types = set(map(type, column))
+            if types <= _PLAIN_NUMBERS:
+                continue
+            if not types <= _PLAIN_TEXT:
+                return None
+            is_text[j] = True
+            cells[j::width] = _number_categories(names[j], column, keys)
+        matrix = np.array(cells, np.float64).reshape(-1, width)
     except (KeyError, OverflowError):
         return None
+    if not is_text.any():
+        return _Matrix(matrix, keys, lambda: dicts)
+    row, field, values = _cells(matrix)
+    text = is_text[field]
+    keys, key = _in_order_of_appearance(keys, np.where(text, values, field).astype(np.int64))
+    return Rows(len(dicts), keys, row, key, np.where(text, 1.0, values), lambda: dicts)
+
+
+def _number_categories(name: Hashable, column: list[Any], keys: list[Key]) -> list[float | None]:
+    """Append the column's categories to `keys`, and give each cell's place there."""
+    categories = [category for category in dict.fromkeys(column) if category is not None]
+    places = dict(zip(categories, map(float, itertools.count(len(keys))), strict=False))
+    keys += zip(itertools.repeat(name), categories, strict=False)
+    return list(map(places.get, column))
+
+
+def _in_order_of_appearance(keys: list[Key], key: Ints) -> tuple[list[Key], Ints]:
+    """The keys that the cells use, and each cell's place among them."""
+    first = np.full(len(keys), len(key))
+    np.minimum.at(first, key, np.arange(len(key)))
+    order = np.argsort(first)
+    used = order[: np.count_nonzero(first < len(key))].tolist()
+    return [keys[j] for j in used], np.argsort(order)[key]

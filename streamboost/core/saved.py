@@ -1,22 +1,25 @@
 """The saved-model format: every parameter, the names learned, and arrays. Never a pickle."""
 
+import contextlib
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from streamboost.core import container
-from streamboost.core.classifier import Classifier, Learned
+from streamboost.core.classifier import Classifier
 from streamboost.core.encoding import from_json, to_json
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.core.files import write_whole
+from streamboost.core.formats import Learned
 from streamboost.core.labels import check_label
+from streamboost.core.params import Count
+from streamboost.core.state import Arrays
 
 _KIND = "model"
-_VERSION = 1
 
 
 class _Header(msgspec.Struct):
@@ -25,6 +28,13 @@ class _Header(msgspec.Struct):
     room: Annotated[int, msgspec.Meta(ge=1)]
     features: list[tuple[Any, str | None]]
     classes: list[Any]
+
+
+class _Opened(NamedTuple):
+    description: dict[str, Any]  # as of this release
+    versions: list[int]  # of the model, then of its learner
+    header: _Header
+    arrays: Arrays
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -47,15 +57,13 @@ def describe(model: Any) -> dict[str, Any]:
 
 def stored_description(data: bytes | memoryview) -> dict[str, Any]:
     """What `describe` gives for the model in `data`, which is not built."""
-    try:
-        return msgspec.convert(container.unpack(data, _KIND, _VERSION).header, _Header).model
-    except msgspec.ValidationError as error:
-        raise FormatError(f"cannot load the model: {error}") from None
+    with _naming_the_cause():
+        return _open(data).description
 
 
 def dumps(model: Classifier) -> bytes:
     """The model as bytes. Equal models give equal bytes."""
-    description = describe(model)
+    description, version = _downgraded(describe(model))
     with model._engine.lock:
         learned = model._export()
         header = {
@@ -65,7 +73,7 @@ def dumps(model: Classifier) -> bytes:
             "features": [[to_json(name), category] for name, category in learned.keys],
             "classes": [to_json(label) for label in learned.classes],
         }
-        return container.pack(_KIND, _VERSION, header, learned.arrays)
+        return container.pack(_KIND, version, header, learned.arrays)
 
 
 def save(model: Classifier, path: str | os.PathLike[str]) -> None:
@@ -85,12 +93,11 @@ def loads(
 
     Given `like`, a model with other parameters (the seed aside) is refused before it is built.
     """
-    _, fields, arrays = container.unpack(data, _KIND, _VERSION)
-    try:
-        header = msgspec.convert(fields, _Header)
-        if like is not None and _unseeded(header.model) != _unseeded(describe(like)):
+    with _naming_the_cause():
+        description, versions, header, arrays = _open(data)
+        if like is not None and _unseeded(description) != _unseeded(describe(like)):
             raise FormatError(f"it is not a {like!r}")
-        model = _build(header.model, classes)
+        model = _build(description, classes)
         keys = [(from_json(name), category) for name, category in header.features]
         labels = [from_json(label) for label in header.classes]
         for label in labels:
@@ -101,12 +108,70 @@ def loads(
             raise FormatError("its classes repeat or exceed max_classes")
         if header.room > len(data):
             raise FormatError("its arrays are smaller than it says")
-        model._import(Learned(header.entropy, header.room, keys, labels, arrays))
-    except NewerFormatError:
-        raise
-    except (AttributeError, KeyError, MemoryError, RecursionError, TypeError, ValueError) as error:
-        raise FormatError(f"cannot load the model: {error}") from None
+        learned = Learned(header.entropy, header.room, keys, labels, arrays)
+        model._import(model._migrated(learned, versions))
     return model
+
+
+@contextlib.contextmanager
+def _naming_the_cause() -> Iterator[None]:
+    try:
+        yield
+    except (FormatError, NewerFormatError):
+        raise
+    except (
+        AttributeError,
+        LookupError,
+        MemoryError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise FormatError(f"cannot load the model: {error}") from None
+
+
+def _open(data: bytes | memoryview) -> _Opened:
+    newest = max((kind._format.version for kind in Classifier._kinds.values()), default=1)
+    version, fields, arrays = container.unpack(data, _KIND, newest)
+    header = msgspec.convert(fields, _Header)
+    description, versions = _upgraded(header.model)
+    if version > max(versions):
+        raise NewerFormatError(
+            f"the {_KIND} has format version {version}, which this release does not know for a "
+            f"{description['class']}: upgrade streamboost"
+        )
+    return _Opened(description, versions, header, arrays)
+
+
+def _downgraded(description: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """A description as it is stored, and the highest format version in it."""
+    kind = _kind(description, Classifier._kinds)
+    version, parameters = kind._format.downgrade(description["parameters"])
+    stored, highest = {**description, "parameters": parameters}, version
+    if version > 1:
+        stored["version"] = version
+    if parameters.get("model") is not None:
+        parameters["model"], nested = _downgraded(parameters["model"])
+        highest = max(version, nested)
+    return stored, highest
+
+
+def _upgraded(stored: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
+    """A stored description as `describe` would give it today, and the format versions in it."""
+    kind = _kind(stored, Classifier._kinds)
+    version, nested = msgspec.convert(stored.get("version", 1), Count), list[int]()
+    parameters = kind._format.upgrade(kind.__name__, version, stored["parameters"])
+    if parameters.get("model") is not None:
+        parameters["model"], nested = _upgraded(parameters["model"])
+    return {"class": kind.__name__, "parameters": parameters}, [version, *nested]
+
+
+def _kind(description: dict[str, Any], classes: Mapping[str, type[Classifier]]) -> type[Classifier]:
+    if description["class"] not in classes:
+        raise NewerFormatError(
+            f"this release has no classifier {description['class']!r:.80}: upgrade streamboost"
+        )
+    return classes[description["class"]]
 
 
 def _unseeded(description: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -114,11 +179,7 @@ def _unseeded(description: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 def _build(description: dict[str, Any], classes: Mapping[str, type[Classifier]]) -> Classifier:
-    if description["class"] not in classes:
-        raise NewerFormatError(
-            f"this release has no classifier {description['class']!r:.80}: upgrade streamboost"
-        )
     parameters = dict(description["parameters"])
     if parameters.get("model") is not None:
         parameters["model"] = _build(parameters["model"], classes)
-    return classes[description["class"]](**parameters)
+    return _kind(description, classes)(**parameters)

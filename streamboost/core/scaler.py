@@ -27,6 +27,9 @@ class Scaler(NamedTuple):
     def blank(cls, d: int) -> "Scaler":
         return cls(*(np.zeros(d) for _ in cls._fields))
 
+    def narrow(self, d: int) -> "Scaler":
+        return Scaler(*(array[:d] for array in self))
+
     def standardize(self, x: Floats) -> None:
         """Write `x` to `tmp_z` in deviations from the mean, within ±Z_LIMIT; missing is 0."""
         for j in range(len(x)):
@@ -38,7 +41,7 @@ class Scaler(NamedTuple):
             else:
                 self.tmp_z[j] = math.copysign(1.0, gap)
 
-    def tame(self, j: int, value: float) -> float:
+    def clip_outlier(self, j: int, value: float) -> float:
         """`value`, pulled in if it is wildly far from what feature `j` has shown."""
         if self.weight[j] < _SETTLED or self.deviation[j] == 0.0:
             return value
@@ -49,7 +52,7 @@ class Scaler(NamedTuple):
         for j in range(len(x)):
             if math.isnan(x[j]):
                 continue
-            gap = self.tame(j, x[j]) - self.mean[j]
+            gap = self.clip_outlier(j, x[j]) - self.mean[j]
             before = self.weight[j]
             self.weight[j] += w
             share = w / self.weight[j]

@@ -2,11 +2,12 @@
 
 A state is a `NamedTuple` of arrays, numbers and further such tuples. Numbers come from the model's
 parameters. Arrays whose name starts with `tmp_` are scratch, or follow from the parameters and the
-seed; all other arrays are what the model has learned, and are what is stored.
+seed; all other arrays are what the model has learned. They are stored under the names that
+their fields had when the format was released: `stored_as` gives those that differ today.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numba.extending import overload
@@ -16,14 +17,17 @@ from streamboost.core.errors import FormatError
 from streamboost.core.jit import INLINED, Flags, Floats, Ints
 
 Arrays = Mapping[str, NDArray[Any]]
+_T = TypeVar("_T")
+
+_stored_names: dict[Any, dict[str, str]] = {}
 
 
 class State(Protocol):
     """What the loop calls. `x` has one value a feature, NaN if missing; `y` is a class index.
 
-    Two more methods are optional. `has_room()` says whether one more example fits in the arrays.
+    More methods are optional. `has_room()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
-    would make compiled code leave its bounds or never end.
+    would make compiled code leave its bounds or never end. For `narrow(d)`, see `narrowed`.
     """
 
     def look(self, x: Floats) -> None:
@@ -68,7 +72,7 @@ def prequential(
 
 
 def learned_arrays(state: Any) -> dict[str, NDArray[Any]]:
-    """The arrays that are stored, by dotted name. They are not copies."""
+    """The arrays that are not scratch, by the dotted names of their fields. Not copies."""
     return {
         prefix + name: value
         for prefix, part in _parts(state, "")
@@ -88,23 +92,76 @@ def carry_over(old: State, new: State) -> None:
     """Copy what `old` has learned into the leading corners of the larger, blank `new`."""
     targets = learned_arrays(new)
     for name, array in learned_arrays(old).items():
-        targets[name][tuple(map(slice, array.shape))] = array
+        corner(targets[name], array.shape)[...] = array
+
+
+def corner(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """A view of the leading part of `array` that has this shape."""
+    return array[tuple(map(slice, shape))]
+
+
+def narrowed(state: Any, d: int) -> Any:
+    """A state that was built for more features, as one for the first `d`, in the same memory.
+
+    It must behave exactly as one built for `d`, and leave the spare features' cells blank. A tuple
+    whose loops end with `x` does that as it is. Any other has a method `narrow(d)`, in plain
+    Python, that returns it with shorter arrays or other numbers.
+    """
+    parts = zip(state._fields, state, strict=True)
+    state = state._replace(**{name: narrowed(p, d) for name, p in parts if hasattr(p, "_fields")})
+    return state.narrow(d) if hasattr(state, "narrow") else state
+
+
+def stored_as(**names: str) -> Callable[[_T], _T]:
+    """Give fields of a state other names in the saved format, so that code can be renamed.
+
+    Arrays of shape (1,) may share a name. They are stored as one, in the order of their fields.
+    """
+
+    def register(cls: _T) -> _T:
+        _stored_names[cls] = names
+        return cls
+
+    return register
+
+
+def stored_arrays(state: Any) -> dict[str, NDArray[Any]]:
+    """What is saved, by stored name."""
+    return {name: _joined(pieces) for name, pieces in _stored_pieces(state, "").items()}
+
+
+def _stored_pieces(state: Any, prefix: str) -> dict[str, list[NDArray[Any]]]:
+    names = _stored_names.get(type(state), {})
+    own: dict[str, list[NDArray[Any]]] = {}
+    nested: dict[str, list[NDArray[Any]]] = {}
+    for field, value in zip(state._fields, state, strict=True):
+        name = prefix + names.get(field, field)
+        if hasattr(value, "_fields"):
+            nested |= _stored_pieces(value, f"{name}.")
+        elif isinstance(value, np.ndarray) and not field.startswith("tmp_"):
+            own.setdefault(name, []).append(value)
+    return own | nested
+
+
+def _joined(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def restore(blank: State, arrays: Arrays) -> None:
     """Fill a blank state with stored arrays, which must fit it exactly."""
-    targets = learned_arrays(blank)
+    targets = _stored_pieces(blank, "")
     if targets.keys() != arrays.keys():
         odd = ", ".join(sorted(targets.keys() ^ arrays.keys()))
         raise FormatError(f"the saved model has missing or unknown arrays: {odd}")
-    for name, target in targets.items():
-        array = arrays[name]
+    for name, pieces in targets.items():
+        array, target = arrays[name], _joined(pieces)
         if (array.dtype, array.shape) != (target.dtype, target.shape):
             raise FormatError(
                 f"array {name} is {array.dtype}{list(array.shape)} in the saved model, "
                 f"but its parameters call for {target.dtype}{list(target.shape)}"
             )
-        target[...] = array
+        for piece, values in zip(pieces, np.split(array, len(pieces)), strict=True):
+            piece[...] = values
     for _, part in _parts(blank, ""):
         if hasattr(part, "check"):
             part.check()

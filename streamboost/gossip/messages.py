@@ -62,10 +62,10 @@ def batches(
     sender: Sender, walkers: Sequence[Walker[bytes]], max_bytes: int
 ) -> Iterator[list[Walker[bytes]]]:
     """Groups whose messages fit `max_bytes`. A model that is too large by itself comes alone."""
-    room = max_bytes - len(encode(sender))
+    budget = max_bytes - len(encode(sender))
     batch: list[Walker[bytes]] = []
     for walker in walkers:
-        if batch and sum(len(w.model) + _BYTES_PER_WALKER for w in (*batch, walker)) > room:
+        if batch and sum(len(w.model) + _BYTES_PER_WALKER for w in (*batch, walker)) > budget:
             yield batch
             batch = []
         batch.append(walker)

@@ -47,6 +47,9 @@ class FrozenPlanes(NamedTuple):
     def check(self) -> None:
         require_within("size", self.size, 0, len(self.votes) + 1)
 
+    def narrow(self, d: int) -> "FrozenPlanes":
+        return self._replace(candidate=self.candidate[: 1 + d])
+
     def side(self, x: Floats, scaler: Scaler) -> float:
         return sign(_linear(self.candidate, scaler.tmp_z))
 
@@ -84,11 +87,15 @@ class AdalineTrainer(NamedTuple):
     """Descends Σ w (y - v·φ)² in φ. A class's vote is the correlation of its label with φ."""
 
     rate: float
+    features: int
     planes: Floats  # (members, 1 + features)
     agreement: Floats  # (members, classes): the sum of w·y·φ
     edges: Floats  # (members,), each example counted before it was learned
     examples: Floats  # (members,)
     weight: Floats  # (members,)
+
+    def narrow(self, d: int) -> "AdalineTrainer":
+        return self._replace(features=d)
 
     def prepare(self, x: Floats, scaler: Scaler) -> None:
         pass
@@ -140,7 +147,7 @@ class AdalineTrainer(NamedTuple):
     def restart(self, m: int, random: rng.Rng) -> None:
         self.edges[m] = self.examples[m] = self.weight[m] = 0.0
         fill(self.agreement[m], 0.0)
-        for j in range(self.planes.shape[1]):
+        for j in range(1 + self.features):
             self.planes[m, j] = _first_weight(rng.uniform(random))
 
 
@@ -176,7 +183,7 @@ class Adaline(VotingLearner):
         m = shape.members
         planes = _first_weight(rng.table(shape.seed, m, 1 + shape.features))  # type: ignore[arg-type]
         sums = np.zeros((m, shape.classes)), np.zeros(m), np.zeros(m), np.zeros(m)
-        return AdalineTrainer(self.learning_rate, planes, *sums)  # type: ignore[arg-type,return-value]
+        return AdalineTrainer(self.learning_rate, shape.features, planes, *sums)  # type: ignore[arg-type,return-value]
 
     def _members(self, shape: Shape) -> Members:
         size, width = shape.members, 1 + shape.features

@@ -76,6 +76,8 @@ class Learner(Classifier):
     Under a booster it is only a description: the booster's seed and limits apply.
     """
 
+    _spare_features = True
+
     @abc.abstractmethod
     def _bank(self, shape: Shape) -> Bank:
         """A blank bank whose members differ from each other, if this learner can."""

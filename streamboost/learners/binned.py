@@ -30,19 +30,32 @@ class Tallies(NamedTuple):
     priors: Floats  # (members, classes)
     counts: Floats  # (members, features, bins + 1, classes); the last bin holds the sums
     alpha: float
+    n_features: int  # that each member uses, or 0 for half of them
+    tmp_tickets: Floats  # (members, features)
     tmp_features: Ints  # (members, n): the features that each uses
     tmp_bin: Ints  # (features,): the event's, -1 if missing
     tmp_p: Floats  # (classes,)
 
     @classmethod
-    def blank(cls, shape: Shape, bins: int, n_features: int, alpha: float) -> "Tallies":
+    def blank(cls, shape: Shape, bins: int, n_features: int | None, alpha: float) -> "Tallies":
         m, d, k = shape.members, shape.features, shape.classes
+        learned = Scaler.blank(d), np.zeros((m, k)), np.zeros((m, d, bins + 1, k))
+        scratch = np.zeros((m, 0), np.int64), np.zeros(d, np.int64), np.zeros(k)
+        return cls(*learned, alpha, n_features or 0, rng.table(shape.seed, m, d), *scratch).narrow(
+            d
+        )
+
+    def narrow(self, d: int) -> "Tallies":
         # Each member takes the features with its lowest tickets. A feature that arrives late thus
         # has the same chance as the others, and displaces one of them at most.
-        features = np.argsort(rng.table(shape.seed, m, d), axis=1, kind="stable")[:, :n_features]
-        features = np.ascontiguousarray(np.sort(features, axis=1), np.int64)
-        learned = Scaler.blank(d), np.zeros((m, k)), np.zeros((m, d, bins + 1, k))
-        return cls(*learned, alpha, features, np.zeros(d, np.int64), np.zeros(k))
+        tickets, n = self.tmp_tickets[:, :d], self.n_features or (d + 1) // 2
+        if n >= d:
+            features = np.broadcast_to(np.arange(d), tickets.shape)
+        elif n == 1:
+            features = tickets.argmin(axis=1, keepdims=True)
+        else:
+            features = np.sort(np.argpartition(tickets, n - 1)[:, :n])
+        return self._replace(tmp_features=np.array(features, np.int64, order="C"))
 
     def prepare(self, x: Floats) -> None:
         self.scaler.standardize(x)
@@ -184,8 +197,8 @@ class Histogram(Learner):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OSBoost(learners.Histogram(), n_models=20, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 91.11%
 
     References
     ----------
@@ -198,8 +211,7 @@ class Histogram(Learner):
     seed: Seed = None
 
     def _bank(self, shape: Shape) -> Bank:
-        n_features = self.n_features or (shape.features + 1) // 2
-        tallies = Tallies.blank(shape, self.n_bins, n_features, self.alpha)
+        tallies = Tallies.blank(shape, self.n_bins, self.n_features, self.alpha)
         return BinnedBank(tallies, NaiveBayesVoter(self.n_bins))
 
 
@@ -221,8 +233,8 @@ class RandomStump(Learner):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters, learners
     >>> model = boosters.OSBoost(learners.RandomStump(), n_models=50, seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.8
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 84.63%
     """
 
     n_bins: Bins = 16

@@ -55,7 +55,7 @@ class FrozenStumps(NamedTuple):
         require_within("counts", self.counts, 0, len(self.thresholds) + 1)
         require_within("feature", self.feature, -1, len(self.counts))
         if self.counts.sum() > len(self.thresholds):
-            raise FormatError("the saved model has more stumps than room for them")
+            raise FormatError("the saved model has more stumps than its arrays hold")
 
     def propose(self, feature: int, threshold: float) -> None:
         self.feature[0] = feature

@@ -48,6 +48,9 @@ class Gaussians(NamedTuple):
         x, variance, padding, overall = (np.zeros(d) for _ in range(4))
         return cls(*shared, *own, smoothing, x, variance, padding, overall, np.zeros(k))
 
+    def narrow(self, d: int) -> "Gaussians":
+        return self._replace(tmp_x=self.tmp_x[:d])
+
     @staticmethod
     def slot_bytes(d: int, k: int) -> int:
         return 8 * k * (1 + 5 * d)
@@ -58,7 +61,7 @@ class Gaussians(NamedTuple):
             self.tmp_x[j] = x[j]
             if math.isnan(x[j]):
                 continue
-            self.tmp_x[j] = scaler.tame(j, x[j])
+            self.tmp_x[j] = scaler.clip_outlier(j, x[j])
             gap = self.tmp_x[j] - scaler.mean[j] if scaler.weight[j] > 0.0 else 0.0
             variance = scaler.deviation[j] ** 2 + gap * gap / (1.0 + scaler.weight[j])
             self.tmp_variance[j] = variance

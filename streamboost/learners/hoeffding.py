@@ -24,6 +24,12 @@ _SEEN, _UNTRIED, _BAYES_LEAD = range(3)
 _SMOOTHING = 0.3
 
 
+def _affordable_slots(members: int, d: int, k: int, max_leaves: int, max_size: float) -> int:
+    leaves = int(max_size * 2**20 / (members * Gaussians.slot_bytes(max(d, 1), max(k, 1))))
+    # `room` doubles, so only a power of two keeps the arrays themselves within the budget.
+    return members * min(max_leaves, 2 ** max(leaves.bit_length() - 1, 0))
+
+
 @compiled
 class HoeffdingBank(NamedTuple):
     """All members' trees in one pool. Node `m` is the root of member `m`; a leaf owns a slot."""
@@ -36,12 +42,17 @@ class HoeffdingBank(NamedTuple):
     tree_splits: Ints  # (members,)
     splits: Ints  # (1,): of all trees
     max_leaves: int
+    max_size: float
     max_slots: int
     grace_period: float
     log_inverse_delta: float
     tau: float
     tmp_leaf: Ints  # (members,): where the event is
     tmp_bayes_choice: Ints  # (members,)
+
+    def narrow(self, d: int) -> "HoeffdingBank":
+        shape = len(self.tmp_leaf), d, len(self.models.tmp_p)
+        return self._replace(max_slots=_affordable_slots(*shape, self.max_leaves, self.max_size))
 
     def has_room(self) -> bool:
         slots = len(self.records)
@@ -145,8 +156,8 @@ class HoeffdingTree(Learner):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import learners
     >>> model = learners.HoeffdingTree()
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 89.11%
 
     References
     ----------
@@ -162,9 +173,6 @@ class HoeffdingTree(Learner):
     def _bank(self, shape: Shape) -> Bank:
         m, d, k = shape.members, shape.features, shape.classes
         slots = m * min(shape.room, self.max_leaves)
-        affordable = int(self.max_size * 2**20 / (m * Gaussians.slot_bytes(max(d, 1), max(k, 1))))
-        # `room` doubles, so only a power of two keeps the arrays themselves within the budget.
-        allowance = min(self.max_leaves, 2 ** max(affordable.bit_length() - 1, 0))
         nodes = np.zeros((2 * slots, 4), np.int32)
         nodes[:m, _SLOT] = np.arange(m)
         return HoeffdingBank(
@@ -176,7 +184,8 @@ class HoeffdingTree(Learner):
             tree_splits=np.zeros(m, np.int64),
             splits=np.zeros(1, np.int64),
             max_leaves=self.max_leaves,
-            max_slots=m * allowance,
+            max_size=self.max_size,
+            max_slots=_affordable_slots(m, d, k, self.max_leaves, self.max_size),
             grace_period=self.grace_period,
             log_inverse_delta=-math.log(self.delta),
             tau=self.tau,

@@ -117,8 +117,8 @@ class KNN(Learner):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import learners
     >>> model = learners.KNN()
-    >>> evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Bananas(), model, metrics.Accuracy())
+    Accuracy: 89.22%
     """
 
     n_neighbors: Count = 5

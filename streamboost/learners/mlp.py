@@ -96,8 +96,8 @@ class MLP(Learner):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import learners
     >>> model = learners.MLP(seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 89.35%
     """
 
     n_hidden: Count = 16

@@ -65,6 +65,9 @@ class SigmoidTrainer(NamedTuple):
     def check(self) -> None:
         require_within("chosen", self.chosen, -1, len(self.tmp_phi))
 
+    def narrow(self, d: int) -> "SigmoidTrainer":
+        return self._replace(tmp_phi=self.tmp_phi[:d])
+
     def prepare(self, x: Floats, scaler: Scaler) -> None:
         pass
 
@@ -96,7 +99,7 @@ class SigmoidTrainer(NamedTuple):
     def choose(self, m: int) -> float:
         if len(self.tmp_phi) == 0:
             return 0.0
-        self.chosen[m] = argmax(self.edges[m])
+        self.chosen[m] = argmax(self.edges[m][: len(self.tmp_phi)])
         return self.edges[m, self.chosen[m]]
 
     def judge(self, m: int, x: Floats, scaler: Scaler, out: Floats) -> None:

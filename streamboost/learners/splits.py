@@ -49,7 +49,7 @@ class LeafSplitter(NamedTuple):
     def best(self, models: Gaussians, slot: int) -> tuple[int, float, float, float]:
         """The best feature, its threshold, its information gain, and the next feature's gain."""
         feature, threshold, top, second = 0, 0.0, 0.0, 0.0
-        for j in range(models.cells.shape[2]):
+        for j in range(len(models.tmp_x)):
             gain, cut = self.best_cut(models.cells[slot], j)
             if gain > top:
                 feature, threshold, top, second = j, cut, gain, top
@@ -98,7 +98,7 @@ class LeafSplitter(NamedTuple):
     def inherit(self, models: Gaussians, parent: int, child: int, total: float) -> None:
         counts, cells = models.counts[child], models.cells
         for k in range(len(counts)):
-            for j in range(cells.shape[2]):
+            for j in range(len(models.tmp_x)):
                 weight = cells[parent, k, j, WEIGHT]
                 kept = min(weight, counts[k], _INHERITED_CELL)
                 for field in range(cells.shape[3]):

@@ -27,7 +27,7 @@ class Members(Protocol):
         """The candidate's φ: 1, -1, or 0 where it abstains."""
 
     def admit(self, votes: Floats, scaler: Scaler) -> None:
-        """Make the candidate a member, at the cost of the least useful one if there is no room."""
+        """Make the candidate a member, at the cost of the least useful one if they are full."""
 
 
 class Trainer(Protocol):
@@ -116,7 +116,7 @@ class VotingLearner(Learner):
 
     @abc.abstractmethod
     def _members(self, shape: Shape) -> Members:
-        """Empty room for frozen learners."""
+        """No frozen learners yet, and arrays for `shape.members` of them."""
 
     def _bank(self, shape: Shape) -> Bank:
         return VotingBank(

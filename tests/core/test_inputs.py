@@ -2,13 +2,19 @@
 
 import gc
 import weakref
+from collections import OrderedDict
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamboost import boosters, learners
+from streamboost.boosters.catalog import loads
+from streamboost.core import container
+from streamboost.core.batches import run_batch
 from streamboost.core.rows import Rows
 from streamboost.core.saved import dumps
 
@@ -39,6 +45,42 @@ def test_strings_are_categories_even_if_they_look_like_numbers():
     assert Rows.from_dicts(rows).keys == [("zip", "10"), ("n", None), ("zip", "20")]
     model = trained(rows * 5, "xy" * 5)
     assert [model.predict_one(x) for x in rows] == ["x", "y"]
+
+
+numbers = st.one_of(st.none(), st.booleans(), st.floats(), st.integers())
+strings = st.one_of(st.none(), st.sampled_from(["", "x", "y", "1"]))
+
+
+@given(st.lists(st.fixed_dictionaries({"a": strings, "b": numbers, "c": strings, 0: numbers})))
+def test_a_batch_read_by_columns_equals_one_read_by_rows(dicts):
+    def cells(rows):
+        keys = [rows.keys[j] for j in rows.key]
+        return list(zip(rows.row, keys, rows.values, strict=True))
+
+    dicts = [{name: x[name] for name in ("a", "b", "c", 0)} for x in dicts]
+    by_columns, by_rows = Rows.from_dicts(dicts), Rows.from_dicts(list(map(OrderedDict, dicts)))
+    assert cells(by_columns) == cells(by_rows)
+    if any(category is not None for _, category in by_rows.keys):
+        assert by_columns.keys == by_rows.keys
+
+
+def test_long_categories_are_told_apart_but_not_kept():
+    rows = [{"body": "\ud800" + "x" * 50_000 + end, "n": 1} for end in "ab"] * 5
+    model, many = trained(rows, "xy" * 5), learners.GaussianNB()
+    many.learn_many(pd.DataFrame(rows, dtype=object), list("xy" * 5))
+    assert dumps(many) == dumps(model)
+    assert len(dumps(model)) < 2000
+    assert [loads(dumps(model)).predict_one(x) for x in rows[:2]] == ["x", "y"]
+
+
+def test_a_long_category_that_the_first_release_added_beside_its_short_form_still_loads():
+    long = "x" * 500
+    _, header, arrays = container.unpack(
+        dumps(trained([{"a": long}, {"a": "b"}], "xy")), "model", 1
+    )
+    header["features"][1] = ["a", long]
+    data = container.pack("model", 1, header, arrays)
+    assert dumps(loads(data)) == data
 
 
 def test_frames_of_any_column_types_equal_dictionaries():
@@ -83,7 +125,7 @@ def test_empty_batches_and_untrained_models():
 
 def test_a_later_label_does_not_reach_an_earlier_row_of_the_batch():
     rows = Rows.from_dicts([{"a": 1}, {"a": 2}, {"a": 3, "b": 1}, {"a": 4}])
-    p = learners.GaussianNB()._process(rows, ["x", "x", "y", None])
+    p = run_batch(learners.GaussianNB(), rows, ["x", "x", "y", None])
     assert p[:3].tolist() == [[0, 0], [1, 0], [1, 0]]
     assert (p[3] > 0).all()
 
@@ -100,7 +142,7 @@ def test_floods_of_ids_and_names_are_bounded_and_do_not_stop_learning():
     assert [one.predict_one({"a": a}) for a in (-1, 1)] == [False, True]
     many = learners.GaussianNB(**limits)
     with pytest.warns(RuntimeWarning):
-        many._process(Rows.from_dicts(rows), list(signal > 0))
+        run_batch(many, Rows.from_dicts(rows), list(signal > 0))
     assert dumps(many) == dumps(one)
 
 

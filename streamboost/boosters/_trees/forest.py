@@ -78,6 +78,9 @@ class Forest(NamedTuple):
             tmp_p=singles(padded(k)),
         )
 
+    def narrow(self, d: int) -> "Forest":
+        return self._replace(d=d)
+
     def check(self) -> None:
         require_within("feature", self.feature, 0, max(self.d, 1))
         require_within("left", self.left, 0, self.left.shape[1] - 1)

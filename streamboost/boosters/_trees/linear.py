@@ -40,6 +40,9 @@ class Linear(NamedTuple):
         rows = singles(d + 1, width), np.zeros(d + 1), np.ones(d + 1)
         return cls(k, Scaler.blank(d), *rows, singles(width), singles(width))
 
+    def narrow(self, d: int) -> "Linear":
+        return self._replace(tmp_z=self.tmp_z[: d + 1])
+
     def look(self, x: Floats) -> None:
         self.scaler.standardize(x)
         for j in range(len(x)):

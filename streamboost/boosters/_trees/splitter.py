@@ -28,6 +28,10 @@ _GAIN_KEEP = 0.98
 _BELOW, _ABOVE, _MISSING = 0, 1, 2
 
 
+def _tries(d: int) -> int:
+    return _EXTRA_FEATURES + math.isqrt(d)
+
+
 @compiled
 class Splitter(NamedTuple):
     """Thresholds lie midway between two random examples, so features need no scaling or bins."""
@@ -45,7 +49,7 @@ class Splitter(NamedTuple):
 
     @classmethod
     def blank(cls, forest: Forest, rows: int, seed: int) -> "Splitter":
-        tries = _EXTRA_FEATURES + math.isqrt(forest.d)
+        tries = _tries(forest.d)
         most = max(tries, _REFINEMENTS)
         return cls(
             forest.k,
@@ -59,6 +63,9 @@ class Splitter(NamedTuple):
             tmp_threshold=np.zeros(most),
             tmp_sums=singles(most, 3, padded(forest.k + 1)),
         )
+
+    def narrow(self, d: int) -> "Splitter":
+        return self._replace(tries=_tries(d), gain=self.gain[:d], tmp_odds=self.tmp_odds[:d])
 
     def grow(self, forest: Forest, t: int, window: Window, residuals: Residuals) -> tuple[int, int]:
         """Write the splits of tree `t`, level by level. Returns its number of nodes and depth."""

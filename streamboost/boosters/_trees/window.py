@@ -45,6 +45,9 @@ class Window(NamedTuple):
             nodes=nodes,
         )
 
+    def narrow(self, d: int) -> "Window":
+        return self._replace(x=self.x[:d])
+
     def check(self) -> None:
         require_within("seen", self.seen, 0, 2**62)
         require_within("y", self.y, 0, max(self.k, 1))
