@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamboost.core.jit import Floats, Ints
-from streamboost.gossip.records import Records
+from streamboost.gossip.simulation.records import Records
 
 _MAX_EDGE = 0.99
 

@@ -11,10 +11,10 @@ from benchmarks.p2p_baselines import adaboost_mh, original_filterboost
 from streamboost import readers
 from streamboost.boosters import FilterBoost
 from streamboost.boosters.catalog import parse_model
-from streamboost.gossip.failures import Failures, all_failures
-from streamboost.gossip.lineage import School
-from streamboost.gossip.records import Records
-from streamboost.gossip.simulator import Simulation, checkpoints
+from streamboost.gossip.simulation.failures import Failures, all_failures
+from streamboost.gossip.simulation.lineage import LineageTrainer
+from streamboost.gossip.simulation.records import Records
+from streamboost.gossip.simulation.simulator import Simulation, checkpoints
 
 Curve = dict[str, list[Any]]  # "cycle", "mean_error" and perhaps more, as in the simulator
 
@@ -30,15 +30,17 @@ def sequential(records: Records, spec: str, examples: int, runs: int) -> Curve:
 
     Their `best_error` is that of the run with the best running score.
     """
-    school, stops = School(parse_model(spec), records), checkpoints(examples)
+    trainer, stops = LineageTrainer(parse_model(spec), records), checkpoints(examples)
     errors, scores = np.zeros((2, runs, len(stops)))
     for run in range(runs):
-        model, generator = school.enrol([run + 1]), np.random.default_rng(run + 1)
+        model, generator = trainer.blank_models([run + 1]), np.random.default_rng(run + 1)
         for i, steps in enumerate(np.diff(stops, prepend=0)):
             chain = np.arange(-1, steps, dtype=np.int32)
             rows = generator.integers(len(records.y), size=steps + 1, dtype=np.int32)
-            model, running = school.train(chain, rows, model, np.zeros(1, np.int32), chain[-1:] + 1)
-            errors[run, i] = np.mean(school.examine(model[0]) != records.test_y)
+            model, running = trainer.train(
+                chain, rows, model, np.zeros(1, np.int32), chain[-1:] + 1
+            )
+            errors[run, i] = np.mean(trainer.predict_test(model[0]) != records.test_y)
             scores[run, i] = running[-1]
     best = errors[scores.argmax(axis=0), np.arange(len(stops))]
     return {"cycle": stops, "mean_error": errors.mean(axis=0).tolist(), "best_error": best.tolist()}

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from benchmarks import common
 from benchmarks import p2p_experiments as experiments
 from benchmarks.p2p_experiments import Curve
-from streamboost.gossip.records import Records
+from streamboost.gossip.simulation.records import Records
 
 DATA = {"ctg": "CTG", "pendigits": "PenDigits", "segmentation": "Segmentation"}
 PUBLISHED = {

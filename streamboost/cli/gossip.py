@@ -16,8 +16,8 @@ from streamboost.cli.plot import check_plot
 from streamboost.cli.tables import json_option, printable, say
 
 if TYPE_CHECKING:
-    from streamboost.gossip.failures import Failures
-    from streamboost.gossip.simulator import Report, Simulation
+    from streamboost.gossip.simulation.failures import Failures
+    from streamboost.gossip.simulation.simulator import Report, Simulation
 
 
 @click.group()
@@ -97,8 +97,8 @@ def simulate(
 
     from streamboost.boosters.catalog import parse_model
     from streamboost.gossip.kinds import require_travelling
-    from streamboost.gossip.records import Records
-    from streamboost.gossip.simulator import Simulation
+    from streamboost.gossip.simulation.records import Records
+    from streamboost.gossip.simulation.simulator import Simulation
 
     model = require_travelling(parse_model(spec, seed))
     records = Records.encode(examples, read(test), model)
@@ -120,7 +120,7 @@ def simulate(
 def _failures(
     failures: str, drop: float | None, delay: tuple[float, float] | None, churn: str | None
 ) -> tuple["Failures", str]:
-    from streamboost.gossip import failures as scenarios
+    from streamboost.gossip.simulation import failures as scenarios
 
     chosen = scenarios.all_failures() if failures == "all" else scenarios.Failures()
     churn = churn or ("lognormal" if failures == "all" else "none")

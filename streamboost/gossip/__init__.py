@@ -1,1 +1,1 @@
-"""Gossip learning (GoLF): the protocol, its messages and a network simulator."""
+"""Gossip learning (GoLF): the protocol and its messages. `simulation/` has the simulator."""

@@ -10,14 +10,15 @@ from benchmarks.p2p_experiments import sequential
 from streamboost.boosters import FilterBoost
 from streamboost.core import rng
 from streamboost.core.jit import entry_point
-from streamboost.gossip import routing, rules, simulator
-from streamboost.gossip.failures import Failures, all_failures
-from streamboost.gossip.lineage import School
-from streamboost.gossip.newscast import MAX_NODES
+from streamboost.gossip import rules
 from streamboost.gossip.node import Node, Walker
-from streamboost.gossip.records import Records
-from streamboost.gossip.simulator import Simulation
-from streamboost.gossip.spreading import Spreading
+from streamboost.gossip.simulation import routing, simulator
+from streamboost.gossip.simulation.failures import Failures, all_failures
+from streamboost.gossip.simulation.lineage import LineageTrainer
+from streamboost.gossip.simulation.newscast import MAX_NODES
+from streamboost.gossip.simulation.records import Records
+from streamboost.gossip.simulation.simulator import Simulation
+from streamboost.gossip.simulation.spreading import Spreading
 from tests.models.support import blobs, dicts
 
 SHORT_SESSIONS = Failures(0.3, (1, 4), np.array([[20.0, 3.0], [5.0, 30.0]]))
@@ -106,9 +107,9 @@ def test_a_family_tree_is_trained_as_each_of_its_paths_would_be():
     records, random = records_of(50), np.random.default_rng(0)
     parent = np.maximum(np.arange(3000) - random.integers(1, 6, 3000), 0).astype(np.int32)
     nodes, wanted = random.integers(50, size=3000, dtype=np.int32), np.arange(2990, 3000)
-    school = School(FilterBoost(c=3), records)
-    first = school.enrol([7]), np.zeros(1, np.int32)
-    models, scores = school.train(parent, nodes, *first, wanted, everyone=True)
+    trainer = LineageTrainer(FilterBoost(c=3), records)
+    first = trainer.blank_models([7]), np.zeros(1, np.int32)
+    models, scores = trainer.train(parent, nodes, *first, wanted, everyone=True)
     for version, resting in zip(wanted, models, strict=True):
         path = [version]
         while parent[path[0]]:
@@ -119,7 +120,7 @@ def test_a_family_tree_is_trained_as_each_of_its_paths_would_be():
         for correct in model.predict_then_learn(X, y) == y:
             score = rules.next_score(score, correct)
         assert scores[version] == score
-        assert school.examine(resting).tolist() == model.predict_many(records.test_X).tolist()
+        assert trainer.predict_test(resting).tolist() == model.predict_many(records.test_X).tolist()
 
 
 @pytest.mark.parametrize("diverse", [True, False])
@@ -155,7 +156,7 @@ def test_algorithm_3_stays_diverse_and_its_best_model_beats_the_average():
 
 
 def test_newscast_keeps_views_clean_the_network_whole_and_visits_even():
-    network = routing._with_room(routing._start(150, False, Failures(), 1), 300, 150)
+    network = routing._enlarged(routing._start(150, False, Failures(), 1), 300, 150)
     arguments = network, 0, 150, 0, 25_000
     _, versions, _ = entry_point(routing._route, *arguments)(*arguments)
     views = network.newscast.views % MAX_NODES

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from streamboost.core.batches import learned
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
-from streamboost.gossip.failures import Failures
 from streamboost.gossip.kinds import require_travelling
-from streamboost.gossip.lineage import Models, School, examples_learned
-from streamboost.gossip.records import Records
-from streamboost.gossip.routing import Stretch, Versions, route
-from streamboost.gossip.spreading import Spreading
+from streamboost.gossip.simulation.failures import Failures
+from streamboost.gossip.simulation.lineage import LineageTrainer, Models, examples_learned
+from streamboost.gossip.simulation.records import Records
+from streamboost.gossip.simulation.routing import Stretch, Versions, route
+from streamboost.gossip.simulation.spreading import Spreading
 
 SAMPLE = 100
 # Models that spreading keeps for each node, at worst: those held and in flight, old and new.
@@ -59,13 +59,13 @@ class Simulation:
 
     def run(self, progress: Callable[[float], None] = lambda share: None) -> Iterator[Report]:
         """Report at each checkpoint. `progress` hears the share of the work that is done."""
-        school = School(self.model, self.records)
+        trainer = LineageTrainer(self.model, self.records)
         if self.spread:
-            return self._train_everyone(school, progress)
-        return self._train_ancestors(school, progress)
+            return self._train_everyone(trainer, progress)
+        return self._train_ancestors(trainer, progress)
 
     def _train_ancestors(
-        self, school: School, progress: Callable[[float], None]
+        self, trainer: LineageTrainer, progress: Callable[[float], None]
     ) -> Iterator[Report]:
         """Routes do not depend on what models learn. So a first pass finds the ancestors of the
         sampled models, and a second pass over the same routes trains those alone."""
@@ -82,42 +82,42 @@ class Simulation:
         for roots, sampled in reversed(ends):
             plan.append(np.union1d(needed, sampled))
             needed = np.unique(roots[plan[-1]])
-        models, held = self._enrol(school, needed), needed
+        models, held = self._first_models(trainer, needed), needed
         for stretch, sample, lineages in kept or self._stretches():
             rows = np.searchsorted(held, np.arange(stretch.roots)).astype(np.int32)
             held = plan.pop()
             wanted = stretch.live[held]
-            models, _ = school.train(*stretch.visits[:2], models, rows, wanted)
+            models, _ = trainer.train(*stretch.visits[:2], models, rows, wanted)
             progress(0.5 + 0.5 * stretch.cycle / self.cycles)
             if len(sample):
                 current = models[np.searchsorted(wanted, stretch.current[sample])]
-                yield self._report(school, stretch.cycle, lineages, current, None)
+                yield self._report(trainer, stretch.cycle, lineages, current, None)
 
     def _train_everyone(
-        self, school: School, progress: Callable[[float], None]
+        self, trainer: LineageTrainer, progress: Callable[[float], None]
     ) -> Iterator[Report]:
         nodes = len(self.records.y)
-        _require_memory(_MODELS_PER_NODE * nodes * school.width * 8)
-        models = champions = self._enrol(school, np.arange(nodes, dtype=np.int32))
+        _require_memory(_MODELS_PER_NODE * nodes * trainer.width * 8)
+        models = champions = self._first_models(trainer, np.arange(nodes, dtype=np.int32))
         spreading = Spreading(nodes)
         for stretch, sample, lineages in self._stretches():
             past = *stretch.visits[:2], models, np.arange(stretch.roots, dtype=np.int32)
-            models, scores = school.train(*past, stretch.live, everyone=True)
+            models, scores = trainer.train(*past, stretch.live, everyone=True)
             staying, joining = spreading.advance(stretch, scores)
-            champions = np.concatenate([champions[staying], school.train(*past, joining)[0]])
+            champions = np.concatenate([champions[staying], trainer.train(*past, joining)[0]])
             del past
             progress(stretch.cycle / self.cycles)
             if len(sample):
                 current = models[np.searchsorted(stretch.live, stretch.current[sample])]
                 best = champions[spreading.best[sample]]
-                yield self._report(school, stretch.cycle, lineages, current, best)
+                yield self._report(trainer, stretch.cycle, lineages, current, best)
 
-    def _enrol(self, school: School, nodes: Versions) -> Models:
+    def _first_models(self, trainer: LineageTrainer, nodes: Versions) -> Models:
         seeds = np.random.default_rng(learned(self.model).entropy % 2**64)
-        return school.enrol(seeds.integers(2**62, size=len(self.records.y))[nodes].tolist())
+        return trainer.blank_models(seeds.integers(2**62, size=len(self.records.y))[nodes].tolist())
 
     def _stretches(self) -> Iterator[tuple[Stretch, NDArray[np.int64], int]]:
-        """Each stretch, the nodes to test at its end, and how many first models have heirs."""
+        """Each stretch, the nodes to test at its end, and how many lineages are left."""
         nodes, stops = len(self.records.y), checkpoints(self.cycles)
         origins = np.arange(nodes)
         for stretch in route(nodes, stops, self.diverse, self.failures, self.seed):
@@ -130,14 +130,19 @@ class Simulation:
             yield stretch, sample, len(np.unique(origins))
 
     def _report(
-        self, school: School, cycle: int, lineages: int, current: Models, best: Models | None
+        self,
+        trainer: LineageTrainer,
+        cycle: int,
+        lineages: int,
+        current: Models,
+        best: Models | None,
     ) -> Report:
         truth = self.records.test_y
-        answers = np.array([school.examine(model) for model in current])
+        answers = np.array([trainer.predict_test(model) for model in current])
         errors = (answers != truth).mean(axis=1)
         best_error = errors.min()
         if best is not None:
-            best_error = np.mean([school.examine(model) != truth for model in best])
+            best_error = np.mean([trainer.predict_test(model) != truth for model in best])
         examples = np.mean([examples_learned(model) for model in current])
         figures = float(errors.mean()), float(best_error), _disagreement(answers)
         return Report(cycle, *figures, lineages, float(examples))

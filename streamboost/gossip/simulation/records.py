@@ -12,7 +12,7 @@ from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.rows import Features, Rows
-from streamboost.gossip.newscast import MAX_NODES
+from streamboost.gossip.simulation.newscast import MAX_NODES
 
 Examples = Iterable[tuple[Features, Any]]
 

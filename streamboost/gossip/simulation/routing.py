@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from streamboost.core import rng
 from streamboost.core.jit import compiled, entry_point
 from streamboost.gossip import rules
-from streamboost.gossip.failures import Failures
-from streamboost.gossip.newscast import Newscast, random_views
+from streamboost.gossip.simulation.failures import Failures
+from streamboost.gossip.simulation.newscast import Newscast, random_views
 
 Versions = NDArray[np.int32]
 
 _STRETCH = 4_000_000  # versions recorded at a time, which bounds memory for any number of cycles
 _QUEUED = -1
+_ONLINE, _OFFLINE = range(2)  # the columns of `Network.sessions`
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -67,7 +68,7 @@ class Network(NamedTuple):
         for node in range(len(self.online)):
             if self.switch[node] <= cycle:
                 session = self.sessions[rng.below(self.random, len(self.sessions))]
-                length = session[1] if self.online[node] else session[0]
+                length = session[_OFFLINE] if self.online[node] else session[_ONLINE]
                 self.online[node] = not self.online[node]
                 self.switch[node] = cycle + int(min(length, 1e15) + rng.uniform(self.random))
 
@@ -179,7 +180,7 @@ def route(
     rows, roots, cycle = nodes * diverse, nodes, 0
     for stop in stops:
         while cycle < stop:
-            network = _with_room(network, 2 * (rows + nodes), roots)
+            network = _enlarged(network, 2 * (rows + nodes), roots)
             before = network.current.copy()
             network.visits.root[:roots] = np.arange(roots)
             arguments = network, rows, roots, cycle, stop
@@ -224,7 +225,7 @@ def _start(nodes: int, diverse: bool, failures: Failures, seed: int) -> Network:
     )
 
 
-def _with_room(network: Network, rows: int, roots: int) -> Network:
+def _enlarged(network: Network, rows: int, roots: int) -> Network:
     if rows > len(network.messages.node):
         messages = Messages(*(np.resize(column, rows) for column in network.messages))
         network = network._replace(messages=messages)

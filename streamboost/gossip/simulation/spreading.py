@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from streamboost.core.jit import entry_point
 from streamboost.gossip import rules
-from streamboost.gossip.routing import Stretch, Versions, Visits
+from streamboost.gossip.simulation.routing import Stretch, Versions, Visits
 
 
 class Spreading:

@@ -16,14 +16,15 @@ from streamboost.core.jit import Floats, Ints, compiled, entry_point, kernel
 from streamboost.core.state import State
 from streamboost.core.vectors import argmax
 from streamboost.gossip import rules
-from streamboost.gossip.records import Records
-from streamboost.gossip.routing import Versions
+from streamboost.gossip.simulation.records import Records
+from streamboost.gossip.simulation.routing import Versions
 
 Models = NDArray[np.uint64]  # (models, words)
 
 # A walk enters a smaller branch before the largest, so it is never more than log2(versions) deep.
 _MAX_DEPTH = 32
-_SCORE, _EXAMPLES, _PROGRESS = 0, 1, 2
+# A resting model's first words hold its running score and its count of examples.
+_SCORE, _EXAMPLES, _STATE = range(3)
 
 
 @kernel
@@ -38,8 +39,8 @@ class Family(NamedTuple):
 
     parent: Versions
     size: NDArray[np.int32]  # of the branch; at first, 1 for each version that is wanted
-    heir: Versions  # the child with the largest branch
-    other: Versions  # the first of the other children
+    largest_child: Versions  # the child with the largest branch
+    other_child: Versions  # the first of the other children
     sibling: Versions  # the next of those
 
     def link(self, roots: int) -> None:
@@ -47,44 +48,45 @@ class Family(NamedTuple):
             if self.size[version]:
                 parent, lesser = self.parent[version], version
                 self.size[parent] += self.size[version]
-                heir = self.heir[parent]
-                if heir < 0 or self.size[version] > self.size[heir]:
-                    self.heir[parent], lesser = version, heir
+                largest_child = self.largest_child[parent]
+                if largest_child < 0 or self.size[version] > self.size[largest_child]:
+                    self.largest_child[parent], lesser = version, largest_child
                 if lesser >= 0:
-                    self.sibling[lesser] = self.other[parent]
-                    self.other[parent] = lesser
+                    self.sibling[lesser] = self.other_child[parent]
+                    self.other_child[parent] = lesser
 
 
 @compiled
-class Pupil(NamedTuple):
+class WorkingModel(NamedTuple):
     state: State
-    progress: Floats  # the running score and the count of examples
-    words: Models  # the memory behind both
+    score: Floats  # (1,)
+    examples: Floats  # (1,)
+    words: Models  # the memory behind those three
     X: Floats
     y: Ints
     tmp_p: Floats
     tmp_stack: Models  # the model at each fork that has branches left
     tmp_branch: Versions  # the branch last taken there
 
-    def answer(self, x: Floats) -> int:
+    def predict(self, x: Floats) -> int:
         self.state.look(x)
         self.state.predict(x, self.tmp_p)
         return argmax(self.tmp_p)
 
     def visit(self, node: int) -> None:
         x, y = self.X[node], self.y[node]
-        self.progress[_SCORE] = rules.next_score(self.progress[_SCORE], self.answer(x) == y)
-        self.progress[_EXAMPLES] += 1.0
+        self.score[0] = rules.next_score(self.score[0], self.predict(x) == y)
+        self.examples[0] += 1.0
         self.state.learn(x, y, 1.0)
 
 
-def _answer_all(pupil: Pupil, X: Floats, answers: Ints) -> None:
+def _predict_all(working: WorkingModel, X: Floats, answers: Ints) -> None:
     for i in range(len(X)):
-        answers[i] = pupil.answer(X[i])
+        answers[i] = working.predict(X[i])
 
 
 def _descend(
-    pupil: Pupil,
+    working: WorkingModel,
     family: Family,
     nodes: NDArray[np.int32],
     models: Models,
@@ -98,43 +100,44 @@ def _descend(
     for root in range(roots):
         if not family.size[root]:
             continue
-        _copy(models[root_rows[root]], pupil.words)
+        _copy(models[root_rows[root]], working.words)
         version, depth = root, 0
         while True:
             if version >= roots:
-                pupil.visit(nodes[version])
-            scores[version] = pupil.progress[_SCORE]
+                working.visit(nodes[version])
+            scores[version] = working.score[0]
             if out_rows[version] >= 0:
-                _copy(pupil.words, out[out_rows[version]])
-            if family.other[version] >= 0:
-                _copy(pupil.words, pupil.tmp_stack[depth])
-                version = pupil.tmp_branch[depth] = family.other[version]
+                _copy(working.words, out[out_rows[version]])
+            if family.other_child[version] >= 0:
+                _copy(working.words, working.tmp_stack[depth])
+                version = working.tmp_branch[depth] = family.other_child[version]
                 depth += 1
-            elif family.heir[version] >= 0:
-                version = family.heir[version]
+            elif family.largest_child[version] >= 0:
+                version = family.largest_child[version]
             elif depth:
-                _copy(pupil.tmp_stack[depth - 1], pupil.words)
-                done = pupil.tmp_branch[depth - 1]
-                version = pupil.tmp_branch[depth - 1] = family.sibling[done]
+                _copy(working.tmp_stack[depth - 1], working.words)
+                done = working.tmp_branch[depth - 1]
+                version = working.tmp_branch[depth - 1] = family.sibling[done]
                 if version < 0:
-                    version = family.heir[family.parent[done]]
+                    version = family.largest_child[family.parent[done]]
                     depth -= 1
             else:
                 break
 
 
-class School:
+class LineageTrainer:
     """Builds, trains and tests resting models of one kind on the nodes' records."""
 
     def __init__(self, model: Classifier, records: Records) -> None:
         self._model = model
         self._records = records
         blank = next(self._blanks([0]))
-        self.width = _PROGRESS + sum(-(-array.nbytes // 8) for array in _arrays(blank))
+        self.width = _STATE + sum(-(-array.nbytes // 8) for array in _arrays(blank))
         words = np.zeros(self.width, np.uint64)
-        self._pupil = Pupil(
-            state=_rebuilt(blank, _views(blank, words[_PROGRESS:])),
-            progress=words[:_PROGRESS].view(np.float64),
+        self._working = WorkingModel(
+            state=_rebuilt(blank, _views(blank, words[_STATE:])),
+            score=words[_SCORE:_EXAMPLES].view(np.float64),
+            examples=words[_EXAMPLES:_STATE].view(np.float64),
             words=words,
             X=records.X,
             y=records.y,
@@ -146,11 +149,11 @@ class School:
     def _blanks(self, seeds: Sequence[int]) -> Iterator[State]:
         return blank_states(self._model, self._records.X.shape[1], self._records.classes, seeds)
 
-    def enrol(self, seeds: Sequence[int]) -> Models:
+    def blank_models(self, seeds: Sequence[int]) -> Models:
         """A blank model for each seed."""
         models = np.zeros((len(seeds), self.width), np.uint64)
         for row, blank in zip(models, self._blanks(seeds), strict=True):
-            for view, array in zip(_views(blank, row[_PROGRESS:]), _arrays(blank), strict=True):
+            for view, array in zip(_views(blank, row[_STATE:]), _arrays(blank), strict=True):
                 view[...] = array
         return models
 
@@ -172,16 +175,16 @@ class School:
         out_rows[wanted] = np.arange(len(wanted))
         family = Family(parent, ((out_rows >= 0) | everyone).astype(np.int32), *links)
         scores = np.zeros(len(parent))
-        arguments = self._pupil, family, nodes, models, root_rows, out, out_rows, scores
+        arguments = self._working, family, nodes, models, root_rows, out, out_rows, scores
         entry_point(_descend, *arguments)(*arguments)
         return out, scores
 
-    def examine(self, model: Models) -> Ints:
+    def predict_test(self, model: Models) -> Ints:
         """The class that a resting model gives each test record."""
-        self._pupil.words[:] = model
+        self._working.words[:] = model
         answers = np.zeros(len(self._records.test_X), np.int64)
-        arguments = self._pupil, self._records.test_X, answers
-        entry_point(_answer_all, *arguments)(*arguments)
+        arguments = self._working, self._records.test_X, answers
+        entry_point(_predict_all, *arguments)(*arguments)
         return answers
 
 
