@@ -17,6 +17,8 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
     name: getattr(package, name) for package in (boosters, learners) for name in package.__all__
 }
 DEFAULT_MODEL = "BoostedTrees()"
+# What `evaluate` and `demo` run unless they are told.
+DEFAULT_MODELS = (DEFAULT_MODEL,)
 
 
 def parse_model(spec: str, seed: int | None = None) -> Classifier:

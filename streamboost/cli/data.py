@@ -1,5 +1,6 @@
 """The options, remarks and progress bar of the commands that read a data file."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,8 @@ import click
 from streamboost.cli.tables import say
 
 if TYPE_CHECKING:
+    from streamboost.cli.replay import Replay
+    from streamboost.pipeline.settings import Pipeline
     from streamboost.readers import DataFile
 
 _OPTIONS = (
@@ -26,13 +29,30 @@ _OPTIONS = (
         "--shuffle", metavar="SEED", type=click.IntRange(0), help="Take the rows in random order."
     ),
 )
+_REPLAY_OPTIONS = (
+    click.option(
+        "--labels", metavar="FILE", help="The labels, each with its event's id and its own time."
+    ),
+    click.option("--known-at", metavar="COL", help="The column that says when a label was known."),
+    click.option(
+        "--delay",
+        metavar="N",
+        type=click.IntRange(0),
+        help="Give each label only after N more events.",
+    ),
+    click.option("--time", metavar="COL", help="The events' times. [default: the pipeline's]"),
+)
 
 
 def data_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that `open_data` takes."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), command)
+
+
+def replay_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that `open_replay` takes beside those."""
+    options = reversed(_REPLAY_OPTIONS)
+    return functools.reduce(lambda wrapped, option: option(wrapped), options, command)
 
 
 def open_data(path: str, *, no_header: bool = False, **options: Any) -> "DataFile":
@@ -42,8 +62,36 @@ def open_data(path: str, *, no_header: bool = False, **options: Any) -> "DataFil
     data = DataFile(
         path, header=not no_header, warn=lambda text: say(f"Warning: {text}"), **options
     )
-    say(f"Label: the column {data.label!r}")
+    if data.label is not None:
+        say(f"Label: the column {data.label!r}")
     return data
+
+
+def open_replay(
+    path: str,
+    pipeline: "Pipeline | None",
+    *,
+    labels: str | None,
+    known_at: str | None,
+    delay: int | None,
+    time: str | None,
+    late: bool = False,
+    **options: Any,
+) -> "Replay":
+    """Opens a file and its labels. With `late`, labels leave their rows even without a delay."""
+    import msgspec
+
+    from streamboost.cli.replay import Replay
+    from streamboost.pipeline.settings import Events
+
+    names = pipeline.events if pipeline else Events()
+    names = msgspec.structs.replace(names, time=time or names.time)
+    topic: dict[str, Any] = {"fields": (names.id, names.label), "verbatim": pipeline is not None}
+    data = open_data(path, holds="events" if labels else "examples", **topic, **options)
+    label_file = open_data(labels, holds="labels", **topic) if labels else None
+    if not delay:
+        delay = 0 if late and not (labels or known_at) else None
+    return Replay(data, names, label_file, known_at, delay)
 
 
 @contextmanager

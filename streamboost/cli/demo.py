@@ -61,17 +61,18 @@ def command(
         rate = max(_SLOWEST_RATE, size / _SECONDS) if size else _FILE_RATE
     say("Starting a broker and a worker. The very first run compiles the models: allow a minute.")
 
-    from streamboost.boosters.catalog import DEFAULT_MODEL
+    from streamboost.boosters.catalog import DEFAULT_MODELS
     from streamboost.cli.embedded import demo_worker, run_demo
 
     # The libraries log what the embedded broker lacks. A real failure is raised.
     logging.getLogger().addHandler(logging.NullHandler())
-    models = {DEFAULT_MODEL.partition("(")[0]: DEFAULT_MODEL, **_CHALLENGERS}
+    models = {spec.partition("(")[0]: spec for spec in DEFAULT_MODELS} | _CHALLENGERS
     with demo_worker(models, (metrics,) if metrics else _ADDRESSES) as worker:
         assert worker.endpoint is not None
         say(f"Broker: {worker.cluster.broker}   Metrics: {worker.endpoint.url}/metrics")
         with _live_scores() as show:
-            totals = run_demo(worker, itertools.islice(data.labelled(), events), rate, show)
+            data.records = itertools.islice(data.labelled(), events)
+            totals = run_demo(worker, data, rate, show)
     if events and (taken := totals.events + totals.rejected) < events:
         say(f"The data ended after {taken:,} events.")
     print_scores(totals.scores(), as_json)

@@ -8,12 +8,13 @@ from contextlib import closing, contextmanager
 
 import confluent_kafka
 
-from streamboost.pipeline.settings import Pipeline
-from streamboost.readers.records import Record
+from streamboost.cli.replay import Replay
+from streamboost.pipeline.settings import Events, Pipeline
+from streamboost.readers import DataFile
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import AddressError
 from streamboost.stream.kafka.cluster import Cluster
-from streamboost.stream.kafka.produce import Message, as_messages, paced, send
+from streamboost.stream.kafka.produce import Message, paced, send
 from streamboost.stream.runtime.app import run_worker
 from streamboost.stream.runtime.worker import Worker
 
@@ -52,11 +53,9 @@ def _embedded_broker() -> Iterator[Cluster]:
         del owner
 
 
-def run_demo(
-    worker: Worker, records: Iterable[Record], rate: float, show: Callable[[Totals], None]
-) -> Totals:
+def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals], None]) -> Totals:
     """Streams labelled records through the worker, and returns once it has taken them all."""
-    feed = _Feed(worker.cluster, paced(records, rate))
+    feed = _Feed(worker.cluster, paced(Replay(data, Events()).messages(_TOPIC), rate))
     totals = Totals()
 
     async def watch() -> None:
@@ -84,7 +83,7 @@ def run_demo(
 class _Feed:
     """Sends to one partition, so that one set of models sees every event, in order."""
 
-    def __init__(self, cluster: Cluster, records: Iterable[Record]) -> None:
+    def __init__(self, cluster: Cluster, records: Iterable[tuple[str, bytes, bytes]]) -> None:
         self.sent = self.taken = 0
         self.stopped = threading.Event()
         self._cluster, self._records = cluster, records
@@ -94,12 +93,12 @@ class _Feed:
 
     def _messages(self) -> Iterator[Message]:
         largest = 0
-        for message in as_messages(self._records, _TOPIC):
-            largest = max(largest, len(message.value))
+        for topic, key, value in self._records:
+            largest = max(largest, len(value))
             while (self.sent - self.taken) * largest > _MAX_BYTES_AHEAD:
                 if self.stopped.wait(_POLL_SECONDS / 4):
                     return
             if self.stopped.is_set():
                 return
             self.sent += 1
-            yield message._replace(partition=0)
+            yield Message(topic, key, value, partition=0)

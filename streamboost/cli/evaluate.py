@@ -1,19 +1,23 @@
-"""`streamboost evaluate`: models side by side on a file."""
+"""`streamboost evaluate`: models side by side on a file, or a whole pipeline on its history."""
 
-from collections.abc import Iterator
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamboost.cli.data import data_options, open_data, progress_bar
+from streamboost.cli.data import data_options, open_replay, progress_bar, replay_options
 from streamboost.cli.outputs import OUTPUT, check_outputs
+from streamboost.cli.pipelines import load_pipeline
 from streamboost.cli.plot import check_plot, plot_curves
 from streamboost.cli.tables import best_model, json_option, print_scores, say
+from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:
-    from streamboost.readers import DataFile
-    from streamboost.scoring.replay import Step
+    from streamboost.cli.replay import Replay
+    from streamboost.pipeline.settings import Pipeline
+
+_FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
 
 
 @click.command()
@@ -26,31 +30,32 @@ if TYPE_CHECKING:
     help="A model, like 'OSBoost(Perceptron(), n_models=100)' (repeatable). "
     "`streamboost models` lists them, and names the default.",
 )
-@data_options
 @click.option(
-    "--delay",
-    metavar="N",
-    type=click.IntRange(0),
-    default=0,
-    help="Give each label only after N more events have been predicted.",
+    "--pipeline",
+    "pipeline_file",
+    metavar="PIPELINE.toml",
+    help="Run this pipeline on the file, as its worker would on a topic.",
 )
+@data_options
+@replay_options
 @click.option(
     "--window",
     metavar="N",
     type=click.IntRange(1, 1_000_000),
-    default=1000,
     help="Events that the recent scores cover. [default: 1000]",
 )
-@click.option("--seed", default=1, show_default=True, help="For each model that is given none.")
+@click.option("--seed", default=1, show_default=True, help="For each --model that is given none.")
+@click.option("--predictions", type=OUTPUT, help="Write each event's prediction, as JSON Lines.")
 @click.option("--plot", type=OUTPUT, help="Draw the learning curves (.png, .svg or .pdf).")
 @click.option("--save", type=OUTPUT, help="Save the most accurate model.")
 @json_option
 def command(
     file: str,
     specs: tuple[str, ...],
-    delay: int,
-    window: int,
+    pipeline_file: str | None,
+    window: int | None,
     seed: int,
+    predictions: Path | None,
     plot: Path | None,
     save: Path | None,
     as_json: bool,
@@ -60,44 +65,73 @@ def command(
 
     FILE is CSV, TSV, JSON Lines, LIBSVM or ARFF, plain or compressed, or - for standard input.
     """
+    if specs and pipeline_file:
+        raise click.UsageError("--pipeline names its own models, so leave out --model.")
     if plot:
         check_plot(plot)
-    check_outputs([file], plot, save, called="the data file")
-    data = open_data(file, **reading)
+    inputs = [name for name in (file, pipeline_file, reading["labels"]) if name]
+    check_outputs(inputs, predictions, plot, save, called="the data file")
+    given = load_pipeline(pipeline_file) if pipeline_file else None
+    replay = open_replay(file, given, **reading)
 
-    from streamboost.boosters.catalog import DEFAULT_MODEL, parse_model
+    from streamboost.boosters.catalog import DEFAULT_MODELS, parse_model
+    from streamboost.cli import backtest
     from streamboost.core import saved
-    from streamboost.scoring import Scoreboard
+    from streamboost.pipeline.decoding import Decoder
+    from streamboost.pipeline.definitions import ModelDefinitions, compile_all
+    from streamboost.pipeline.processor import Processor
     from streamboost.scoring.curves import Curves
-    from streamboost.scoring.replay import replay
+    from streamboost.stream.state.stored import report
 
-    models = {spec: parse_model(spec, seed) for spec in specs or (DEFAULT_MODEL,)}
-    board, curves = Scoreboard(models, window), Curves()
-    with progress_bar(data) as show:
-        for model in models.values():
-            model._compile()
-        for _ in replay(board, models, _steps(data, delay)):
-            show(board.events)
-            if plot:
+    pipeline = _for_files(given, replay, window, predictions is not None)
+    models = None if given else {spec: parse_model(spec, seed) for spec in specs or DEFAULT_MODELS}
+    definitions = ModelDefinitions(pipeline, models)
+    processor = Processor(pipeline, definitions, dict.fromkeys(pipeline.inputs, 0))
+    decode = backtest.as_a_worker(replay, Decoder(pipeline)) if given else backtest.as_read(replay)
+    board, curves, journal = processor.board, Curves(), backtest.Journal(strict=not given)
+    with progress_bar(replay.data) as show, open(predictions or os.devnull, "wb") as out:
+        compile_all(processor.models)
+        for outcome in backtest.backtest(processor, replay, decode):
+            journal.note(outcome)
+            out.writelines(value + b"\n" for _, value in outcome.predictions)
+            show(processor.inputs[pipeline.topic].offset)
+            if plot and outcome.learned:
                 curves.add(board.totals())
+    if not board.events and (plot or save or not given):
+        raise (
+            replay.data.no_labels()
+            if not replay.labels
+            else InputError("no label matched an event's id")
+        )
+    journal.conclude(processor)
 
-    scores = board.totals().scores()
-    speeds = {name: board.events / seconds for name, seconds in board.seconds.items() if seconds}
-    print_scores(scores, as_json, speeds)
+    scores = report({0: backtest.snapshot(processor)}) if given else board.totals().scores()
+    print_scores(scores, as_json, journal.speeds())
     if save:
-        saved.save(models[best_model(scores)], save)
+        saved.save(processor.models[best_model(scores)], save)
         say(f"Saved {best_model(scores)} to {save}")
     if plot:
-        plot_curves(curves, window, Path(data.name).name, plot)
+        plot_curves(curves, pipeline.window, Path(replay.data.name).name, plot)
         say(f"Drew the learning curves in {plot}")
 
 
-def _steps(data: "DataFile", delay: int) -> Iterator["Step"]:
-    from streamboost.readers.delay import delayed
+def _for_files(
+    given: "Pipeline | None", replay: "Replay", window: int | None, predictions: bool
+) -> "Pipeline":
+    """The pipeline as the options change it. Late labels are waited for, if it does not say."""
+    import msgspec
 
-    if not delay:
-        return ((features, label, True) for features, label in data)
-    return (
-        (row.features, row.label if is_label else None, not is_label)
-        for row, is_label in delayed(data.labelled(), delay)
-    )
+    from streamboost.cli.replay import NAME_THE_TIME
+    from streamboost.pipeline.settings import Labels, Pipeline
+
+    pipeline = given or Pipeline(name="evaluate", topic="events")
+    if pipeline.gossip:
+        raise InputError("a site learns from its peers: try `streamboost gossip simulate`")
+    if pipeline.features and not replay.names.time:
+        raise InputError(f"[features] needs the events' times: {NAME_THE_TIME}")
+    labels = pipeline.labels
+    if replay.late and not labels:
+        most = _MOST_WAITING if replay.delay is None else replay.delay + 1
+        labels = Labels(topic="late-labels", max_waiting=most, max_wait_seconds=_FOR_EVER)
+    changes = {"events": replay.names, "labels": labels, "window": window or pipeline.window}
+    return msgspec.structs.replace(pipeline, predictions=predictions, **changes)

@@ -14,9 +14,9 @@ def command(pipeline_file: str, as_json: bool) -> None:
     All partitions are added up. It needs neither the broker nor a running worker.
     """
     from streamboost.pipeline.settings import Pipeline
-    from streamboost.stream.state.stored import report
+    from streamboost.stream.state.stored import latest_snapshots, report
 
-    found = report(Pipeline.from_file(pipeline_file))
+    found = report(latest_snapshots(Pipeline.from_file(pipeline_file)))
     print_scores(found, as_json)
     for part in [] if as_json else found["partitions"]:
         offsets = ", ".join(f"{topic} at {offset:,}" for topic, offset in part["offsets"].items())

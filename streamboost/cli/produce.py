@@ -1,5 +1,6 @@
 """`streamboost produce`: a data file into a topic."""
 
+import itertools
 import json
 import secrets
 from collections import Counter
@@ -7,21 +8,28 @@ from typing import Any
 
 import click
 
-from streamboost.cli.data import data_options, open_data, progress_bar
+from streamboost.cli.data import data_options, open_replay, progress_bar, replay_options
 from streamboost.cli.tables import json_option, say
 from streamboost.core.errors import InputError
 
 
 @click.command()
 @click.argument("file")
-@click.option("--broker", metavar="HOST:PORT", default="127.0.0.1:9092", show_default=True)
-@click.option("--topic", required=True, help="The events' topic, created if it does not exist.")
+@click.option(
+    "--pipeline",
+    "pipeline_file",
+    metavar="PIPELINE.toml",
+    help="Take the broker, the topics and the names of fields from this pipeline.",
+)
+@click.option("--broker", metavar="HOST:PORT", help="[default: 127.0.0.1:9092]")
+@click.option("--topic", help="The events' topic, created if it does not exist.")
 @click.option(
     "--partitions",
     metavar="N",
     type=click.IntRange(1),
     help="Partitions of a topic that has to be created. [default: 1]",
 )
+@click.option("--key", metavar="COL", help="The column that keys records. [default: the id]")
 @data_options
 @click.option(
     "--rate",
@@ -30,22 +38,17 @@ from streamboost.core.errors import InputError
     help="Events a second. [default: as fast as possible]",
 )
 @click.option("--labels-topic", help="Send the labels to this topic, and the events without them.")
-@click.option(
-    "--delay",
-    metavar="N",
-    type=click.IntRange(0),
-    default=0,
-    help="With --labels-topic: send each label after N more events.",
-)
+@replay_options
 @json_option
 def command(
     file: str,
-    broker: str,
-    topic: str,
+    pipeline_file: str | None,
+    broker: str | None,
+    topic: str | None,
     partitions: int | None,
+    key: str | None,
     rate: float | None,
     labels_topic: str | None,
-    delay: int,
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -54,25 +57,41 @@ def command(
     FILE is read as `evaluate` reads it. Each event has the fields "id" and "label", and its id as
     its key. TLS and SASL settings come from the STREAMBOOST_* environment variables.
     """
-    if delay and labels_topic is None:
-        raise click.UsageError("--delay needs --labels-topic.")
+    from streamboost.pipeline.settings import DEFAULT_BROKER, Pipeline, Security
+
+    pipeline = Pipeline.from_file(pipeline_file) if pipeline_file else None
+    late = next((name for name in ("labels", "known_at", "delay") if reading[name]), None)
+    if pipeline:
+        topic, broker = topic or pipeline.topic, broker or pipeline.broker
+        if late and pipeline.labels:
+            labels_topic = labels_topic or pipeline.labels.topic
+    if topic is None:
+        raise click.UsageError("Missing option '--topic', or '--pipeline'.")
+    if late and labels_topic is None:
+        raise click.UsageError(f"--{late.replace('_', '-')} needs --labels-topic.")
     if labels_topic == topic:
         raise click.UsageError("--labels-topic must differ from --topic.")
-    data = open_data(file, **reading)
+    replay = open_replay(file, pipeline, late=labels_topic is not None, **reading)
+    data = replay.data
+    if key and not any(key in row.features for row in data.sample):
+        raise InputError(f"{data.name}: --key names the column {key!r}, which is not there")
 
     from streamboost.stream.kafka.cluster import Cluster
-    from streamboost.stream.kafka.produce import Message, as_messages, paced, send
+    from streamboost.stream.kafka.produce import Message, paced, send
 
-    cluster = Cluster(broker)
+    cluster = Cluster(broker or DEFAULT_BROKER, pipeline.security if pipeline else Security())
     found = cluster.ensure_topic(topic, partitions or 1).partitions
     if partitions not in (None, found):
         say(f"Warning: the topic {topic} exists already, with {found} partition(s)")
     if labels_topic and cluster.ensure_topic(labels_topic, found).partitions != found:
         raise InputError(f"the topic {labels_topic} must have {found} partition(s), as {topic} has")
 
-    records = data.records if rate is None else paced(data.records, rate)
+    if rate:
+        data.records = paced(data.records, rate)
     # Made-up ids differ from run to run, or a file sent twice would look like duplicates.
-    messages = as_messages(records, topic, f"{secrets.token_hex(4)}-", labels_topic, delay)
+    messages = itertools.starmap(
+        Message, replay.messages(topic, labels_topic or "", key, f"{secrets.token_hex(4)}-")
+    )
     sent: Counter[str] = Counter()
     with progress_bar(data) as show:
 

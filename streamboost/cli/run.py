@@ -1,10 +1,10 @@
 """`streamboost run`: one worker of a pipeline."""
 
 import logging
-import os
-import sys
 
 import click
+
+from streamboost.cli.pipelines import load_pipeline
 
 
 @click.command()
@@ -18,14 +18,12 @@ def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
     """
     import msgspec
 
-    from streamboost.pipeline.settings import Pipeline, parse_address
+    from streamboost.pipeline.settings import parse_address
 
-    pipeline = Pipeline.from_file(pipeline_file)
+    pipeline = load_pipeline(pipeline_file)
     if metrics is not None:
         parse_address(metrics)
         pipeline = msgspec.structs.replace(pipeline, metrics=metrics)
-    if pipeline.events.decoder:  # its module may lie beside the file; installed ones come first
-        sys.path.append(os.path.dirname(os.path.abspath(pipeline_file)))
     _start_logging(verbose)
     if pipeline.gossip:
         from streamboost.stream.site.worker import run_site

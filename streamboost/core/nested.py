@@ -1,6 +1,9 @@
-"""Nested JSON as flat features, the same for a file and for a topic."""
+"""JSON as flat features, the same for a file and for a topic."""
 
+import json
 from typing import Any
+
+import msgspec
 
 from streamboost.core.errors import InputError
 
@@ -8,6 +11,18 @@ MAX_DEPTH = 16
 # Every value below a name repeats it, so one long name could fill the memory.
 MAX_PREFIX = 256
 _CONTAINERS = frozenset((dict, list))
+
+
+def parse_json(data: bytes | str) -> Any:
+    """JSON, in which NaN and Infinity, as Python writes them, are null. Raises `ValueError`."""
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        text = data.decode() if isinstance(data, bytes) else data
+        if "NaN" not in text and "Infinity" not in text:
+            raise
+        # Encoding also refuses half of a surrogate pair, which no topic could carry.
+        return msgspec.json.decode(msgspec.json.encode(json.loads(text)))
 
 
 def flatten(event: dict[str, Any]) -> dict[str, Any]:

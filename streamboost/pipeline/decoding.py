@@ -1,103 +1,121 @@
-"""From a record's bytes to an event, or to the reason why it is none."""
+"""From records' bytes to a batch of events, with the reason for each record that is none."""
 
-import fnmatch
-import json
 import pkgutil
-import re
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
-from streamboost.core.errors import InputError
+from streamboost.core.errors import InputError, StreamboostError
 from streamboost.core.labels import MAX_WEIGHT
-from streamboost.core.nested import flatten
-from streamboost.pipeline.settings import Events
+from streamboost.core.nested import flatten, parse_json
+from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
+from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.times import UNKNOWN, read_time, record_time
 
-REASONS = (
-    "tombstone",
-    "oversized",
-    "undecodable",
-    "not_an_object",
-    "bad_nesting",
-    "bad_id",
-    "bad_label",
-    "bad_weight",
-    "too_many_classes",
-)
 _MAX_FIELDS = 10_000
 _MAX_TEXT = 256  # characters of an id or a label
 _MAX_INTEGER = 2**128
+_flat_json = msgspec.json.Decoder(dict[str, int | float | str | bool | None]).decode
 
 
-class Record(Protocol):
-    offset: int
-    timestamp: int  # milliseconds
-    key: bytes | None
-    value: bytes | None
+class TryAgain(StreamboostError):
+    """A deserialiser's passing failure. The record is not at fault, and must be offered again."""
 
 
-class Event(NamedTuple):
-    id: Any
-    features: dict[str, Any]
-    label: Any
-    weight: float
+class Deserializer(Protocol):
+    def __call__(self, value: bytes, topic: str, headers: Sequence[tuple[str, bytes]], /) -> Any:
+        """A record's value as a dictionary. Any exception but `TryAgain` rejects the record."""
 
 
-class RejectedError(Exception):
-    """A record that belongs on the dead-letter topic, for one of `REASONS`."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
+def from_function(function: Callable[[bytes], Any]) -> Deserializer:
+    """A user's decoder, which sees the bytes alone."""
+    return lambda value, topic, headers: function(value)
 
 
 class Decoder:
-    """Reads records as `[events]` says. `decode` replaces JSON, and `settings.decoder` too."""
+    """Reads records as `[events]` says. `deserializer` replaces JSON, and `events.decoder` too."""
 
-    def __init__(self, settings: Events, decode: Callable[[bytes], Any] | None = None) -> None:
-        self._settings = settings
-        self._custom = decode or _import(settings.decoder)
+    def __init__(self, pipeline: Pipeline, deserializer: Deserializer | None = None) -> None:
+        self._settings = settings = pipeline.events
+        self._deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.label, settings.weight) if name]
-        self._keep = None if settings.keep is None else _matcher(settings.keep)
-        self._ignore = _matcher(settings.ignore)
-        self._filtered = settings.keep is not None or bool(settings.ignore)
+        self._labels_topic = pipeline.labels.topic if pipeline.labels else None
+        self._timed = bool(pipeline.labels or pipeline.features)
 
-    def event(self, record: Record) -> Event:
-        """Its label is None if it has none yet."""
-        settings = self._settings
-        fields = self._fields(record)
-        identity, label = fields.pop(settings.id, None), fields.pop(settings.label, None)
-        weight = fields.pop(settings.weight, None) if settings.weight else None
-        if _too_long(identity):
-            raise RejectedError(
-                "bad_id", f"the id is longer than {_MAX_TEXT} characters or 128 bits"
-            )
-        if _too_long(label):
-            raise RejectedError(
-                "bad_label", f"the label is longer than {_MAX_TEXT} characters or 128 bits"
-            )
-        if weight is None:
-            weight = 1.0
-        elif type(weight) not in (int, float) or not 0 <= weight <= MAX_WEIGHT:
-            raise RejectedError("bad_weight", f"the weight is not a number from 0 to {MAX_WEIGHT}")
-        if self._filtered:
-            fields = {
-                name: value
-                for name, value in fields.items()
-                if (self._keep is None or self._keep(name)) and not self._ignore(name)
-            }
-        return Event(identity, fields, None if label == "" else label, float(weight))
+    def decode(self, topic: str, records: Sequence[Record]) -> EventBatch:
+        """It keeps no state, so after `TryAgain` it is as if it had not been called."""
+        settings, n = self._settings, len(records)
+        rejections: list[RejectedError | None] = [None] * n
+        fields = self._all_flat_json(records)
+        if fields is None:
+            fields = []
+            for i, record in enumerate(records):
+                try:
+                    fields.append(self._fields(topic, record))
+                except RejectedError as error:
+                    fields.append({})
+                    rejections[i] = error.with_traceback(None)
 
-    def _fields(self, record: Record) -> dict[str, Any]:
+        def reject(values: list[Any], test: Callable[[Any], Any], reason: str, why: str) -> None:
+            if any(map(test, values)):
+                for i, value in enumerate(values):
+                    if test(value):
+                        rejections[i] = rejections[i] or RejectedError(reason, why)
+
+        times = list(map(self._time, fields, records)) if self._timed else [UNKNOWN] * n
+        ids = [x.pop(settings.id, None) for x in fields]
+        labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
+        too_long = f"is longer than {_MAX_TEXT} characters or 128 bits"
+        reject(ids, _too_long, "bad_id", f"the id {too_long}")
+        reject(labels, _too_long, "bad_label", f"the label {too_long}")
+        weights = [1.0] * n
+        if settings.weight:
+            given = [1.0 if (w := x.pop(settings.weight, None)) is None else w for x in fields]
+            why = f"the weight is not a number from 0 to {MAX_WEIGHT}"
+            reject(given, _bad_weight, "bad_weight", why)
+            weights = [1.0 if bad else float(w) for w, bad in zip(given, rejections, strict=True)]
+
+        keys = [0] * n
+        if self._labels_topic:
+            if topic == self._labels_topic:
+                reject(labels, _absent, "bad_label", f"there is no {settings.label!r} field")
+                needed = ids
+            else:  # an event that carries its label needs no id
+                needed = [y if name is None else name for name, y in zip(ids, labels, strict=True)]
+            why = f"there is no {settings.id!r} field to match event and label"
+            reject(needed, _absent, "bad_id", why)
+            keys = [0 if name is None else fingerprint(name) for name in ids]
+        return EventBatch(list(records), rejections, ids, keys, fields, labels, weights, times)
+
+    def _all_flat_json(self, records: Sequence[Record]) -> list[dict[str, Any]] | None:
+        """The usual batch, in which no record needs a closer look."""
+        if self._deserializer or not records:
+            return None
+        values: list[Any] = [record.value for record in records]
+        try:
+            longest_key = max(len(record.key or b"") for record in records)
+            if max(map(len, values)) + longest_key > self._settings.max_bytes:
+                return None
+            fields: list[dict[str, Any]] = list(map(_flat_json, values))
+        except (TypeError, ValueError):  # a tombstone; nested or broken JSON
+            return None
+        return fields if max(map(len, fields)) <= _MAX_FIELDS else None
+
+    def _fields(self, topic: str, record: Record) -> dict[str, Any]:
         if record.value is None:
             raise RejectedError("tombstone", "the record has no value")
         size, limit = len(record.value) + len(record.key or b""), self._settings.max_bytes
         if size > limit:
             raise RejectedError("oversized", f"{size} bytes is more than max_bytes = {limit}")
         try:
-            event = _plain(self._custom(record.value)) if self._custom else _json(record.value)
+            if self._deserializer:
+                event = _plain(self._deserializer(record.value, topic, record.headers))
+            else:
+                event = parse_json(record.value)
+        except TryAgain:
+            raise
         except RecursionError:
             raise RejectedError("bad_nesting", "values are nested too deeply") from None
         except Exception as error:  # a user's decoder may raise anything
@@ -116,14 +134,9 @@ class Decoder:
             raise RejectedError("oversized", f"the event has more than {_MAX_FIELDS} values")
         return fields
 
-
-def _json(data: bytes) -> Any:
-    try:
-        return msgspec.json.decode(data)
-    except msgspec.DecodeError:
-        if b"NaN" not in data and b"Infinity" not in data:
-            raise
-        return _plain(json.loads(data))  # not JSON, but how Python writes missing values
+    def _time(self, fields: dict[str, Any], record: Record) -> float:
+        value = fields.get(self._settings.time) if self._settings.time else None
+        return record_time(record.timestamp) if value is None else read_time(value)
 
 
 def _from_numpy(value: Any) -> Any:
@@ -146,14 +159,15 @@ def _too_long(value: Any) -> bool:
     return type(value) is int and abs(value) >= _MAX_INTEGER
 
 
-def _matcher(patterns: Iterable[str]) -> Callable[[str], Any]:
-    """Matches a field by its name, by a pattern with * and ?, or by an object that it is in."""
-    escaped = [pattern.replace("[", "[[]") for pattern in patterns]
-    choices = [fnmatch.translate(pattern + rest) for pattern in escaped for rest in ("", ".*")]
-    return re.compile("|".join(choices) or "(?!)").match
+def _bad_weight(value: Any) -> bool:
+    return type(value) not in (int, float) or not 0 <= value <= MAX_WEIGHT
 
 
-def _import(name: str | None) -> Callable[[bytes], Any] | None:
+def _absent(value: Any) -> bool:
+    return value is None
+
+
+def _import(name: str | None) -> Deserializer | None:
     if name is None:
         return None
     try:
@@ -162,4 +176,4 @@ def _import(name: str | None) -> Callable[[bytes], Any] | None:
         raise InputError(f"events.decoder: cannot import {name}: {error}") from None
     if not callable(function):
         raise InputError(f"events.decoder: {name} is not a function")
-    return function
+    return from_function(function)

@@ -1,121 +1,143 @@
-"""A pipeline's models: how each starts, is stored, and is matched with its snapshot."""
+"""A processor's models, and the one place that runs a model over a batch."""
 
-import pickle
-import re
-import zlib
+import inspect
+import logging
+import time
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from river import base
+import numpy as np
 
-from streamboost.boosters import catalog
-from streamboost.core import saved
+from streamboost.core.batches import run_batch, takes_weight
 from streamboost.core.classifier import Classifier
-from streamboost.core.errors import InputError
-from streamboost.pipeline.settings import Pipeline, SavedModel
-from streamboost.scoring import Scoreboard
+from streamboost.core.errors import StreamboostError
+from streamboost.core.jit import Floats
+from streamboost.core.labels import NO_LABEL, ClassIndex
+from streamboost.core.rows import Rows
+from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
+from streamboost.pipeline.parts import StoredPart, as_array
+from streamboost.pipeline.steps import Steps
+from streamboost.scoring.predictions import NO_ANSWER
 
-_DEFAULT_NAME = "champion"
-
-
-@dataclass(frozen=True)
-class StoredModel:
-    data: bytes
-    pickled_as: str | None = None  # the definition of a model that is not in the saved-model format
-
-
-class ModelDefinitions:
-    """The models of `pipeline.models`, then those of `objects`. The first is the champion."""
-
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        objects: Mapping[str, Any] | None = None,
-        allow_pickle: bool = False,
-    ) -> None:
-        if twice := pipeline.models.keys() & (objects or {}).keys():
-            raise InputError(f"the model {min(twice)!r} is defined twice")
-        given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: catalog.DEFAULT_MODEL}
-        self.names = tuple(given)
-        Scoreboard(self.names)  # refuses the baselines' names
-        self._allow_pickle = allow_pickle
-        self._starts: dict[str, StoredModel] = {}
-        for name, model in given.items():
-            try:
-                seed = zlib.crc32(f"{pipeline.name}/{name}".encode())
-                self._starts[name] = self.dump(_build(model, seed))
-            except (InputError, OSError) as error:
-                raise InputError(f"models.{name}: {error}") from None
-
-    def compile(self) -> None:
-        for model in self.restore({}).values():
-            if isinstance(model, Classifier):
-                model._compile()
-
-    def dump(self, model: Any) -> StoredModel:
-        if _is_native(model):
-            return StoredModel(saved.dumps(model))
-        if not self._allow_pickle:
-            raise InputError(
-                f"a {type(model).__name__} of River's classifiers can only be stored with pickle. "
-                "Pass allow_pickle=True if only people you trust can write to `state`"
-            )
-        return StoredModel(pickle.dumps(model), re.sub(r" at 0x\w+|\s+", "", repr(model)))
-
-    def restore(self, stored: Mapping[str, StoredModel]) -> dict[str, Any]:
-        """Each model as it was stored, or as it starts if it is new."""
-        return {name: self._restore(name, stored.get(name)) for name in self.names}
-
-    def _restore(self, name: str, stored: StoredModel | None) -> Any:
-        start = self._starts[name]
-        if stored is not None and (was := _definition(stored)) != (now := _definition(start)):
-            raise InputError(
-                f"the model {name!r} no longer matches its snapshot: {_difference(was, now)}. "
-                "To go on with what it has learned, put its definition back. To start it afresh, "
-                "give it a new name; the other models keep their state."
-            )
-        # Only a model that was given as a pickled one gets this far with a pickle.
-        chosen = stored or start
-        return pickle.loads(chosen.data) if start.pickled_as else catalog.loads(chosen.data)
+log = logging.getLogger(__name__)
 
 
-def _build(model: Any, seed: int) -> Any:
-    if isinstance(model, str):
-        return catalog.parse_model(model, seed)
-    if isinstance(model, SavedModel):
-        return catalog.load(model.load)
-    if not isinstance(model, base.Classifier):
-        raise InputError(f"a {type(model).__name__} is not a River classifier")
-    if _is_native(model) and getattr(model, "seed", 0) is None and not model.classes:  # type: ignore[attr-defined]
-        return model.clone({"seed": seed})
-    return model
+class Models(dict[str, Any]):
+    """By name, the champion first. `seconds` is each one's CPU time here, and is not stored."""
+
+    version = 1
+
+    def __init__(self, definitions: ModelDefinitions) -> None:
+        super().__init__(definitions.restore({}))
+        self._definitions = definitions
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._unweighted: set[str] = set()
+
+    @property
+    def champion(self) -> Any:
+        return next(iter(self.values()))
+
+    def run(self, steps: Steps, classes: ClassIndex) -> list[Floats]:
+        """Each model's predictions, as in `scoring.predictions`. New classes are added."""
+        ours = [model for model in self.values() if isinstance(model, Classifier)]
+        for model in ours:  # one that was trained elsewhere brings classes
+            classes.encode(model.classes)
+        taught = classes.encode(steps.labels)
+        weights, ask = np.array(steps.weights), np.array(steps.ask)
+        taught[weights == 0] = NO_LABEL
+        rows = Rows.from_dicts(steps.features) if ours else None
+        results = []
+        for name, model in self.items():
+            started = time.thread_time()
+            if rows is not None and isinstance(model, Classifier):
+                known = len(model.classes)
+                proba = run_batch(model, rows, steps.labels, weights, ask)
+                results.append(
+                    _lay_out(proba, classes.encode(model.classes), known, taught, classes)
+                )
+            else:
+                results.append(self._run_row_by_row(name, steps, classes))
+            self.seconds[name] += time.thread_time() - started
+        return results
+
+    def _run_row_by_row(self, name: str, steps: Steps, classes: ClassIndex) -> Floats:
+        answers: dict[int, tuple[Any, Mapping[Any, float]]] = {}
+        try:
+            for i, features in enumerate(steps.features):
+                # River's own models take a missing value as an absent key, and fail on None.
+                x = {field: value for field, value in features.items() if value is not None}
+                if steps.ask[i]:
+                    answers[i] = _ask(self[name], x)
+                    classes.encode([answers[i][0], *answers[i][1]])
+                if steps.labels[i] is not None and steps.weights[i]:
+                    self._learn(name, x, steps.labels[i], steps.weights[i])
+        except StreamboostError:
+            raise
+        except Exception as error:  # on a value that it cannot take
+            raise StreamboostError(
+                f"the model {name!r} failed on an event with {error!r}. Keep such values from "
+                "it with `keep`, `ignore` or a decoder"
+            ) from error
+        out = np.full((len(steps), 1 + len(classes)), np.nan)
+        for i, (answer, proba) in answers.items():
+            numbers = classes.encode([answer, *proba])
+            out[i, 0] = numbers[0]
+            out[i, 1 + numbers[1:]] = list(proba.values())
+        return out
+
+    def _learn(self, name: str, x: dict[str, Any], label: Any, weight: float) -> None:
+        model = self[name]
+        if weight != 1 and name not in self._unweighted:
+            if _passes_weight(model):
+                model.learn_one(x, label, w=weight)
+                return
+            self._unweighted.add(name)
+            log.warning("The model %r takes no weight, so it learns all events alike", name)
+        model.learn_one(x, label)
+
+    def dump(self) -> StoredPart:
+        models = {name: self._definitions.dump(model) for name, model in self.items()}
+        return store_models(models)
+
+    def restore(self, stored: StoredPart) -> None:
+        self.update(self._definitions.restore(stored_models(stored)))
 
 
-def _is_native(model: Any) -> bool:
-    """Whether the saved-model format can hold it: ours, and not around a classifier of River's."""
-    while catalog.CLASSIFIERS.get(type(model).__name__) is type(model):
-        model = getattr(model, "model", None)
-        if model is None:
-            return True
-    return False
+def store_models(models: Mapping[str, StoredModel]) -> StoredPart:
+    header = {"models": [(name, model.pickled_as) for name, model in models.items()]}
+    return StoredPart(Models.version, header, {n: as_array(m.data) for n, m in models.items()})
 
 
-def _definition(stored: StoredModel) -> dict[str, Any]:
-    if stored.pickled_as:
-        return {"class": stored.pickled_as}
-    return _flat(saved.describe(catalog.loads(stored.data)))
+def stored_models(stored: StoredPart) -> dict[str, StoredModel]:
+    return {
+        name: StoredModel(stored.arrays[name].data, pickled_as)
+        for name, pickled_as in stored.header["models"]
+    }
 
 
-def _flat(description: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {f"{prefix}class": description["class"]}
-    for name, value in description["parameters"].items():
-        flat |= (
-            _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
-        )
-    return flat
+def _lay_out(proba: Floats, columns: Any, known: int, taught: Any, classes: ClassIndex) -> Floats:
+    """A model's columns as `classes`' own. It knew only the first `known` before the batch."""
+    out = np.full((len(proba), 1 + len(classes)), np.nan)
+    out[:, 0] = columns[proba.argmax(axis=1)] if len(columns) else NO_ANSWER
+    out[:, 1 + columns] = proba
+    for position, column in enumerate(columns[known:], known):
+        unaware = slice(int(np.argmax(taught == column)) + 1)
+        out[unaware, 1 + column] = np.nan
+        if position == 0:
+            out[unaware, 0] = NO_ANSWER
+    return out
 
 
-def _difference(was: Mapping[str, Any], now: Mapping[str, Any]) -> str:
-    name = next(name for name in {**was, **now} if was.get(name) != now.get(name))
-    return f"its {name} was {was.get(name)} and is now {now.get(name)}"
+def _ask(model: Any, x: dict[str, Any]) -> tuple[Any, Mapping[Any, float]]:
+    try:
+        proba = model.predict_proba_one(x)
+    except NotImplementedError:
+        return model.predict_one(x), {}
+    return max(proba, key=proba.__getitem__, default=None), proba
+
+
+def _passes_weight(model: Any) -> bool:
+    """River's wrappers and ensembles hand their keyword arguments on to their `model`."""
+    hands_on = "kwargs" in inspect.signature(model.learn_one).parameters and hasattr(model, "model")
+    return takes_weight(model) or (hands_on and _passes_weight(model.model))

@@ -1,47 +1,57 @@
 """The records that a pipeline writes: predictions and dead letters."""
 
 import base64
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from streamboost.pipeline.decoding import Record, RejectedError
+from streamboost.core.jit import Floats
+from streamboost.pipeline.events import Record, RejectedError
 from streamboost.scoring import class_names
-from streamboost.scoring.predictions import Floats
 
 Message = tuple[bytes | None, bytes]  # key and value
 
 _MAX_QUOTED = 64 * 1024  # even with every byte escaped, a dead letter fits Kafka's default limit
-_encode = msgspec.json.Encoder().encode
+encode = msgspec.json.Encoder().encode
 
 
-class _Prediction(msgspec.Struct, gc=False):
+class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     id: Any
     label: Any
     probabilities: dict[str, float]
     model: str
     partition: int
-    offset: int
+    offset: int | None
+    flagged: bool | None = None
+    threshold: float | None = None
+    challengers: dict[str, dict[str, float]] | None = None
+    reasons: list[dict[str, Any]] | None = None
+
+
+def probabilities(answers: Floats, classes: Sequence[Any]) -> Iterable[dict[str, float]]:
+    """Of one model, for each row, by the names of the classes that it knew at the time."""
+    names, rows = list(class_names(classes).values()), answers[:, 1:].tolist()
+    if not np.isnan(answers).any():
+        return map(dict, map(zip, itertools.repeat(names), rows))
+    return ({n: p for n, p in zip(names, row, strict=True) if not math.isnan(p)} for row in rows)
 
 
 def predictions(
-    asked: Sequence[tuple[Record, Any]],
+    ids: Sequence[Any],
+    offsets: Sequence[int | None],
     answers: Floats,
     classes: Sequence[Any],
     model: str,
     partition: int,
-) -> list[Message]:
-    """One message for each record and id. `answers` are as in `scoring.predictions`."""
-    names = list(class_names(classes).values())
-    messages = []
-    for (record, identity), (choice, *shares) in zip(asked, answers.tolist(), strict=True):
-        known = {name: p for name, p in zip(names, shares, strict=True) if not math.isnan(p)}
-        label = classes[int(choice)] if choice >= 0 else None
-        value = _Prediction(identity, label, known, model, partition, record.offset)
-        messages.append((record.key, _encode(value)))
-    return messages
+) -> list[Prediction]:
+    """`answers` are one model's, as in `scoring.predictions`."""
+    labels = map([*classes, None].__getitem__, answers[:, 0].astype(np.intp).tolist())
+    constants = map(itertools.repeat, (model, partition))
+    return list(map(Prediction, ids, labels, probabilities(answers, classes), *constants, offsets))
 
 
 def dead_letter(record: Record, error: RejectedError, topic: str, partition: int) -> Message:
@@ -58,4 +68,4 @@ def dead_letter(record: Record, error: RejectedError, topic: str, partition: int
         letter["value"] = None if quoted is None else quoted.decode()
     except UnicodeDecodeError as failure:
         letter["value_base64"] = base64.b64encode(failure.object).decode()
-    return record.key and record.key[:_MAX_QUOTED], _encode(letter)
+    return record.key and record.key[:_MAX_QUOTED], encode(letter)

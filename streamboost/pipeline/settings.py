@@ -1,6 +1,7 @@
 """A pipeline's settings. docs/pipelines.md describes each of them."""
 
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -12,10 +13,13 @@ from msgspec import Meta, field
 
 from streamboost.core.errors import InputError
 
+DEFAULT_BROKER = "127.0.0.1:9092"
+
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")]
 _Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 _Text = Annotated[str, Meta(min_length=1)]
 _Count = Annotated[int, Meta(ge=1)]
+_Label = Annotated[str, Meta(min_length=1, max_length=256)] | int | float | bool
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 
 
@@ -29,6 +33,8 @@ class Events(_Table, frozen=True, kw_only=True):
     id: _Text = "id"
     label: _Text = "label"
     weight: _Text | None = None
+    time: _Text | None = None
+    categories: tuple[_Text, ...] = ()
     keep: tuple[_Text, ...] | None = None
     ignore: tuple[_Text, ...] = ()
     decoder: Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+\Z")] | None = None
@@ -37,6 +43,8 @@ class Events(_Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len({self.id, self.label, self.weight}) < 3:
             raise ValueError("id, label and weight must be different fields")
+        if self.time is not None and self.time in (self.label, self.weight):
+            raise ValueError("time must be another field than label and weight")
 
 
 class Labels(_Table, frozen=True, kw_only=True):
@@ -47,6 +55,62 @@ class Labels(_Table, frozen=True, kw_only=True):
     max_wait_seconds: _Seconds = 7 * 86_400
     max_early_seconds: _Seconds = 300
     idle_seconds: _Seconds = 2
+    default: _Label | None = None
+    in_order: bool = False
+    rates: bool = True
+
+    def __post_init__(self) -> None:
+        if type(self.default) is float and not math.isfinite(self.default):
+            raise ValueError("default must be a label, and nan and inf are none")
+
+    @property
+    def has_rates(self) -> bool:
+        return self.rates and self.default is not None
+
+
+class Feature(_Table, frozen=True, kw_only=True):
+    """A statistic of the earlier events that share the field `by`. By default it is their count."""
+
+    by: _Text
+    seconds: _Seconds
+    sum: _Text | None = None
+    mean: _Text | None = None
+    max: _Text | None = None
+    distinct: _Text | None = None
+    since_last: bool = False
+    max_events: _Count = 1_000_000
+
+    def __post_init__(self) -> None:
+        if len(chosen := self._chosen()) > 1:
+            raise ValueError(f"a feature is one statistic, but this has {' and '.join(chosen)}")
+
+    def _chosen(self) -> list[str]:
+        names = ("sum", "mean", "max", "distinct", "since_last")
+        return [name for name in names if getattr(self, name)]
+
+    @property
+    def statistic(self) -> str:
+        return next(iter(self._chosen()), "count")
+
+    @property
+    def of(self) -> str | None:
+        """The field that the statistic is taken of."""
+        return self.sum or self.mean or self.max or self.distinct
+
+
+class Decision(_Table, frozen=True, kw_only=True):
+    """Which events are flagged, and what else a prediction record says."""
+
+    positive: _Label | None = None
+    threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+    flag_rate: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    challengers: bool = False
+    reasons: Annotated[int, Meta(ge=0, le=100)] = 0
+
+    def __post_init__(self) -> None:
+        rules = (self.threshold is not None) + (self.flag_rate is not None)
+        if rules != (self.positive is not None):
+            raise ValueError("give `positive` and one of `threshold` and `flag_rate`")
 
 
 class Security(_Table, frozen=True, kw_only=True):
@@ -89,7 +153,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
 
     name: _Name
     topic: _Topic
-    broker: _Text = "127.0.0.1:9092"
+    broker: _Text = DEFAULT_BROKER
     state: _Text = "state"
     metrics: str | bool = "127.0.0.1:9464"
     predictions: _Topic | bool = True
@@ -102,7 +166,9 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     session_seconds: Annotated[float, Meta(ge=1, le=1800)] = 10
     models: dict[_Name, _Text | SavedModel] = field(default_factory=dict)
     events: Events = field(default_factory=Events)
+    features: dict[_Text, Feature] = field(default_factory=dict)
     labels: Labels | None = None
+    decision: Decision | None = None
     security: Security = field(default_factory=Security)
     gossip: GossipSettings | None = None
 
@@ -110,6 +176,10 @@ class Pipeline(_Table, frozen=True, kw_only=True):
         topics = [*self.inputs, *self.outputs, *([self.gossip.topic] if self.gossip else [])]
         if len(set(topics)) < len(topics):
             raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
+        taken = {self.events.label, self.events.weight} - {None}
+        for name, feature in self.features.items():
+            if used := taken & {name, feature.by, feature.of}:
+                raise ValueError(f"features.{name} cannot use {used.pop()!r}, which is no feature")
         if self.metrics is not False:
             parse_address(str(self.metrics))
 
@@ -190,6 +260,8 @@ def _explain(message: str) -> str:
             "": Pipeline,
             "events": Events,
             "labels": Labels,
+            "features[...]": Feature,
+            "decision": Decision,
             "security": Security,
             "gossip": GossipSettings,
         }

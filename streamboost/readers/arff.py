@@ -29,7 +29,7 @@ def parse(sample: Sequence[str], rest: Iterable[str], options: Options) -> Parse
                 for column, name in roles.features.items()
                 if (value := values.get(column)) is not None
             }
-            label = values.get(roles.label)
+            label = values.get(roles.label or "")
             key = None if roles.id not in values else str(whole(values[roles.id]))
             yield Record(
                 line, key, features, to_label(label) if type(label) is str else whole(label)

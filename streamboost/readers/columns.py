@@ -5,17 +5,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamboost.readers.records import Options, Unreadable, shown
+from streamboost.readers.records import LABEL_FIELD, Options, Unreadable, shown
 
 LABEL_NAMES = ("label", "class", "target", "y")
-ID_FIELD, LABEL_FIELD = "id", "label"
 
 
 @dataclass(frozen=True)
 class Roles:
     """`features` maps the name of each column that is one to the name that models see."""
 
-    label: str
+    label: str | None
     id: str | None
     text: frozenset[str]
     features: dict[str, str]
@@ -27,15 +26,21 @@ def folded(name: str) -> str:
 
 def assign_roles(names: Sequence[str], options: Options) -> Roles:
     ignored = {_require(name, names, "--ignore") for name in options.ignore}
+    id_field, label_field = options.fields
+    label: str | None
     if options.label is not None:
         label = _require(options.label, names, "--label")
     else:
         kept = [name for name in names if name not in ignored] or names
-        label = next(filter(None, (_find(name, kept) for name in LABEL_NAMES)), kept[-1])
+        label = _find(label_field, kept)
+        if label is None and options.holds != "events":
+            label = next(filter(None, (_find(name, kept) for name in LABEL_NAMES)), kept[-1])
     others = [name for name in names if name != label and name not in ignored]
-    id_column = _find(ID_FIELD, others)
+    id_column = _find(id_field, others)
     features = {name: name for name in others if name != id_column}
-    if not features:
+    if id_column is None and options.holds != "examples":
+        raise Unreadable(f"there is no column {shown(id_field)} to match events and labels by")
+    if not features and options.holds != "labels":
         raise Unreadable(f"there is no column to learn from beside the label {shown(label)}")
     if LABEL_FIELD in features:
         # In a topic that name is the label's, and a file must give the same features as its topic.

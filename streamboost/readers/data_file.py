@@ -12,7 +12,16 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.readers import arff, checks, delimited, jsonl, libsvm
-from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable
+from streamboost.readers.records import (
+    ID_FIELD,
+    LABEL_FIELD,
+    SAMPLE_LINES,
+    Holds,
+    Options,
+    Parsed,
+    Record,
+    Unreadable,
+)
 from streamboost.readers.shuffle import shuffled
 from streamboost.readers.text import DAMAGED, TextFile
 
@@ -42,6 +51,12 @@ class DataFile:
         A seed, to get the rows in random order.
     order_matters
         Whether to warn of rows that are sorted by label.
+    holds
+        "events" have their labels in another file, and "labels" is that file. Both need ids.
+    fields
+        The names that a pipeline gives to the id and the label.
+    verbatim
+        Whether JSON Lines are left for a pipeline's decoder, unless an option changes a column.
     warn
         Takes each warning about the file. By default they are logged.
     """
@@ -56,6 +71,9 @@ class DataFile:
         header: bool = True,
         shuffle: int | None = None,
         order_matters: bool = True,
+        holds: Holds = "examples",
+        fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD),
+        verbatim: bool = False,
         warn: Callable[[str], None] = _logger.warning,
     ) -> None:
         path = os.fspath(path)
@@ -64,18 +82,21 @@ class DataFile:
         with self._naming_faults():
             self._file = TextFile(path)
             try:
-                parsed = _parse(self._file.lines, Options(label, ignore, text, header, self.warn))
+                options = Options(label, ignore, text, header, self.warn, holds, fields, verbatim)
+                parsed = _parse(self._file.lines, options)
                 sample = list(itertools.islice(parsed.records, SAMPLE_LINES))
                 if not sample:
                     raise Unreadable("there are no rows of data")
-                checks.check_labels(parsed.label, sample, self.warn)
+                if parsed.label is not None:
+                    checks.check_labels(parsed.label, sample, self.warn)
             except BaseException:
                 self._file.close()
                 raise
-        checks.check_features(sample, self.warn)
-        self.label = parsed.label
-        ordered = order_matters and shuffle is None
-        records = checks.watch_labels(itertools.chain(sample, parsed.records), self.warn, ordered)
+        self.label, self.sample = parsed.label, sample
+        records: Iterator[Record] = itertools.chain(sample, parsed.records)
+        if holds == "examples" and parsed.label is not None:
+            checks.check_features(sample, self.warn)
+            records = checks.watch_labels(records, self.warn, order_matters and shuffle is None)
         self.records = self._stream(records, shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
@@ -86,8 +107,12 @@ class DataFile:
         records = (row for row in self.records if row.label is not None)
         first = next(records, None)
         if first is None:
-            raise InputError(f"{self.name}: no row has a value in the label column {self.label!r}")
+            raise self.no_labels()
         return itertools.chain([first], records)
+
+    def no_labels(self) -> InputError:
+        column = "" if self.label is None else f" column {self.label!r}"
+        return InputError(f"{self.name}: no row has a value in the label{column}")
 
     def progress(self) -> float | None:
         """The share of the file that has been read, or None for a pipe."""

@@ -72,7 +72,7 @@ class _Converter:
         position = {name: i for i, name in enumerate(layout.names) if name}
         roles = assign_roles(list(position), options)
         self.label = roles.label
-        self._label_at = position[roles.label]
+        self._label_at = None if roles.label is None else position[roles.label]
         self._id_at = None if roles.id is None else position[roles.id]
         self._unnamed = [i for i, name in enumerate(layout.names) if name == ""]
         self._numbers: dict[str, int] = {}
@@ -93,7 +93,7 @@ class _Converter:
             else:
                 self._words[name] = at
 
-        numeric = [*self._numbers.values(), self._label_at]
+        numeric = [at for at in (*self._numbers.values(), self._label_at) if at is not None]
         self._decimal = cell.decimal_mark(
             ((line, cells[at]) for line, cells in sample for at in numeric), layout.delimiter
         )
@@ -108,7 +108,7 @@ class _Converter:
         for name, at in self._words.items():
             if (value := cell.to_category(cells[at])) is not None:
                 features[name] = value
-        label = cells[self._label_at]
+        label = "" if self._label_at is None else cells[self._label_at]
         if "\n" in label:
             raise Unreadable("a quote opens in the label and does not close on this line", line)
         key = None if self._id_at is None else cells[self._id_at].strip() or None

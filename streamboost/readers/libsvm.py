@@ -9,8 +9,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from streamboost.readers.cells import to_label
-from streamboost.readers.columns import LABEL_FIELD, assign_roles
-from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable, shown
+from streamboost.readers.columns import assign_roles
+from streamboost.readers.records import (
+    LABEL_FIELD,
+    SAMPLE_LINES,
+    Options,
+    Parsed,
+    Record,
+    Unreadable,
+    shown,
+)
 
 LINE = re.compile(r"[^\s,;:]+(\s+\w+:[^\s,;:]+)+\s*(#.*)?")
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # A file's layout and the kinds of its columns are judged by this many lines at its top.
 SAMPLE_LINES = 1000
+ID_FIELD, LABEL_FIELD = "id", "label"
+Holds = Literal["examples", "events", "labels"]
 
 
 class Record(NamedTuple):
@@ -15,6 +17,7 @@ class Record(NamedTuple):
     id: str | int | None
     features: dict[str, Any]
     label: Any
+    text: bytes | None = None  # the line itself, if it is to reach a topic as it is
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,13 @@ class Options:
     text: Sequence[str]
     header: bool
     warn: Callable[[str], None]
+    holds: Holds = "examples"
+    fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD)
+    verbatim: bool = False
 
 
 class Parsed(NamedTuple):
-    label: str
+    label: str | None
     records: Iterator[Record]
 
 

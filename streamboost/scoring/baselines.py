@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.scoring.predictions import NO_ANSWER, NO_LABEL, Floats
+from streamboost.core.labels import NO_LABEL
+from streamboost.scoring.predictions import NO_ANSWER, Floats
 
 BASELINES = ("majority", "last_label")
 

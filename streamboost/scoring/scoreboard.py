@@ -1,19 +1,17 @@
-"""Runs named models beside the baselines, and keeps their prequential scores."""
+"""The prequential scores of named models, beside the baselines'."""
 
-import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.classifier import Classifier
 from streamboost.core.encoding import from_json, to_json
-from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
+from streamboost.core.errors import FormatError, InputError, NewerFormatError
+from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
-from streamboost.scoring.predictions import NO_LABEL, Batch, ClassIndex, Floats, run_model
+from streamboost.scoring.predictions import Floats
 from streamboost.scoring.tally import Tally
 
 _VERSION = 1
@@ -22,9 +20,9 @@ _VERSION = 1
 class Scoreboard:
     """The scores of one stream or partition. Any split into batches gives the same bits.
 
-    `run` predicts and learns, and `score` counts. They are apart because a label may come long
-    after its prediction. Between them go predictions as float64[rows, len(names), 1 + classes],
-    laid out as `scoring.predictions` describes.
+    `predictions` adds the baselines' answers, and `score` counts. They are apart because a label
+    may come long after its prediction. Between them go predictions as
+    float64[rows, len(names), 1 + classes], laid out as `scoring.predictions` describes.
 
     Parameters
     ----------
@@ -38,8 +36,7 @@ class Scoreboard:
         self.window = window
         self.events = 0
         self.rejected = 0
-        self.seconds: defaultdict[str, float] = defaultdict(float)  # CPU time here; not stored
-        self._classes = ClassIndex()
+        self.index = ClassIndex()
         self._baselines = Baselines()
         self._tallies: dict[str, Tally] = {}
         self.set_models(models)
@@ -52,7 +49,7 @@ class Scoreboard:
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels in the order of their arrival, which never changes."""
-        return tuple(self._classes.labels)
+        return tuple(y.item() if isinstance(y, np.generic) else y for y in self.index.labels)
 
     def set_models(self, models: Iterable[str]) -> None:
         """Adds, drops or reorders models. Those that stay keep their scores."""
@@ -61,73 +58,28 @@ class Scoreboard:
             raise InputError(f"{name!r} is the name of a baseline; give the model another name")
         self._tallies = {name: self._tallies.get(name) or Tally() for name in (*names, *BASELINES)}
 
-    def run(
-        self,
-        models: Mapping[str, Any],
-        features: Sequence[Mapping[str, Any]],
-        labels: Sequence[Any],
-        weights: Any = None,
-        ask: Any = None,
-    ) -> Floats:
-        """Predicts row i if `ask[i]`, then learns it unless its label is None; scores nothing."""
-        for model in models.values():
-            if isinstance(model, Classifier):  # one that was trained elsewhere brings classes
-                self._classes.encode(model.classes)
-        indices = self._classes.encode(labels)
-        batch = Batch(features, labels, weights, ask)
-        results = []
-        for name in self.names[: -len(BASELINES)]:
-            if isinstance(models[name], Classifier):
-                batch.converted()  # shared work, which is no one model's time
-            started = time.thread_time()
-            try:
-                results.append(run_model(models[name], batch, self._classes))
-            except StreamboostError:
-                raise
-            except Exception as error:  # one of River's, on a value that it cannot take
-                raise StreamboostError(
-                    f"the model {name!r} failed on an event with {error!r}. Keep such values from "
-                    "it with `keep`, `ignore` or a decoder"
-                ) from error
-            self.seconds[name] += time.thread_time() - started
-
+    def predictions(self, results: Sequence[Floats], labels: Sequence[Any], ask: Any) -> Floats:
+        """The models' `results` beside the baselines', which learn the labels. Scores nothing."""
+        indices = self.index.encode(labels)
         out = self._blank(len(labels))
         for position, result in enumerate(results):
             out[:, position, : result.shape[1]] = result
         self._baselines.run(indices, out[:, len(results) :])
-        if ask is not None:
+        if not all(ask):
             out[~np.asarray(ask, bool)] = np.nan
         return out
 
     def score(self, labels: Sequence[Any], predictions: Floats) -> None:
         """Counts each label against the predictions in its row. Rows labelled None are skipped."""
-        indices = self._classes.encode(labels)
-        if predictions.shape[2] <= len(self._classes):
-            predictions = self.align(predictions, self.names)
+        indices = self.index.encode(labels)
+        if (new := 1 + len(self.index) - predictions.shape[2]) > 0:
+            predictions = np.pad(predictions, ((0, 0), (0, 0), (0, new)), constant_values=np.nan)
         labelled = indices != NO_LABEL
         if not labelled.all():
             indices, predictions = indices[labelled], predictions[labelled]
         self.events += len(indices)
         for position, tally in enumerate(self._tallies.values()):
             tally.update(indices, predictions[:, position], self.window)
-
-    def stack(self, predictions: Sequence[Floats]) -> Floats:
-        """Joins single rows of earlier predictions, made when there may have been fewer classes."""
-        out = self._blank(len(predictions))
-        for row, earlier in zip(out, predictions, strict=True):
-            row[:, : earlier.shape[1]] = earlier
-        return out
-
-    def align(self, predictions: Floats, names: Sequence[str]) -> Floats:
-        """Brings predictions that were made for `names` to today's models and classes.
-
-        A model that has joined since is not scored on them.
-        """
-        out = self._blank(len(predictions))
-        for position, name in enumerate(self.names):
-            if name in names:
-                out[:, position, : predictions.shape[2]] = predictions[:, names.index(name)]
-        return out
 
     def totals(self) -> Totals:
         counts = {name: tally.counts(self.classes) for name, tally in self._tallies.items()}
@@ -137,7 +89,7 @@ class Scoreboard:
         """A JSON-able header and copies of the arrays."""
         tallies, arrays = [], {"seen": self._baselines.seen.copy()}
         for position, (name, tally) in enumerate(self._tallies.items()):
-            header, parts = tally.dump(len(self._classes))
+            header, parts = tally.dump(len(self.index))
             tallies.append({"name": name, **header})
             arrays.update({f"{position}.{key}": array for key, array in parts.items()})
         return {
@@ -158,7 +110,7 @@ class Scoreboard:
                 raise NewerFormatError("these scores were stored by a newer streamboost; upgrade")
             board = cls((), header["window"])
             board.events, board.rejected = header["events"], header["rejected"]
-            board._classes = ClassIndex(from_json(label) for label in header["classes"])
+            board.index = ClassIndex(from_json(label) for label in header["classes"])
             board._baselines = Baselines(np.array(arrays["seen"]), header["last_label"])
             board._tallies = {}
             for position, tally in enumerate(header["tallies"]):
@@ -172,4 +124,4 @@ class Scoreboard:
         return board
 
     def _blank(self, n_rows: int) -> Floats:
-        return np.full((n_rows, len(self._tallies), 1 + len(self._classes)), np.nan)
+        return np.full((n_rows, len(self._tallies), 1 + len(self.index)), np.nan)

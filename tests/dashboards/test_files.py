@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from dashboards import generate
-from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
 from tests.servers.fixtures import skip_if_missing
 from tests.servers.process import program

@@ -9,9 +9,7 @@ from pathlib import Path
 
 import streamboost
 from streamboost.boosters.catalog import parse_model
-from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.models import ModelDefinitions
-from streamboost.stream.site.partition import SitePartition
+from streamboost.stream.site.worker import Site
 from streamboost.stream.state.snapshot import Origin, Position
 from streamboost.stream.state.store import Store
 from tests.models.support import BOOSTERS, LEARNERS
@@ -56,9 +54,7 @@ def answers(model):
 def site_partition(snapshot=None):
     pipeline = support.pipeline(**SITE)
     origin = snapshot.origin if snapshot else Origin("events", 0, 1, {"events": Position(0, "id")})
-    return SitePartition(
-        pipeline, ModelDefinitions(pipeline), Decoder(pipeline.events), origin, snapshot
-    )
+    return Site(pipeline).build_partition(origin, snapshot)
 
 
 def write(folder):

@@ -9,6 +9,7 @@ import streamboost
 from streamboost.boosters.catalog import CLASSIFIERS, loads
 from streamboost.core.saved import dumps
 from streamboost.stream.state import stored
+from streamboost.stream.state.store import Store
 from tests.formats import samples
 from tests.stream import support
 
@@ -22,13 +23,16 @@ def expected(folder, name):
 
 def opened(folder, settings):
     pipeline = support.pipeline(**settings, state=str(folder))
-    scores, before = stored.report(pipeline), expected(folder, settings["name"])
+    scores, before = (
+        stored.report(stored.latest_snapshots(pipeline)),
+        expected(folder, settings["name"]),
+    )
     assert (scores["events"], scores["rejected"]) == (before["events"], before["rejected"])
     for kind in "models", "baselines":
         for name, values in before[kind].items():
             del values["classes"]
             assert {key: scores[kind][name][key] for key in values} == pytest.approx(values)
-    return stored.latest_snapshots(pipeline)[0]
+    return Store(pipeline).latest(0)
 
 
 def test_every_classifier_has_a_sample():
@@ -62,5 +66,8 @@ def test_a_stored_snapshot_keeps_its_scores_offsets_and_waiting_events(folder):
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 def test_a_stored_gossip_site_keeps_its_reservoir(folder):
     site = samples.site_partition(opened(folder, samples.SITE))
-    kept = [json.loads(event)[0] for event in site.reservoir.events]
+    kept = [
+        json.loads(event)[0]
+        for event in bytes(site.dump()["gossip"].arrays["reservoir"]).splitlines()
+    ]
     assert kept == list(map(support.features, support.events(samples.LEARNED)))

@@ -53,7 +53,7 @@ def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_p
     site.wait_until(dropped, "bad gossip to be counted", interval=0.5)
     kafka.send(name, events[300:400])
     scrape = site.wait_for("events_learned_total", 400)
-    assert scrape.sum("correct_total", model="champion") > 14  # chance, on the last 100
+    assert scrape.sum("correct_total", model="champion") > 50  # of the last 100; chance is 14
     assert scrape.sum("gossip_models_sent_total") == 0  # it has no peer
     assert site.stop() == 0
     assert len(kafka.read(f"{name}-predictions")) == 400

@@ -11,7 +11,6 @@ from river import datasets
 from streamboost.core.errors import InputError
 from streamboost.core.nested import flatten
 from streamboost.readers import read, shuffle
-from streamboost.readers.delay import delayed
 from streamboost.readers.records import Record
 
 ARFF = """% weather
@@ -39,14 +38,14 @@ def test_json_lines(file):
         file(
             '{"id": 7, "a": 1, "geo": {"lat": 0.5, "tags": ["x"]}, "ok": true, "label": 1.0}\n\n'
             '{"a": NaN, "geo": {"lat": null}, "new": "3", "label": 0}\n'
-            '{"id": "k", "a": "n/a", "geo": {"lat": "2.5"}}\n'
+            '{"id": "k", "a": "n/a", "geo": {"lat": "2.5"}, "label": "NA"}\n'
             f'{{"a": {10**400}, "label": "1"}}\n'
         )
     )
     assert list(data.records) == [
         Record(1, 7, {"a": 1, "geo.lat": 0.5, "geo.tags.0": "x", "ok": True}, 1),
         Record(3, None, {"new": "3"}, 0),
-        Record(4, "k", {"geo.lat": 2.5}, None),
+        Record(4, "k", {"a": "n/a", "geo.lat": "2.5"}, "NA"),
         Record(5, None, {}, "1"),
     ]
 
@@ -132,12 +131,6 @@ def test_a_shuffle_is_a_seeded_permutation(file, monkeypatch, in_memory):
     assert abs(np.corrcoef(order, range(3000))[0, 1]) < 0.1
     assert abs(sum(a < b for a, b in itertools.pairwise(order)) - 1500) < 100
     assert warnings == []
-
-
-def test_labels_come_after_the_delay():
-    records = [Record(i, None, {}, label) for i, label in enumerate(["a", None, "b", "c"])]
-    order = " ".join(f"{'EL'[is_label]}{row.line}" for row, is_label in delayed(records, 1))
-    assert order == "E0 E1 L0 E2 E3 L2 L3"
 
 
 def test_names_that_clash_when_flattened_are_refused():

@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,18 +12,26 @@ from sklearn.metrics import roc_auc_score
 
 from streamboost import learners
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
+from streamboost.pipeline.models import Models
+from streamboost.pipeline.steps import Steps
 from streamboost.scoring import Scoreboard, Totals, class_names
 from streamboost.scoring.curves import Curves
-from streamboost.scoring.replay import replay
 
 PHISHING = list(datasets.Phishing())
 SEGMENTS = list(datasets.ImageSegments().take(600))
 
 
+def run(board, models, features, labels, weights=None, ask=None):
+    """Predict and learn as a processor does."""
+    running, n = Models(SimpleNamespace(restore=lambda _: models)), len(labels)
+    steps = Steps(list(features), list(labels), weights or [1.0] * n, ask or [True] * n)
+    return board.predictions(running.run(steps, board.index), steps.labels, steps.ask)
+
+
 def feed(board, models, data, size=97):
     for start in range(0, len(data), size):
         features, labels = zip(*data[start : start + size], strict=True)
-        board.score(labels, board.run(models, features, labels))
+        board.score(labels, run(board, models, features, labels))
     return board
 
 
@@ -98,7 +107,9 @@ def test_late_labels_score_the_prediction_made_at_the_time(delay):
             steps.append((*SEGMENTS[i - delay], False))
     models = make()
     board = Scoreboard(models)
-    list(replay(board, models, steps))
+    features, labels, ask = zip(*steps, strict=True)
+    predictions = run(board, models, features, labels, ask=ask)
+    board.score([y for _, y in SEGMENTS], predictions[list(ask)])
 
     counts = board.totals().counts
     rivals = {
@@ -157,10 +168,10 @@ def test_a_model_that_joins_is_not_scored_on_earlier_predictions():
     models = {"old": learners.Perceptron()}
     board = scored(PHISHING[:100], **models)
     features, labels = zip(*PHISHING[100:110], strict=True)
-    waiting, names = board.run(models, features, [None] * 10), board.names
+    waiting = run(board, models, features, [None] * 10)
     models = {"new": learners.Perceptron(), **models}
     board.set_models(models)
-    board.score(labels, board.align(waiting, names))
+    board.score(labels, np.insert(waiting, 0, np.nan, axis=1))
     counts = feed(board, models, PHISHING[110:200]).totals().counts
     assert (counts["old"].events, counts["new"].events) == (200, 90)
 
@@ -179,7 +190,7 @@ def test_a_model_trained_elsewhere_keeps_its_own_classes():
 
 def test_a_class_is_unknown_until_a_row_with_weight_teaches_it():
     board = Scoreboard(["m"])
-    rows = board.run({"m": learners.Perceptron()}, [{"x": 1.0}] * 4, "aabb", [0, 1, 1, 1])[:, 0]
+    rows = run(board, {"m": learners.Perceptron()}, [{"x": 1.0}] * 4, "aabb", [0, 1, 1, 1])[:, 0]
     assert rows[:, 0].tolist()[:3] == [-1, -1, 0]
     assert np.isnan(rows[:, 1:]).tolist() == [[1, 1], [1, 1], [0, 1], [0, 0]]
 

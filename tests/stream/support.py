@@ -9,7 +9,8 @@ from streamboost.boosters.catalog import parse_model
 from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
 from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.parts import Segment
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
@@ -26,6 +27,7 @@ class Record:
     timestamp: int
     key: bytes | None
     value: bytes | None
+    headers: tuple = ()
 
 
 def event(i):
@@ -70,14 +72,19 @@ def partition(snapshot=None, objects=None, **settings):
     origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")))
     definitions = ModelDefinitions(chosen, objects, allow_pickle=bool(objects))
     origin = snapshot.origin if snapshot else origin
-    part = Partition(chosen, definitions, Decoder(chosen.events), origin, snapshot)
+    part = Partition(chosen, definitions, origin, snapshot)
     for source in part.inputs.values():
         source.saw_end(source.offset)
     return part
 
 
 def restarted(part, **settings):
-    return partition(Snapshot.from_bytes(part.snapshot().to_bytes()), **settings)
+    snapshot = part.snapshot()
+    segments = snapshot.segments
+    read = Snapshot.from_bytes(
+        snapshot.to_bytes(), lambda names: [Segment(n, segments[n]) for n in names]
+    )
+    return partition(read, **settings)
 
 
 def encode(value):
@@ -92,12 +99,18 @@ def fetch(part, values, topic="events", times=None, end=None):
         Record(start + i, times[i] if times else 0, b"key", encode(value))
         for i, value in enumerate(values)
     ]
-    source.extend(records, stop, stop if end is None else end)
+    source.extend(Decoder(part.pipeline).decode(topic, records), stop, stop if end is None else end)
 
 
 def feed(part, values, topic="events", times=None):
     fetch(part, values, topic, times)
     return part.advance()
+
+
+def wait(part, seconds, now=0):
+    """Let wall time pass in silence. Returns what came of it."""
+    ticks = [part.tick(0.25, now) for _ in range(round(4 * seconds))]
+    return [outcome for outcome in ticks if outcome]
 
 
 def decoded(messages):
@@ -117,7 +130,7 @@ def pipeline_file(folder, kafka, topic, **settings):
 
 def stored_scores(path):
     try:
-        return report(Pipeline.from_file(path))
+        return report(latest_snapshots(Pipeline.from_file(path)))
     except InputError:
         return {"events": 0, "rejected": 0}
 

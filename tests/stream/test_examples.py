@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
 from tests.servers.process import HOST, free_port
 from tests.servers.worker import write_pipeline

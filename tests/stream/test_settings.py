@@ -2,7 +2,7 @@ import pytest
 
 from streamboost.boosters.catalog import DEFAULT_MODEL, parse_model
 from streamboost.core.errors import InputError
-from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline, Security, parse_address
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.security import client_arguments, with_environment

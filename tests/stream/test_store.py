@@ -63,7 +63,7 @@ def test_a_corrupt_snapshot_falls_back_with_a_warning(store, damage, caplog):
 
 def test_a_newer_format_is_refused_and_not_skipped(store):
     store.save(*snapshots(10))
-    store.write(name(20), container.pack("snapshot", 2, {}, {}))
+    store.write(name(20), container.pack("snapshot", 99, {}, {}))
     with pytest.raises(NewerFormatError, match="upgrade streamboost"):
         recover(pipeline(if_state_lost="start_over"), store, 0, LOGS)
 

@@ -5,6 +5,7 @@ survives restarts is a gauge for each partition, read from its state at the time
 it disappears with the partition. Take `max by (partition)` of those before adding them up.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -16,8 +17,8 @@ from prometheus_client import CollectorRegistry, Counter, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamboost.pipeline.decoding import REASONS
-from streamboost.pipeline.waiting import LABEL_OUTCOMES
+from streamboost.pipeline.events import REASONS
+from streamboost.pipeline.join import LABEL_OUTCOMES
 from streamboost.scoring import BASELINES, Counts, class_names
 
 _PREFIX = "streamboost_"
@@ -32,6 +33,10 @@ _COUNTERS = {
         (),
         "Events that had the id of a waiting one. Only one of them is learned.",
     ),
+    "events_evicted": ((), "Of events_expired, those that max_waiting pushed out."),
+    "events_defaulted": ((), "Events that were given labels.default, since no label came."),
+    "odd_timestamps": ((), "Records whose time is unusable, or over a minute out of order."),
+    "window_events_dropped": ((), "Events that max_events pushed out of a per-key window early."),
     "labels": (
         ("outcome",),
         "Records of the labels topic: matched with their event, duplicate, late (the event had "
@@ -83,6 +88,9 @@ _GAUGES = {
     "lag": "Offsets between that one and the end of the topic's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
+    "stranded_events": "Waiting events from before partitions were added, which moved their keys.",
+    "watermark_seconds": "The event time, in Unix seconds, by which waiting events expire.",
+    "decision_threshold": "The probability of the positive class from which a model flags.",
     "model_bytes": "Size of a model in its partition's last snapshot.",
     "snapshot_age_seconds": "Age of the oldest work that no snapshot holds; 0 if there is none.",
 }
@@ -141,6 +149,8 @@ class Metrics(Collector):
         """Count what one call of a partition's `advance` has returned."""
         self.count("events_learned", outcome.learned)
         self.count("events_predicted", len(outcome.event_times))
+        self.count("odd_timestamps", outcome.odd_times)
+        self.count("window_events_dropped", outcome.window_drops)
         for reason, amount in outcome.rejected.items():
             self.count("events_rejected", amount, reason)
         for name, amount in outcome.waiting.items():
@@ -199,9 +209,15 @@ def _partition_samples(owned: Measured) -> Iterator[_Sample]:
     totals = partition.board.totals()
     yield "lifetime_events", totals.events, {}
     yield "lifetime_rejected", totals.rejected, {}
-    yield "waiting_events", len(partition.room.events) if partition.room else 0, {}
-    yield "waiting_labels", len(partition.room.early) if partition.room else 0, {}
+    yield "waiting_events", len(partition.join.events) if partition.join else 0, {}
+    yield "waiting_labels", len(partition.join.early) if partition.join else 0, {}
     yield "snapshot_age_seconds", 0 if since is None else time.monotonic() - since, {}
+    if partition.join:
+        clock = partition.join.clock.time
+        yield "stranded_events", partition.join.stranded, {}
+        yield "watermark_seconds", clock if math.isfinite(clock) else None, {}
+    for model in partition.models if partition.decider else ():
+        yield "decision_threshold", partition.decider.threshold(model), {"model": model}
     for topic, source in partition.inputs.items():
         yield "offset", source.offset, {"topic": topic}
         yield "lag", source.lag, {"topic": topic}

@@ -1,17 +1,14 @@
-"""A data file's rows as events in a topic."""
+"""Sends records to topics, at a pace if asked."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-import msgspec
 from kafka import KafkaProducer, errors
 
-from streamboost.readers.columns import ID_FIELD, LABEL_FIELD
-from streamboost.readers.delay import delayed
-from streamboost.readers.records import Record
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
 
+_T = TypeVar("_T")
 _DELIVERY_MS = 30_000
 # kafka-python buffers without limit, so wait for the broker after this many bytes.
 _MAX_UNSENT_BYTES = 2_000_000
@@ -25,37 +22,7 @@ class Message(NamedTuple):
     partition: int | None = None  # by default the key decides
 
 
-def as_messages(
-    records: Iterable[Record],
-    topic: str,
-    id_prefix: str = "",
-    labels_topic: str | None = None,
-    delay: int = 0,
-) -> Iterator[Message]:
-    """Flat JSON events, keyed by their ids. A row without an id gets the prefix and its line.
-
-    With a labels topic, events go without their labels, and each follows `delay` events later.
-    """
-
-    def message(destination: str, row: Record, fields: dict[str, Any]) -> Message:
-        key = f"{id_prefix}{row.line}" if row.id is None else row.id
-        return Message(
-            destination, str(key).encode(), msgspec.json.encode({ID_FIELD: key, **fields})
-        )
-
-    if labels_topic is None:
-        for row in records:
-            label = {} if row.label is None else {LABEL_FIELD: row.label}
-            yield message(topic, row, row.features | label)
-        return
-    for row, is_label in delayed(records, delay):
-        if is_label:
-            yield message(labels_topic, row, {LABEL_FIELD: row.label})
-        else:
-            yield message(topic, row, row.features)
-
-
-def paced(records: Iterable[Record], rate: float) -> Iterator[Record]:
+def paced(records: Iterable[_T], rate: float) -> Iterator[_T]:
     """At most `rate` records a second. After a stall it catches up by one second at most."""
     due = time.monotonic()
     for record in records:

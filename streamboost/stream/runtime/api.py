@@ -39,8 +39,8 @@ def add_pipeline(
     """
     # Imported here, so that the commands that only produce or inspect do not load Faust.
     from streamboost.core.errors import InputError
-    from streamboost.pipeline.decoding import Decoder
-    from streamboost.pipeline.models import ModelDefinitions
+    from streamboost.pipeline.decoding import Decoder, from_function
+    from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.settings import Pipeline
     from streamboost.stream.kafka import transport
     from streamboost.stream.kafka.cluster import Cluster
@@ -55,4 +55,5 @@ def add_pipeline(
     security = transport.client_arguments(app)
     cluster = Cluster(",".join(security.pop("bootstrap_servers")), given_security=security)
     definitions = ModelDefinitions(pipeline, models, allow_pickle)
-    Worker(pipeline, cluster, definitions, Decoder(pipeline.events, decoder)).attach(app)
+    deserializer = from_function(decoder) if decoder else None
+    Worker(pipeline, cluster, definitions, Decoder(pipeline, deserializer)).attach(app)

@@ -85,9 +85,16 @@ class Restorer:
         partition = self.build(origin, snapshot)
         for topic, source in partition.inputs.items():
             source.saw_end(logs[topic].end)
+        grown = partition.see_partitions(logs[self.pipeline.topic].partitions)
+        if grown:
+            log.warning("Partition %d: %s", number, grown)
         if snapshot:
             self._retire(snapshot, partition)
-        if not snapshot or (snapshot.origin, [*snapshot.models]) != (origin, [*partition.models]):
+        if (
+            grown
+            or not snapshot
+            or (snapshot.origin, [*snapshot.models]) != (origin, [*partition.models])
+        ):
             # At once, or a restart would skip to a later "latest" offset.
             snapshot = partition.snapshot()
             self.store.save(snapshot)
@@ -99,6 +106,6 @@ class Restorer:
             if name not in partition.models:
                 kind = "pickle" if model.pickled_as else "model"
                 file = f"retired/{name}.{partition.number}.{snapshot.progress}.{kind}"
-                self.store.write(file, model.data)
+                self.store.write(file, bytes(model.data))
                 location = self.store.location
                 log.warning("The model %r has left the pipeline: see %s/%s", name, location, file)

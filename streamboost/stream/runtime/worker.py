@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import faust
 from faust.types import TP
 
 from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.models import ModelDefinitions
+from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.processor import Outcome
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import Endpoint
@@ -28,21 +29,21 @@ from streamboost.stream.runtime.health import Health
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.restorer import Restorer
 from streamboost.stream.state.recovery import replaced_topic
+from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
+_REMARK_SECONDS = 600.0
 _LONGEST_TICK = 0.25  # seconds; more than that is a stall of the worker, and no silence
 
 
 class Worker:
     """Building one checks the settings and touches nothing. `attach` puts it to work.
 
-    A subclass may set `partition_class`, and register more metrics in `metrics.registry`.
+    A subclass may extend `build_partition`, and register more metrics in `metrics.registry`.
     """
-
-    partition_class = Partition
 
     def __init__(
         self,
@@ -54,7 +55,7 @@ class Worker:
         self.pipeline = pipeline
         self.cluster = cluster or Cluster.of(pipeline)
         self.definitions = definitions or ModelDefinitions(pipeline)
-        self.decoder = decoder or Decoder(pipeline.events)
+        self.decoder = decoder or Decoder(pipeline)
         self.store = Store(pipeline)
         self.assignment = Assignment()
         self.health = Health(self.assignment)
@@ -69,7 +70,8 @@ class Worker:
         self.on_failure: Callable[[Exception], Awaitable[None]] | None = None  # else it crashes
         self._checkpointer: Checkpointer | None = None
         self._tasks: list[asyncio.Task[None]] = []
-        self._prepared = self._warned_of_labels = False
+        self._prepared = False
+        self._remarked: dict[str, float] = {}  # when each kind was last logged
 
     def attach(self, app: faust.App) -> None:
         """Add the agent to a Faust app. The worker then starts and stops with its consumer."""
@@ -114,15 +116,18 @@ class Worker:
         with self.assignment.visit() as partitions:
             return sum((owned.partition.board.totals() for owned in partitions.values()), Totals())
 
+    def build_partition(self, origin: Origin, snapshot: Snapshot | None) -> Partition:
+        """It runs in a thread of its own."""
+        return Partition(self.pipeline, self.definitions, origin, snapshot)
+
     async def start(self, consumer: transport.BatchConsumer) -> None:
         await asyncio.to_thread(self.prepare)
         pipeline, shared = self.pipeline, (self.store, self.assignment, self.health, self.metrics)
-        build = partial(self.partition_class, pipeline, self.definitions, self.decoder)
         self._checkpointer = Checkpointer(
             pipeline.snapshot_seconds, *shared, self._outbox.flush, consumer.commit_offsets
         )
         self.run_beside(
-            Restorer(pipeline, self.cluster, consumer, *shared, build).run(),
+            Restorer(pipeline, self.cluster, consumer, *shared, self.build_partition).run(),
             self._checkpointer.run(),
             watch_end_offsets(consumer, self.assignment, self.health),
             self._outbox.deliver(),
@@ -153,7 +158,7 @@ class Worker:
             TP(topic, owned.partition.number): source.position
             for owned in self.assignment
             for topic, source in owned.partition.inputs.items()
-            if source.hungry and not self._outbox.full
+            if source.wants_more and not self._outbox.full
         }
 
     async def _on_assigned(self, *_: Any, **__: Any) -> None:
@@ -194,23 +199,23 @@ class Worker:
                 "Retention deleted offsets %d to %d of %s, partition %d, before they were learned",
                 *(batch.start, batch.stop - 1, topic, number),
             )
+        decoded = self.decoder.decode(topic, batch.records)
         with self.assignment.change(owned) as partition:
-            partition.inputs[topic].extend(batch.records, batch.stop, batch.end)
+            partition.inputs[topic].extend(decoded, batch.stop, batch.end)
 
     def _advance(self, owned: OwnedPartition) -> None:
         with self.assignment.change(owned) as partition:
             outcome = partition.advance()
             self.metrics.record(outcome)
-        self._outbox.put(self.pipeline.predictions_topic, partition.number, outcome.predictions)
-        self._outbox.put(self.pipeline.dead_letters_topic, partition.number, outcome.dead_letters)
-        unlabelled = outcome.event_times and not (partition.board.events or partition.room)
-        if unlabelled and not self._warned_of_labels:
-            self._warned_of_labels = True
-            log.warning(
-                "Events have no %r field, so they are predicted but not learned. "
-                "Set `label` under [events], or a topic under [labels].",
-                self.pipeline.events.label,
-            )
+        self._send(partition.number, outcome)
+
+    def _send(self, number: int, outcome: Outcome) -> None:
+        self._outbox.put(self.pipeline.predictions_topic, number, outcome.predictions)
+        self._outbox.put(self.pipeline.dead_letters_topic, number, outcome.dead_letters)
+        for kind, remark in outcome.remarks.items():
+            if (now := time.monotonic()) >= self._remarked.get(kind, -math.inf) + _REMARK_SECONDS:
+                self._remarked[kind] = now
+                log.warning("%s", remark)
 
     async def _tick_forever(self, consumer: transport.BatchConsumer) -> None:
         """Tell partitions that time passes, but only those whose topics could have been heard."""
@@ -225,11 +230,10 @@ class Worker:
                     self._tick(owned, seconds)
 
     def _tick(self, owned: OwnedPartition, seconds: float) -> None:
-        inputs = owned.partition.inputs.values()
-        for source in inputs:
-            source.quiet_seconds += seconds
-        if any(source.records for source in inputs):
-            self._advance(owned)
+        with self.assignment.change(owned) as partition:
+            if outcome := partition.tick(seconds, time.time()):
+                self.metrics.record(outcome)
+                self._send(partition.number, outcome)
 
     async def _or_crash(self, work: Awaitable[None]) -> None:
         """Left to itself, Faust would skip the batch that failed and restart the agent."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Iterator
-from typing import cast
+from weakref import WeakKeyDictionary
 
 import faust
 import msgspec
@@ -10,19 +10,23 @@ from aiokafka import ConsumerRecord
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from streamboost.core import saved
 from streamboost.core.errors import InputError
 from streamboost.gossip import reservoir
 from streamboost.gossip.kinds import require_travelling
 from streamboost.gossip.messages import Progress
+from streamboost.gossip.node import Walker
 from streamboost.gossip.reservoir import Reservoir
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.topics import require_topic
 from streamboost.stream.runtime.app import run_worker
+from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.worker import Worker
 from streamboost.stream.site.link import RECORD_OVERHEAD, Link
-from streamboost.stream.site.partition import SitePartition
+from streamboost.stream.site.part import GossipPart
 from streamboost.stream.site.peer import Peer
+from streamboost.stream.state.snapshot import Origin, Snapshot
 
 _PREFIX = "streamboost_gossip_"
 # Nobody reads old gossip, and models are large.
@@ -37,8 +41,6 @@ def run_site(pipeline: Pipeline) -> None:
 class Site(Worker, Collector):
     """The worker of a pipeline with a `[gossip]` table. Each one is a peer."""
 
-    partition_class = SitePartition
-
     def __init__(self, pipeline: Pipeline) -> None:
         assert pipeline.gossip
         if len(pipeline.models) > 1:
@@ -50,6 +52,7 @@ class Site(Worker, Collector):
         self._peer = Peer(
             pipeline.name, require_travelling(start), self._settings, self._reservoirs
         )
+        self._parts: WeakKeyDictionary[Partition, GossipPart] = WeakKeyDictionary()
         self._sent = self._sent_bytes = 0
         self.metrics.registry.register(self)
 
@@ -58,6 +61,15 @@ class Site(Worker, Collector):
         configs = {**_RETENTION, "max.message.bytes": str(size)}
         require_topic(self.pipeline, self.cluster, self._settings.topic, 1, configs)
         super().prepare()
+
+    def build_partition(self, origin: Origin, snapshot: Snapshot | None) -> Partition:
+        partition = super().build_partition(origin, snapshot)
+        self._parts[partition] = part = GossipPart(
+            self.definitions.names[0], self._settings.reservoir
+        )
+        partition.add_part("gossip", part)
+        partition.divert = part.keep
+        return partition
 
     def attach(self, app: faust.App) -> None:
         super().attach(app)
@@ -80,7 +92,7 @@ class Site(Worker, Collector):
         await self._link.close()
 
     def _reservoirs(self) -> list[Reservoir]:
-        return [cast(SitePartition, owned.partition).reservoir for owned in self.assignment]
+        return [self._parts[owned.partition].reservoir for owned in self.assignment]
 
     async def _hear(self, record: ConsumerRecord) -> None:
         self._peer.receive(record.key, record.value)
@@ -102,18 +114,20 @@ class Site(Worker, Collector):
     def _share_best(self) -> None:
         """Have every partition predict with the best model, and put it in its next snapshot."""
         peer, name = self._peer, self.definitions.names[0]
-        partitions = [(owned, cast(SitePartition, owned.partition)) for owned in self.assignment]
-        for _, partition in partitions:
-            if partition.restored:
-                peer.resume(*partition.restored)
-                partition.restored = None
+        for owned in self.assignment:
+            part = self._parts[owned.partition]
+            if part.saved_at is not None:
+                data = saved.dumps(owned.partition.models[name])
+                peer.resume(
+                    Walker(data, part.progress.score, part.progress.examples), part.saved_at
+                )
+                part.saved_at = None
         model = peer.best_model()
-        for owned, partition in partitions:
-            if partition.models[name] is not model:
-                with self.assignment.change(owned):
-                    partition.models[name] = model
-                    partition.progress = Progress(peer.best.score, peer.best.examples)
-                    partition.revision += 1
+        for owned in self.assignment:
+            if owned.partition.models[name] is not model:
+                with self.assignment.change(owned) as partition:
+                    partition.replace_model(name, model)
+                    self._parts[partition].progress = Progress(peer.best.score, peer.best.examples)
 
     def collect(self) -> Iterator[Metric]:
         peer, site = self._peer, self.pipeline.name

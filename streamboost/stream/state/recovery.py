@@ -87,5 +87,5 @@ def _snapshot(
 
 def _added_later(store: Store, number: int) -> bool:
     """A partition that is added to a running pipeline has no history to skip."""
-    first = store.latest(0) if number else None
+    first = store.latest(0, segments=False) if number else None
     return first is not None and first.origin.topic_partitions <= number

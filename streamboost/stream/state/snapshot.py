@@ -1,21 +1,20 @@
-"""The snapshot format: all of one partition's state, stamped with its offsets."""
+"""The snapshot format: the parts of one partition's state, stamped with its offsets."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from streamboost.core import container
 from streamboost.core.errors import FormatError
-from streamboost.pipeline.models import StoredModel
+from streamboost.pipeline.definitions import StoredModel
+from streamboost.pipeline.models import stored_models
+from streamboost.pipeline.parts import Segment, StoredPart
 from streamboost.scoring import Scoreboard
-from streamboost.scoring.predictions import Floats
 
 _KIND = "snapshot"
-_VERSION = 1
-_SCORES = "scores."
+_VERSION = 2
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -37,11 +36,16 @@ class Origin(msgspec.Struct, frozen=True):
     positions: dict[str, Position]
 
 
+class _PartHeader(msgspec.Struct):
+    version: int
+    header: dict[str, Any]
+    segments: list[str]
+
+
 class _Header(msgspec.Struct):
     origin: Origin
     time: float
-    models: list[tuple[str, str | None]]
-    scores: dict[str, Any]
+    parts: dict[str, _PartHeader]
 
 
 @dataclass(frozen=True)
@@ -50,11 +54,7 @@ class Snapshot:
 
     origin: Origin
     time: float
-    models: dict[str, StoredModel]
-    scores: tuple[dict[str, Any], dict[str, NDArray[Any]]]
-    waiting: bytes = b""
-    waiting_predictions: Floats = field(default_factory=lambda: np.empty((0, 0, 0)))
-    extra: bytes = b""  # for a subclass of `Partition`
+    parts: dict[str, StoredPart]
 
     @property
     def partition(self) -> int:
@@ -65,41 +65,68 @@ class Snapshot:
         """Grows with every record taken, which orders the snapshots of a partition."""
         return sum(position.offset for position in self.origin.positions.values())
 
+    @property
+    def models(self) -> dict[str, StoredModel]:
+        return stored_models(self.parts["models"])
+
+    @property
+    def segments(self) -> dict[str, bytes]:
+        """They are stored beside the snapshot's own bytes, which only name them."""
+        return dict(segment for part in self.parts.values() for segment in part.segments)
+
     def scoreboard(self) -> Scoreboard:
-        return Scoreboard.restore(*self.scores)
+        return Scoreboard.restore(self.parts["scores"].header, self.parts["scores"].arrays)
 
     def to_bytes(self) -> bytes:
-        models = [(name, model.pickled_as) for name, model in self.models.items()]
-        header = _Header(self.origin, self.time, models, self.scores[0])
-        blobs = {f"model.{name}": model.data for name, model in self.models.items()}
-        blobs |= {"waiting": self.waiting, "extra": self.extra}
-        arrays: dict[str, NDArray[Any]] = {
-            **{name: np.frombuffer(data, np.uint8) for name, data in blobs.items()},
-            **{_SCORES + name: array for name, array in self.scores[1].items()},
-            "waiting.predictions": self.waiting_predictions,
+        headers = {
+            name: _PartHeader(part.version, part.header, [s.name for s in part.segments])
+            for name, part in self.parts.items()
         }
-        return container.pack(_KIND, _VERSION, msgspec.to_builtins(header), arrays)
+        arrays = {
+            f"{name}/{key}": array
+            for name, part in self.parts.items()
+            for key, array in part.arrays.items()
+        }
+        header = msgspec.to_builtins(_Header(self.origin, self.time, headers))
+        return container.pack(_KIND, _VERSION, header, arrays)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        _, fields, arrays = container.unpack(data, _KIND, _VERSION)
+    def from_bytes(cls, data: bytes, read: Callable[[list[str]], Sequence[Segment]]) -> Self:
+        """`read` gives the segments with the names that it is given."""
+        version, fields, arrays = container.unpack(data, _KIND, _VERSION)
         try:
+            if version == 1:
+                origin = msgspec.convert(fields["origin"], Origin)
+                return cls(origin, fields["time"], _parts_of_version_1(fields, arrays))
             header = msgspec.convert(fields, _Header)
-            models = {
-                name: StoredModel(arrays[f"model.{name}"].tobytes(), pickled_as)
-                for name, pickled_as in header.models
-            }
-            scores = {
-                n.removeprefix(_SCORES): a for n, a in arrays.items() if n.startswith(_SCORES)
-            }
-            return cls(
-                header.origin,
-                header.time,
-                models,
-                (header.scores, scores),
-                arrays["waiting"].tobytes(),
-                arrays["waiting.predictions"],
-                arrays["extra"].tobytes(),
-            )
         except (KeyError, msgspec.ValidationError) as error:
             raise FormatError(f"the snapshot is incomplete: {error}") from None
+        parts = {
+            name: StoredPart(
+                part.version, part.header, _under(f"{name}/", arrays), read(part.segments)
+            )
+            for name, part in header.parts.items()
+        }
+        return cls(header.origin, header.time, parts)
+
+
+def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name[len(prefix) :]: array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _parts_of_version_1(fields: dict[str, Any], arrays: dict[str, Any]) -> dict[str, StoredPart]:
+    """It had fixed fields, each of which is version 1 of a part."""
+    parts = {
+        "models": StoredPart(1, {"models": fields["models"]}, _under("model.", arrays)),
+        "scores": StoredPart(1, fields["scores"], _under("scores.", arrays)),
+    }
+    if arrays["waiting"].size:
+        names = [tally["name"] for tally in fields["scores"]["tallies"]]
+        waiting = {"json": arrays["waiting"], "predictions": arrays["waiting.predictions"]}
+        header = {"names": names}
+        parts["join"] = StoredPart(1, header, waiting)
+    if arrays["extra"].size:
+        site = container.unpack(arrays["extra"].tobytes(), "gossip site", 1)
+        header = {**site.header, "model": fields["models"][0][0], "time": fields["time"]}
+        parts["gossip"] = StoredPart(1, header, site.arrays)
+    return parts

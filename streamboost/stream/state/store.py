@@ -10,6 +10,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import fsspec
@@ -17,6 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
 from streamboost.core.files import write_whole
+from streamboost.pipeline.parts import Segment
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.state.snapshot import Snapshot
 
@@ -38,6 +40,8 @@ class Store:
         url = f"{pipeline.state.rstrip('/')}/{pipeline.name}"
         self._secrets = re.findall(r"://([^/]*@)", url) + re.findall(r"\?.+", pipeline.state)
         self.location = self._redacted(url)
+        # By partition's folder and snapshot, the segments of the snapshots written from here.
+        self._needed: dict[str, dict[str, set[str]]] = {}
         try:
             self._fs, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         except Exception as error:  # each file system has errors of its own
@@ -54,19 +58,22 @@ class Store:
         folders = map(_FOLDER.fullmatch, self._list(""))
         return sorted(int(match[1]) for match in folders if match)
 
-    def latest(self, partition: int) -> Snapshot | None:
-        """The newest valid snapshot, or None if there are no files. All bad is a `FormatError`."""
-        names = [name for name, _, partial in self._files(partition) if not partial]
+    def latest(self, partition: int, segments: bool = True) -> Snapshot | None:
+        """The newest valid snapshot, or None if there are no files. All bad is a `FormatError`.
+
+        Without its `segments` it can be looked at, but not resumed.
+        """
+        read = partial(self._read_segments, partition) if segments else lambda names: ()
+        names = [name for name, _, unfinished in self._files(partition) if not unfinished]
         for name in names:
-            with self._errors("read"):
-                try:
-                    data = self._fs.cat_file(f"{self._root}/{name}")
-                except FileNotFoundError:
-                    if any(name == other for other, *_ in self._files(partition)):
-                        raise
-                    return self.latest(partition)  # a worker has pruned it since the listing
             try:
-                return Snapshot.from_bytes(data)
+                with self._errors("read"):
+                    try:
+                        return Snapshot.from_bytes(self._fs.cat_file(f"{self._root}/{name}"), read)
+                    except FileNotFoundError as error:
+                        if any(name == other for other, *_ in self._files(partition)):
+                            raise FormatError(f"a part of it is missing: {error}") from None
+                        return self.latest(partition, segments)  # pruned since the listing
             except NewerFormatError as error:
                 raise NewerFormatError(f"{self.location}/{name}: {error}") from None
             except FormatError as error:
@@ -75,16 +82,43 @@ class Store:
             raise FormatError(f"every snapshot in {self.location}/partition-{partition} is corrupt")
         return None
 
-    def save(self, snapshot: Snapshot) -> None:
-        """Write a snapshot, and prune those well below it."""
-        data = snapshot.to_bytes()
-        self.write(f"partition-{snapshot.partition}/{snapshot.progress:020d}.snapshot", data)
-        older = [file for file in self._files(snapshot.partition) if file[1] < snapshot.progress]
-        kept = [name for name, _, partial in older if not partial][: _KEEP - 1]
-        for name, *_ in older:
-            if name not in kept:
-                with self._errors("prune"), suppress(FileNotFoundError):
-                    self._fs.rm_file(f"{self._root}/{name}")
+    def save(self, snapshot: Snapshot) -> int:
+        """Write a snapshot, and prune those well below it. Returns the number of bytes written."""
+        folder, segments = f"partition-{snapshot.partition}", snapshot.segments
+        # Listed anew each time, so that whatever a stale worker has pruned is written again.
+        present = (
+            set(self._list(f"{folder}/segments")) if segments or folder in self._needed else set()
+        )
+        files = {f"segments/{name}": segments[name] for name in segments.keys() - present}
+        files[own := f"{snapshot.progress:020d}.snapshot"] = snapshot.to_bytes()
+        for name, data in files.items():
+            self.write(f"{folder}/{name}", data)
+
+        found = self._files(snapshot.partition)
+        older = [file for file in found if file[1] < snapshot.progress]
+        spared = [name for name, _, unfinished in older if not unfinished][: _KEEP - 1]
+        pruned = [name for name, *_ in older if name not in spared]
+        if segments or folder in self._needed:
+            kept = [name for name, _, unfinished in found if not unfinished and name not in pruned]
+            known = self._needed.get(folder, {}) | {f"{folder}/{own}": set(segments)}
+            self._needed[folder] = needed = {name: known[name] for name in kept if name in known}
+            if len(needed) == len(kept):  # else another worker's snapshot may need any of them
+                pruned += [f"{folder}/segments/{s}" for s in present.difference(*needed.values())]
+        for name in pruned:
+            with self._errors("prune"), suppress(FileNotFoundError):
+                self._fs.rm_file(f"{self._root}/{name}")
+        return sum(map(len, files.values()))
+
+    def _read_segments(self, partition: int, names: list[str]) -> list[Segment]:
+        paths = [f"{self._root}/partition-{partition}/segments/{name}" for name in names]
+        blobs = self._fs.cat_ranges(paths, None, None, on_error="raise") if paths else []
+        for blob in blobs:
+            if isinstance(blob, Exception):  # object stores return theirs
+                raise blob
+        segments = list(map(Segment.of, blobs))
+        if [segment.name for segment in segments] != names:
+            raise FormatError("one of its segments is torn or corrupt")
+        return segments
 
     def write(self, name: str, data: bytes) -> None:
         path = f"{self._root}/{name}"

@@ -1,12 +1,13 @@
 """Reads a pipeline's latest snapshots without a broker, for `inspect` and `export`."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from streamboost.boosters import catalog
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
-from streamboost.pipeline import waiting
+from streamboost.pipeline import join
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
 from streamboost.stream.state.snapshot import Snapshot
@@ -15,18 +16,18 @@ from streamboost.stream.state.store import Store
 
 def latest_snapshots(pipeline: Pipeline) -> dict[int, Snapshot]:
     store = Store(pipeline)
-    found = {number: store.latest(number) for number in store.partitions()}
+    found = {number: store.latest(number, segments=False) for number in store.partitions()}
     snapshots = {number: snapshot for number, snapshot in found.items() if snapshot}
     if not snapshots:
         raise InputError(f"there are no snapshots in {store.location} yet")
     return snapshots
 
 
-def report(pipeline: Pipeline) -> dict[str, Any]:
+def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
     """The scores of all partitions added up, and under "partitions" where each one stands."""
     total, partitions = Totals(), []
-    for number, snapshot in latest_snapshots(pipeline).items():
-        totals = snapshot.scoreboard().totals()
+    for number, snapshot in snapshots.items():
+        totals, parts = snapshot.scoreboard().totals(), snapshot.parts
         total += totals
         partitions.append(
             {
@@ -35,7 +36,8 @@ def report(pipeline: Pipeline) -> dict[str, Any]:
                 "rejected": totals.rejected,
                 "offsets": {topic: at.offset for topic, at in snapshot.origin.positions.items()},
                 "time": datetime.fromtimestamp(snapshot.time, UTC).isoformat(timespec="seconds"),
-                "labels": waiting.summary(snapshot.waiting) if snapshot.waiting else None,
+                "labels": join.summary(parts["join"]) if "join" in parts else None,
+                "odd_timestamps": parts["inputs"].header["odd_times"] if "inputs" in parts else 0,
             }
         )
     return {**total.scores(), "partitions": partitions}

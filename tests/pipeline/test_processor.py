@@ -1,14 +1,17 @@
+import dataclasses
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from river import linear_model, naive_bayes, preprocessing
+from river import ensemble, linear_model, naive_bayes, preprocessing
 
 from streamboost import boosters, learners, save
 from streamboost.boosters.catalog import parse_model
-from streamboost.core.errors import InputError, StreamboostError
+from streamboost.core.errors import InputError, NewerFormatError, StreamboostError
 from streamboost.core.saved import dumps
-from streamboost.pipeline.models import ModelDefinitions
-from streamboost.stream.state.snapshot import Snapshot, StoredModel
+from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
+from streamboost.pipeline.models import store_models
+from streamboost.stream.state.snapshot import Snapshot
 from tests.stream.support import (
     MODEL,
     OTHER,
@@ -87,6 +90,45 @@ def test_a_changed_definition_is_refused_with_advice():
     restarted(partition(), models={"m": "OSBoost( Perceptron, seed=1, n_models=10 )"})
 
 
+@pytest.mark.parametrize("as_object", [False, True])
+def test_a_default_that_has_changed_since_the_snapshot_is_no_reason_to_refuse_it(as_object):
+    then = partition(models={"m": "OSBoost(Perceptron(learning_rate=0.123), n_models=7, seed=1)"})
+    feed(then, events(30))
+    now = {"models": {"m": "OSBoost(Perceptron(), seed=1)"}}
+    if as_object:
+        now = {"models": {}, "objects": {"m": boosters.OSBoost(learners.Perceptron(), seed=1)}}
+    assert dumps(restarted(then, **now).models["m"]) == dumps(then.models["m"])
+
+
+def test_a_pipeline_that_names_no_model_keeps_the_one_that_it_has():
+    then = partition(models={"champion": MODEL})
+    feed(then, events(30))
+    assert dumps(restarted(then, models={}).models["champion"]) == reference(MODEL, events(30))
+
+
+def test_a_part_from_a_later_release_is_refused():
+    taken = partition().snapshot()
+    later = dataclasses.replace(taken.parts["inputs"], version=99)
+    with pytest.raises(NewerFormatError, match=r"part 'inputs'.*upgrade"):
+        partition(Snapshot(taken.origin, 0, taken.parts | {"inputs": later}))
+
+
+def test_a_river_classifier_gets_weights_only_if_it_takes_them(caplog):
+    def rivers():
+        bagged = ensemble.BaggingClassifier(linear_model.LogisticRegression(), 2, seed=1)
+        return {"deaf": naive_bayes.GaussianNB(), "bagged": bagged}
+
+    items = [{"a": x["a"], "w": x["id"] % 3, "label": x["a"] > 0} for x in events(40)]
+    part, twins = partition(objects=rivers(), events={"weight": "w"}), rivers()
+    assert feed(part, items).learned == 40
+    for item in filter(lambda item: item["w"], items):
+        twins["deaf"].learn_one({"a": item["a"]}, item["label"])
+        twins["bagged"].learn_one({"a": item["a"]}, item["label"], w=item["w"])
+    for name, twin in twins.items():
+        assert part.models[name].predict_proba_one({"a": 1}) == twin.predict_proba_one({"a": 1})
+    assert caplog.text.count("takes no weight") == 1
+
+
 def test_a_saved_model_starts_new_partitions_and_leaves_old_ones_alone(tmp_path):
     first = partition()
     feed(first, events(100))
@@ -126,4 +168,7 @@ def test_a_pickle_in_a_snapshot_is_not_opened_without_the_opt_in():
     taken = partition().snapshot()
     models = {"m": StoredModel(b"not even a pickle", "GaussianNB()")}
     with pytest.raises(InputError, match="no longer matches"):
-        partition(Snapshot(taken.origin, 0, models, taken.scores))
+        partition(Snapshot(taken.origin, 0, taken.parts | {"models": store_models(models)}))
+    with pytest.raises(InputError, match="no longer matches"):
+        stored = {"models": store_models({"champion": models["m"]})}
+        partition(Snapshot(taken.origin, 0, taken.parts | stored), models={})

@@ -2,6 +2,7 @@ import base64
 import datetime
 import decimal
 import json
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 
 from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
-from streamboost.pipeline.decoding import Decoder, RejectedError
-from streamboost.pipeline.settings import Events
+from streamboost.pipeline.decoding import Decoder, TryAgain, from_function
+from streamboost.pipeline.events import RejectedError
+from streamboost.pipeline.selection import Selection
 from tests.stream.support import (
     MODEL,
     OTHER,
@@ -21,13 +23,22 @@ from tests.stream.support import (
     events,
     feed,
     partition,
+    pipeline,
     reference,
     restarted,
 )
 
+Event = namedtuple("Event", "id features label weight")
+
 
 def read(value, decode=None, **settings):
-    return Decoder(Events(**settings), decode).event(Record(0, 0, None, encode(value)))
+    chosen = pipeline(events=settings)
+    decoder = Decoder(chosen, decode and from_function(decode))
+    batch = decoder.decode("events", [Record(0, 0, None, encode(value))])
+    if batch.rejections[0]:
+        raise batch.rejections[0]
+    (features,) = Selection(chosen.events).features(batch.fields)
+    return Event(batch.ids[0], features, batch.labels[0], batch.weights[0])
 
 
 def test_id_and_label_are_never_features_and_objects_flatten():
@@ -39,6 +50,30 @@ def test_fields_of_ones_own():
     value = {"n": 7, "y": {"v": True}, "w": 2, "a": 1, "u": {"x": 1, "ip": 2}, "f1": 3, "z": 4}
     found = read(value, id="n", label="y.v", weight="w", keep=("a", "u", "f*"), ignore=("u.ip",))
     assert found == (7, {"a": 1, "u.x": 1, "f1": 3}, True, 2.0)
+
+
+def test_numbers_that_are_codes_become_text_however_they_were_written():
+    value = {"trade": 5411.0, "zip": {"home": 1011, "work": None}, "amount": 5411, "shop": "a"}
+    assert read(value, categories=["trade", "zip", "shop"]).features == {
+        "trade": "5411",
+        "zip.home": "1011",
+        "zip.work": None,
+        "amount": 5411,
+        "shop": "a",
+    }
+
+
+def test_a_deserialiser_is_told_topic_and_headers_and_may_ask_to_try_again():
+    def deserializer(value, topic, headers):
+        if not headers:
+            raise TryAgain("the registry is away")
+        return {"topic": topic, "schema": dict(headers)["schema"].decode()}
+
+    decoder = Decoder(pipeline(), deserializer)
+    good = Record(0, 0, None, b"", (("schema", b"7"),))
+    assert decoder.decode("events", [good]).fields == [{"topic": "events", "schema": "7"}]
+    with pytest.raises(TryAgain):
+        decoder.decode("events", [good, Record(1, 0, None, b"")])
 
 
 def test_pythons_nan_is_a_missing_value():
@@ -133,6 +168,18 @@ _values = st.recursive(
     ),
     max_leaves=6,
 )
+
+
+@given(st.lists(_values | st.binary(max_size=8), max_size=30))
+def test_a_record_decodes_alone_as_it_does_in_a_batch(values):
+    decoder = Decoder(pipeline(events={"weight": "w"}, labels={"topic": "labels"}))
+    records = [Record(i, 0, None, encode(value)) for i, value in enumerate(values)]
+
+    def rows(batch):
+        return [row[1].reason if row[1] else row for row in zip(*batch, strict=True)]
+
+    alone = [row for record in records for row in rows(decoder.decode("events", [record]))]
+    assert rows(decoder.decode("events", records)) == alone
 
 
 @given(st.lists(_values | st.binary(max_size=8), max_size=30))

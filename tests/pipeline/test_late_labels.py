@@ -19,6 +19,7 @@ from tests.stream.support import (
     reference,
     restarted,
     unlabelled,
+    wait,
 )
 
 
@@ -32,12 +33,6 @@ def send_event(part, i, time=0):
 
 def send_label(part, i, time=0):
     return feed(part, [label_of(event(i))], "labels", [time])
-
-
-def fall_quiet(part):
-    for source in part.inputs.values():
-        source.quiet_seconds = part.pipeline.labels.idle_seconds
-    return part.advance()
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 150), st.booleans()), max_size=10))
@@ -70,28 +65,28 @@ def test_a_backlog_ten_times_the_bound_is_merged_by_time_however_it_is_fetched(f
     assert dumps(part.models["m"]) == reference(MODEL, items)
     right = sum(guess == item["label"] for guess, item in zip(expected, items, strict=True))
     assert part.board.totals().counts["m"].correct == right
-    assert part.room.counts == {"matched": count}
+    assert part.join.counts == {"matched": count}
 
 
-def test_live_events_are_not_held_back_until_the_room_is_full():
+def test_a_full_room_holds_no_live_event_back_and_spares_those_whose_label_is_on_its_way():
     part = partition(**late(max_waiting=3))
-    assert [len(send_event(part, i).predictions) for i in range(5)] == [1, 1, 1, 0, 0]
-    assert part.offsets == {"events": 3, "labels": 0}
-    outcome = fall_quiet(part)
-    assert (len(outcome.predictions), outcome.waiting) == (2, {"expired": 2})
-    assert list(part.room.events) == ["2", "3", "4"]
+    assert [len(send_event(part, i).predictions) for i in range(6)] == [1] * 6
+    assert send_label(part, 1).waiting == {"matched": 1}
+    (outcome,) = wait(part, 3)
+    assert (outcome.waiting, len(part.join.events)) == ({"expired": 2, "evicted": 2}, 3)
+    assert "max_waiting = 3" in outcome.remarks["evicted"]
     assert send_label(part, 0).waiting == {"late": 1}
+    assert send_label(part, 3).waiting == {"matched": 1}
 
 
 def test_events_expire_by_record_time():
     part = partition(**late(max_wait_seconds=10))
-    for i, time in enumerate((0, 5_000, 60_000)):
+    for i, time in enumerate((0, 5_000, 6_000, *[60_000] * 5)):
         send_event(part, i, time)
-    assert len(part.room.events) == 3  # their labels may be on the way, stamped earlier
+    assert len(part.join.events) == 8  # their labels may be on the way, stamped earlier
     assert send_label(part, 0, 10_000).waiting == {"matched": 1}
     assert send_label(part, 1, 15_001).waiting == {"expired": 1, "late": 1}
-    fall_quiet(part)
-    assert send_event(part, 3, 70_001).waiting == {"expired": 1}
+    assert [outcome.waiting for outcome in wait(part, 3)] == [{"expired": 1}]
 
 
 def test_a_label_that_overtakes_its_event_waits_for_it_and_does_not_leak():
@@ -111,7 +106,7 @@ def test_duplicates_are_counted_and_learned_once():
     outcomes += [send_label(part, 0), send_label(part, 1), send_label(part, 1), send_event(part, 1)]
     outcomes += [feed(part, [event(2)]), send_label(part, 2)]
     total = sum((outcome.waiting for outcome in outcomes), Counter())
-    assert total == part.room.counts == {"matched": 2, "duplicate": 3, "repeated": 1}
+    assert total == part.join.counts == {"matched": 2, "duplicate": 3, "repeated": 1}
     assert sum(len(outcome.predictions) for outcome in outcomes) == 4
     assert dumps(part.models["m"]) == reference(MODEL, events(3))
 
@@ -120,10 +115,13 @@ def test_orphans_are_bounded_in_age_and_number():
     part = partition(**late(max_waiting=5, max_early_seconds=1))
     send_label(part, 100, 0)
     send_event(part, 0, 2_000)
-    assert send_label(part, 0, 2_000).waiting == {"matched": 1, "orphan": 1}
+    assert send_label(part, 0, 2_000).waiting == {"matched": 1}
+    assert [outcome.waiting for outcome in wait(part, 4)] == [{"orphan": 1}]
+
+    part = restarted(part, **late(max_waiting=5))
     feed(part, [{"id": f"x{i}", "label": i} for i in range(500)], "labels", [2_000] * 500)
-    fall_quiet(part)
-    assert (len(part.room.early), part.room.counts["orphan"]) == (5, 496)
+    wait(part, 3)
+    assert (len(part.join.early), part.join.counts["orphan"]) == (5, 496)
     assert len(part.board.classes) == 1
 
 

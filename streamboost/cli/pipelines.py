@@ -1,0 +1,17 @@
+"""A pipeline file, for the commands that run its decoder."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamboost.pipeline.settings import Pipeline
+
+
+def load_pipeline(path: str) -> "Pipeline":
+    from streamboost.pipeline.settings import Pipeline
+
+    pipeline = Pipeline.from_file(path)
+    if pipeline.events.decoder:  # its module may lie beside the file; installed ones come first
+        sys.path.append(os.path.dirname(os.path.abspath(path)))
+    return pipeline

@@ -1,0 +1,156 @@
+"""A pipeline's models: how each starts, is stored, and is matched with its snapshot."""
+
+import inspect
+import json
+import pickle
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from river import base
+
+from streamboost.boosters import catalog
+from streamboost.core import saved
+from streamboost.core.batches import compile_model
+from streamboost.core.classifier import Classifier
+from streamboost.core.errors import InputError
+from streamboost.pipeline.settings import Pipeline, SavedModel
+from streamboost.scoring import Scoreboard
+
+_DEFAULT_NAME = "champion"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    data: bytes | memoryview
+    pickled_as: str | None = None  # the definition of a model that is not in the saved-model format
+
+
+class ModelDefinitions:
+    """The models of `pipeline.models`, then those of `objects`. The first is the champion."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        objects: Mapping[str, Any] | None = None,
+        allow_pickle: bool = False,
+    ) -> None:
+        if twice := pipeline.models.keys() & (objects or {}).keys():
+            raise InputError(f"the model {min(twice)!r} is defined twice")
+        given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: catalog.DEFAULT_MODEL}
+        self.names = tuple(given)
+        Scoreboard(self.names)  # refuses the baselines' names
+        self._allow_pickle = allow_pickle
+        self._starts: dict[str, StoredModel] = {}
+        # What the user has chosen of each model. The rest may differ from the snapshot's.
+        self._chosen: dict[str, dict[str, Any]] = {}
+        for name, model in given.items():
+            try:
+                seed = zlib.crc32(f"{pipeline.name}/{name}".encode())
+                self._starts[name] = start = self.dump(_build(model, seed))
+                self._chosen[name] = _chosen(model, start) if pipeline.models or objects else {}
+            except (InputError, OSError) as error:
+                raise InputError(f"models.{name}: {error}") from None
+
+    def compile(self) -> None:
+        compile_all(self.restore({}))
+
+    def dump(self, model: Any) -> StoredModel:
+        if _is_native(model):
+            return StoredModel(saved.dumps(model))
+        if not self._allow_pickle:
+            raise InputError(
+                f"a {type(model).__name__} of River's classifiers can only be stored with pickle. "
+                "Pass allow_pickle=True if only people you trust can write to `state`"
+            )
+        return StoredModel(pickle.dumps(model), re.sub(r" at 0x\w+|\s+", "", repr(model)))
+
+    def restore(self, stored: Mapping[str, StoredModel]) -> dict[str, Any]:
+        """Each model as it was stored, or as it starts if it is new."""
+        return {name: self._restore(name, stored.get(name)) for name in self.names}
+
+    def _restore(self, name: str, stored: StoredModel | None) -> Any:
+        start = self._starts[name]
+        if stored is not None and (difference := self._difference(name, stored)):
+            raise InputError(
+                f"the model {name!r} no longer matches its snapshot: {difference}. "
+                "To go on with what it has learned, put its definition back. To start it afresh, "
+                "give it a new name; the other models keep their state."
+            )
+        # Only a model that was given as a pickled one gets this far with a pickle.
+        chosen = stored or start
+        return pickle.loads(chosen.data) if start.pickled_as else catalog.loads(chosen.data)
+
+    def _difference(self, name: str, stored: StoredModel) -> str | None:
+        was, now = _definition(stored), self._chosen[name]
+        if stored.pickled_as or self._starts[name].pickled_as:
+            now = _definition(self._starts[name])
+        for key, value in now.items():
+            if was.get(key) != value:
+                return f"its {key} was {was.get(key)} and is now {value}"
+        return None
+
+
+def compile_all(models: Mapping[str, Any]) -> None:
+    for model in models.values():
+        if isinstance(model, Classifier):
+            compile_model(model)
+
+
+def _build(model: Any, seed: int) -> Any:
+    if isinstance(model, str):
+        return catalog.parse_model(model, seed)
+    if isinstance(model, SavedModel):
+        return catalog.load(model.load)
+    if not isinstance(model, base.Classifier):
+        raise InputError(f"a {type(model).__name__} is not a River classifier")
+    if _is_native(model) and getattr(model, "seed", 0) is None and not model.classes:  # type: ignore[attr-defined]
+        return model.clone({"seed": seed})
+    return model
+
+
+def _is_native(model: Any) -> bool:
+    """Whether the saved-model format can hold it: ours, and not around a classifier of River's."""
+    while catalog.CLASSIFIERS.get(type(model).__name__) is type(model):
+        model = getattr(model, "model", None)
+        if model is None:
+            return True
+    return False
+
+
+def _definition(stored: StoredModel) -> dict[str, Any]:
+    if stored.pickled_as:
+        return {"class": stored.pickled_as}
+    return _flat(saved.stored_description(stored.data))
+
+
+def _chosen(model: Any, start: StoredModel) -> dict[str, Any]:
+    """What a text spells out, all of a saved model, or what of an object is no default."""
+    if isinstance(model, str):
+        return _flat(catalog.spelled_out(model))
+    if isinstance(model, SavedModel) or start.pickled_as:
+        return _definition(start)
+    return _flat(_without_defaults(saved.describe(model)))
+
+
+def _without_defaults(description: dict[str, Any]) -> dict[str, Any]:
+    defaults = inspect.signature(catalog.CLASSIFIERS[description["class"]]).parameters
+    parameters = {
+        name: _without_defaults(value) if name == "model" and value else value
+        for name, value in description["parameters"].items()
+        if value != defaults[name].default
+    }
+    return {**description, "parameters": parameters}
+
+
+def _flat(description: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With each value as it would be read from JSON."""
+    flat = {f"{prefix}class": description["class"]}
+    for name, value in description["parameters"].items():
+        if name == "model" and value:
+            flat |= _flat(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = json.loads(json.dumps(value))
+    return flat

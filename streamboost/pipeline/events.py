@@ -1,0 +1,92 @@
+"""A batch of decoded records, as columns."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+REASONS = (
+    "tombstone",
+    "oversized",
+    "undecodable",
+    "not_an_object",
+    "bad_nesting",
+    "bad_id",
+    "bad_label",
+    "bad_weight",
+    "too_many_classes",
+)
+
+
+class Record(Protocol):
+    """What a topic holds. A file's rows are given the same form."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int: ...  # milliseconds
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes]]: ...
+
+
+class RejectedError(Exception):
+    """A record that belongs on the dead-letter topic, for one of `REASONS`."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class EventBatch(NamedTuple):
+    """Records of the events topic or of the labels topic. All columns have one length."""
+
+    records: list[Record]
+    rejections: list[RejectedError | None]  # where there is one, the columns below mean nothing
+    ids: list[Any]
+    join_keys: list[int]  # the id's `fingerprint`; 0 without an id, or without a labels topic
+    fields: list[dict[str, Any]]  # flat, and without the id, the label and the weight
+    labels: list[Any]  # None where there is none
+    weights: list[float]
+    times: list[float]  # `times.UNKNOWN` where there is none, or nothing needs it
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls._make([] for _ in cls._fields)
+
+    @property
+    def size(self) -> int:
+        return len(self.records)
+
+    def extend(self, other: "EventBatch") -> None:
+        columns: Iterable[Any] = self
+        for column, more in zip(columns, other, strict=True):
+            column.extend(more)
+
+    def take(self, count: int) -> Self:
+        """Remove the first rows, and return them."""
+        columns: Iterable[Any] = self
+        taken = type(self)(*(column[:count] for column in columns))
+        for column in columns:
+            del column[:count]
+        return taken
+
+    def select(self, rows: Sequence[int]) -> Self:
+        columns: Iterable[Any] = self
+        return type(self)(*([column[i] for i in rows] for column in columns))
+
+
+def as_text(value: Any) -> str:
+    """A code or key, whichever way it was written: 7, 7.0 and "7" are one."""
+    return str(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def fingerprint(value: Any) -> int:
+    """64 bits that stand for a value's text, and are never 0.
+
+    Among ten million ids, a new one is taken for an old one once in 10¹² times.
+    """
+    digest = hashlib.blake2b(as_text(value).encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "little") or 1

@@ -1,0 +1,297 @@
+"""An event's one way, whether it comes from a topic or a file:
+
+decode → per-key windows → predict → decide → (wait for its label) → score → learn
+"""
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.jit import Floats
+from streamboost.pipeline import outputs
+from streamboost.pipeline.classes import ClassLimits
+from streamboost.pipeline.decision import Decider
+from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.events import EventBatch, RejectedError
+from streamboost.pipeline.inputs import Input, Inputs, Taken
+from streamboost.pipeline.join import Joined, LabelJoin, Waiting
+from streamboost.pipeline.models import Models
+from streamboost.pipeline.parts import Part, StoredPart, restore_part
+from streamboost.pipeline.remarks import partitions_added, remarks
+from streamboost.pipeline.selection import Selection
+from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.windows import Windows
+from streamboost.scoring import Scoreboard
+
+# A quiet stream's clock is worth a snapshot this often.
+_QUIET_SECONDS = 60.0
+_offset, _key = operator.attrgetter("offset"), operator.attrgetter("key")
+
+
+@dataclass
+class Outcome:
+    """What one call of `Processor.advance` has to send, to count and to say."""
+
+    predictions: list[outputs.Message] = field(default_factory=list)
+    dead_letters: list[outputs.Message] = field(default_factory=list)
+    event_times: list[int] = field(default_factory=list)  # the predicted records' timestamps
+    learned: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)  # by reason
+    scored: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: all, and correct
+    seconds: dict[str, float] = field(default_factory=dict)  # by model
+    waiting: Counter[str] = field(default_factory=Counter)  # by outcome in the join
+    odd_times: int = 0
+    window_drops: int = 0
+    remarks: dict[str, str] = field(default_factory=dict)  # warnings for a person, by their kind
+
+
+class Processor:
+    """The state of one partition or file, as named parts. Any split into batches gives the same.
+
+    Put decoded records into `inputs`, and call `advance`. Between calls all parts describe the
+    same moment, so they may be dumped then. After an exception they may not, and the object must
+    be dropped unsaved.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        definitions: ModelDefinitions,
+        offsets: Mapping[str, int],
+        stored: Mapping[str, StoredPart] | None = None,
+        number: int = 0,
+    ) -> None:
+        self.pipeline, self.number = pipeline, number
+        self.revision = 0  # raised whenever a snapshot would differ from the last
+        self.topic_partitions = 1
+        # If set, it is given the labelled steps, and the models here only predict.
+        self.divert: Callable[[Steps], None] | None = None
+        self._stored = dict(stored or {})
+        self._parts: dict[str, Part] = {}
+        self._selection = Selection(pipeline.events)
+        self._ticked = self._quiet = 0.0
+        self._advanced_to = dict(offsets)
+
+        self.inputs = Inputs({topic: Input(topic, offsets[topic]) for topic in pipeline.inputs})
+        self.add_part("inputs", self.inputs)
+        self.models, scores = Models(definitions), _Scores(Scoreboard(()))
+        self.add_part("models", self.models)
+        self.add_part("scores", scores)
+        self.board = scores.board
+        self.board.set_models(definitions.names)
+        self.board.window = pipeline.window
+        self._limits = ClassLimits(self.models.values(), self.board.classes)
+        self.windows = Windows(pipeline.features, pipeline.events.id)
+        if self.windows:
+            self.add_part("windows", self.windows)
+        self.join: LabelJoin | None = None
+        if pipeline.labels:
+            self.join = LabelJoin(
+                pipeline.labels, pipeline.events.time, self.board.names, self._limits
+            )
+            self.add_part("join", self.join)
+        self.decider: Decider | None = None
+        if pipeline.decision and pipeline.decision.positive is not None:
+            self.decider = Decider(pipeline.decision, definitions.names)
+            self.add_part("decision", self.decider)
+
+    def add_part(self, name: str, part: Part) -> None:
+        """Have a part dumped with the others. It takes over what was stored under its name."""
+        self._parts[name] = part
+        if name in self._stored:
+            restore_part(name, part, self._stored.pop(name))
+
+    def dump(self) -> dict[str, StoredPart]:
+        self._stored.clear()
+        return {name: part.dump() for name, part in self._parts.items()}
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        return {topic: source.offset for topic, source in self.inputs.items()}
+
+    def replace_model(self, name: str, model: Any) -> None:
+        self.models[name] = model
+        self.revision += 1
+
+    def see_partitions(self, count: int) -> str | None:
+        """Say how many partitions the topics have now. Returns a warning, if that calls for one."""
+        self.topic_partitions = count
+        if self.join and self.join.see_partitions(count) and (stranded := self.join.stranded):
+            return partitions_added(self.pipeline, stranded)
+        return None
+
+    def advance(self) -> Outcome:
+        """Take every record in `inputs` whose turn has come."""
+        outcome, dropped = Outcome(), self.windows.dropped
+        taken = self.inputs.take(timed=bool(self.join or self.windows))
+        outcome.odd_times = taken.odd_times
+        if self.join:
+            events, joined = self._join(self.join, taken, outcome)
+        else:
+            events = self._admit(taken.events, outcome)
+            ask = [True] * events.size
+            joined = Joined(Steps(self._features(events), events.labels, events.weights, ask))
+        outcome.window_drops = self.windows.dropped - dropped
+        self.board.rejected += outcome.rejected.total()
+        if self.offsets != self._advanced_to:
+            self._advanced_to = self.offsets
+            self.revision += 1
+        return self._finish(events, joined, outcome)
+
+    def tick(self, seconds: float, now: float) -> Outcome | None:
+        """Let wall time pass. Returns what came of it, if anything did."""
+        if not (self.join and self.pipeline.labels):
+            return None
+        self._ticked += seconds
+        events, labels = self.inputs.values()
+        for source in (events, labels):
+            source.settle(self._ticked, self.pipeline.labels.idle_seconds)
+        self.join.tick(seconds, labels.exhausted, events.exhausted, now)
+        self._quiet += seconds * bool(self.join.events)
+        if not self.join.has_news and self._quiet < _QUIET_SECONDS:
+            return None
+        self._quiet = 0.0
+        self.revision += 1
+        return self._finish(EventBatch.empty(), self.join.take(), Outcome())
+
+    def _admit(self, events: EventBatch, outcome: Outcome) -> EventBatch:
+        """The events that are no dead letters."""
+        if not any(events.rejections) and self._limits.all_known(events.labels):
+            return events
+        rows = []
+        for row in range(events.size):
+            if self._accepts(events, row, self.pipeline.topic, outcome):
+                self._limits.add(events.labels[row], events.weights[row])
+                rows.append(row)
+        return events.select(rows)
+
+    def _accepts(self, batch: EventBatch, row: int, topic: str, outcome: Outcome) -> bool:
+        error, label = batch.rejections[row], batch.labels[row]
+        if error is None:
+            if self._limits.fits(label):
+                return True
+            why = f"the label {label!r} would be a class past max_classes={self._limits.limit}"
+            error = RejectedError("too_many_classes", why)
+        outcome.rejected[error.reason] += 1
+        outcome.dead_letters.append(
+            outputs.dead_letter(batch.records[row], error, topic, self.number)
+        )
+        return False
+
+    def _features(self, events: EventBatch) -> list[dict[str, Any]]:
+        described = self.windows.describe(events) if self.windows else ()
+        features = self._selection.features(events.fields)
+        for x, more in zip(features, described, strict=False):
+            x |= more
+        return features
+
+    def _join(self, join: LabelJoin, taken: Taken, outcome: Outcome) -> tuple[EventBatch, Joined]:
+        events, labels = taken.events, taken.labels
+        decoded = [row for row, error in enumerate(events.rejections) if error is None]
+        features = dict(zip(decoded, self._features(events.select(decoded)), strict=True))
+        rows, next_event, next_label = [], itertools.count(), itertools.count()
+        for position, is_label in enumerate(taken.order):
+            settled = position < taken.settled
+            if is_label:
+                row = next(next_label)
+                if self._accepts(labels, row, self.pipeline.inputs[1], outcome):
+                    join.add_label(
+                        labels.join_keys[row], labels.times[row], labels.labels[row], settled
+                    )
+            elif self._accepts(events, row := next(next_event), self.pipeline.topic, outcome):
+                event = Waiting(features[row], events.weights[row])
+                join.add_event(
+                    events.join_keys[row], events.times[row], event, events.labels[row], settled
+                )
+                rows.append(row)
+        return events if len(rows) == events.size else events.select(rows), join.take()
+
+    def _finish(self, events: EventBatch, joined: Joined, outcome: Outcome) -> Outcome:
+        """Predict `events`, learn, and score each label against the predictions of its time."""
+        steps, board = joined.steps, self.board
+        if steps:
+            answers, reasons = self._run(steps)
+            asked = answers if len(steps) == events.size else answers[np.array(steps.ask)]
+            thresholds = self.decider.decide(asked, board.classes) if self.decider else None
+            outcome.event_times = [record.timestamp for record in events.records]
+            if self.pipeline.predictions and events.size:
+                records = self._predictions(events, asked, thresholds, reasons)
+                values = map(outputs.encode, records)
+                outcome.predictions = list(zip(map(_key, events.records), values, strict=True))
+            if asked is not answers:
+                answers[np.array(steps.ask)] = asked
+            for step, event in joined.predicted:
+                event.predictions = answers[step].copy()
+            for step, event in joined.labelled:
+                answers[step, :, : event.predictions.shape[1]] = event.predictions
+            board.score(steps.labels, answers)
+            self._count(steps, answers, outcome)
+        if self.join:
+            self.join.events.pack()
+            outcome.waiting = joined.counts
+        outcome.remarks = remarks(self, events, outcome)
+        return outcome
+
+    def _run(self, steps: Steps) -> tuple[Floats, list[Any]]:
+        """The scoreboard's predictions for every step, and the reasons of those that are asked."""
+        work = steps
+        if self.divert:
+            self.divert(steps)
+            work = Steps(steps.features, steps.labels, [0.0] * len(steps), steps.ask)
+        results = self.models.run(work, self.board.index)
+        return self.board.predictions(results, steps.labels, steps.ask), []
+
+    def _predictions(
+        self, events: EventBatch, answers: Floats, thresholds: Floats | None, reasons: list[Any]
+    ) -> list[outputs.Prediction]:
+        classes, (champion, *challengers) = self.board.classes, self.models
+        offsets = list(map(_offset, events.records))
+        records = outputs.predictions(
+            events.ids, offsets, answers[:, 0], classes, champion, self.number
+        )
+        if self.decider and thresholds is not None:
+            positive = self.decider.positive(classes)
+            for record, answer, threshold in zip(
+                records, answers[:, 0, 0].tolist(), thresholds.tolist(), strict=True
+            ):
+                record.flagged, record.threshold = answer == positive, min(threshold, 1.0)
+        if self.pipeline.decision and self.pipeline.decision.challengers:
+            columns = [
+                outputs.probabilities(answers[:, 1 + i], classes) for i in range(len(challengers))
+            ]
+            for record, *others in zip(records, *columns, strict=True):
+                record.challengers = dict(zip(challengers, others, strict=True))
+        for record, found in zip(records, reasons, strict=False):
+            record.reasons = found
+        return records
+
+    def _count(self, steps: Steps, answers: Floats, outcome: Outcome) -> None:
+        truth = self.board.index.encode(steps.labels)
+        truth, choices = truth[truth >= 0], answers[truth >= 0, :, 0]
+        scored, correct = (~np.isnan(choices)).sum(0), (choices == truth[:, None]).sum(0)
+        outcome.learned = len(truth)
+        outcome.scored = dict(
+            zip(self.board.names, zip(scored.tolist(), correct.tolist(), strict=True), strict=True)
+        )
+        outcome.seconds = dict(self.models.seconds)
+        self.models.seconds.clear()
+
+
+@dataclass
+class _Scores:
+    """The scoreboard as a part. It keeps a version of its own, in its header."""
+
+    board: Scoreboard
+    version = 1
+
+    def dump(self) -> StoredPart:
+        return StoredPart(self.version, *self.board.dump())
+
+    def restore(self, stored: StoredPart) -> None:
+        self.board = Scoreboard.restore(stored.header, stored.arrays)
