@@ -30,6 +30,7 @@ class Columns:
         self._index: dict[Key, int] = {}
         self._categories: Counter[Hashable] = Counter()
         self._warned: set[str] = set()
+        self._names: list[Hashable] = []
         self._blank: list[float] = []
         self.extend(())
 
@@ -44,6 +45,7 @@ class Columns:
             short = _shortened(key)
             self._index[key if short in self._index else short] = len(self._index)
             name, category = key
+            self._names.append(name)
             self._blank.append(math.nan if category is None else 0.0)
             if category is not None:
                 self._categories[name] += 1
@@ -51,7 +53,7 @@ class Columns:
         self._buffer = self._row.data  # NumPy is slow to hand one out
         self._pack = struct.Struct(f"{len(self._index)}d").pack_into
         all_numbers = len(self._index) > 1 and not self._categories
-        self._pick = operator.itemgetter(*(n for n, _ in self._index)) if all_numbers else None
+        self._pick = operator.itemgetter(*self._names) if all_numbers else None
 
     def admit(self, unknown: Iterable[Key]) -> list[Key]:
         """Those of one row's new keys that fit the limits, sorted so that no order matters."""
