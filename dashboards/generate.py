@@ -8,6 +8,7 @@ from dashboards.panels import Json, bars, dashboard, row, series, stat
 FOLDER = Path(__file__).parent / "grafana" / "dashboards"
 MODEL, CLASS = "{{model}}", "{{class}}"
 CHOSEN = 'model="$model"'
+RANKED, MODEL_CLASS, ALL = "model, class", "{{model}}: {{class}}", 'threshold="0"'
 
 
 def metric(name: str, match: str = "") -> str:
@@ -29,6 +30,105 @@ def rate(name: str, by: str = "") -> str:
     return f"sum by ({by}) ({each})" if by else f"sum({each})"
 
 
+def growth(name: str, by: str, match: str = "") -> str:
+    """What a gauge that counts has gained in ten minutes, over all partitions."""
+    return f"sum by ({by}) (max by (partition, {by}) (delta({metric(name, match)}[10m])))"
+
+
+def mean(name: str, by: str) -> str:
+    return f"avg by ({by}) (max by (partition, {by}) ({metric(name)}))"
+
+
+def areas() -> tuple[str, str]:
+    """PR AUC and ROC AUC of all partitions, with each band's events taken at its middle."""
+
+    def counts(name: str) -> tuple[str, str, str]:
+        """Those from each threshold up, those from the next one up, and all."""
+        shifted = f'label_replace({metric(name)}, "threshold", "$1", "previous", "(.+)")'
+        by = f"{RANKED}, threshold"
+        return (
+            total(name, by),
+            f"sum by ({by}) (max by (partition, {by}) ({shifted}))",
+            total(name, RANKED, ALL),
+        )
+
+    events, next_events, all_events = counts("recent_events")
+    true, next_true, positives = counts("recent_positives")
+    precision = f"({true} + {next_true} + 1) / ({events} + {next_events} + 1)"
+    false_in_band = f"({events} - {next_events} - {true} + {next_true})"
+    pairs = f"{positives} * ({all_events} - {positives})"
+    return (
+        f"sum by ({RANKED}) (({true} - {next_true}) * {precision}) / ({positives} > 0)",
+        f"sum by ({RANKED}) ({false_in_band} * ({true} + {next_true}) / 2) / ({pairs} > 0)",
+    )
+
+
+def rare_class() -> list[Json]:
+    pr_auc, roc_auc = areas()
+    positives = f"({total('recent_positives', RANKED, ALL)} > 0)"
+    found = total("recent_flagged_positives", RANKED)
+    predicted = f"({growth('lifetime_predicted', RANKED, ALL)} > 0)"
+    shown = f'{CHOSEN}, threshold=~"0.001|0.01|0.05|0.2|0.5|0.9"'
+    above = growth("lifetime_predicted", f"{RANKED}, threshold", shown)
+    recent = "Each partition's recent events hold at least 200 of the class, once it has had them."
+    return [
+        row("A rare or flagged class"),
+        series(
+            "Recent PR AUC",
+            "Average precision, from wide bands, so up to a few hundredths low. Guessing scores "
+            f"the class's share. {recent}",
+            {MODEL_CLASS: pr_auc},
+        ),
+        series(
+            "Recent ROC AUC of the class",
+            f"From wide bands, with pairs compared across partitions. {recent}",
+            {MODEL_CLASS: roc_auc},
+        ),
+        series(
+            "Recent precision and recall",
+            f"At the pipeline's decision, or else of the likeliest class. {recent}",
+            {
+                f"{MODEL_CLASS} precision": f"{found} / ({total('recent_flagged', RANKED)} > 0)",
+                f"{MODEL_CLASS} recall": f"{found} / {positives}",
+            },
+            "percentunit",
+        ),
+        series(
+            "Recent calibration",
+            "The positives that the probabilities foretold, over those that came. 1 is right.",
+            {MODEL_CLASS: f"{total('recent_expected_positives', RANKED)} / {positives}"},
+        ),
+        series(
+            "Flag rate",
+            "The share of the last ten minutes' events that were flagged. It needs no labels.",
+            {MODEL_CLASS: f"{growth('lifetime_flagged', RANKED)} / {predicted}"},
+            "percentunit",
+        ),
+        series(
+            "Decision threshold",
+            "The probability from which an event is flagged, as a mean of the partitions.",
+            {MODEL: mean("decision_threshold", "model")},
+        ),
+        series(
+            "Distribution of scores, for $model",
+            "The share of the last ten minutes' events that were given each probability or more.",
+            {"{{class}} ≥ {{threshold}}": f"{above} / on ({RANKED}) group_left () {predicted}"},
+            "percentunit",
+            width=12,
+        ),
+        series(
+            "Drift of scores and features",
+            "The population stability index of the latest hours against the same hours of earlier "
+            "days. Over 0.25 is a large change. It starts after two days of events.",
+            {
+                "scores of {{model}}": mean("score_drift", "model"),
+                "{{feature}}": mean("feature_drift", "feature"),
+            },
+            width=12,
+        ),
+    ]
+
+
 def quality() -> Json:
     actual, predicted, hits = (
         total(f"lifetime_class_{name}", "model, class") for name in ("actual", "predicted", "hits")
@@ -39,19 +139,24 @@ def quality() -> Json:
     )
     chance = f"sum by (model) ({actual} * {predicted}) / {scored} ^ 2"
     recent, recent_models, recent_baselines = (
-        ratio("window_correct", "window_scored", match=match)
+        ratio("fair_window_correct", "fair_window_scored", match=match)
         for match in ("", 'kind="model"', 'kind="baseline"')
     )
     of_class = total("lifetime_class_actual", "class", CHOSEN)
     panels = [
         series(
             "Recent accuracy: models against baselines",
-            "Accuracy in each partition's window. A model must beat both dashed baselines.",
+            "On the latest events that all could answer, by the likeliest class. A model must beat "
+            "both dashed baselines, unless a class is rare: then see the next row.",
             {MODEL: recent},
             "percentunit",
             width=16,
         ),
-        bars("Accuracy", "Since the start, as `streamboost inspect` has it.", {MODEL: accuracy}),
+        bars(
+            "Accuracy",
+            "On all the events that every model and baseline could answer, by the likeliest class.",
+            {MODEL: ratio("fair_correct", "fair_scored")},
+        ),
         series(
             "Lead over the better baseline",
             "Recent accuracy, less that of the better baseline.",
@@ -68,6 +173,7 @@ def quality() -> Json:
             "Changes that ADWIN has found in a model's error rate, for better or worse.",
             {MODEL: total("lifetime_drift_alarms", "model", 'kind="model"')},
         ),
+        *rare_class(),
         row("Since the start"),
         series(
             "Cohen's kappa",
@@ -105,6 +211,7 @@ def quality() -> Json:
 def health() -> Json:
     latency = rate("prediction_latency_seconds_bucket", "le")
     cpu = rate("model_cpu_seconds_total", "model")
+    watermark = f"max by (partition) ({metric('watermark_seconds')})"
     # The process's own metrics have no pipeline label.
     of_pipeline = f"and on (job, instance) {metric('ready')}"
     panels = [
@@ -131,21 +238,46 @@ def health() -> Json:
         row("Labels and dead letters"),
         series(
             "Waiting",
-            "Events that wait for their label, and labels that overtook their event.",
-            {name: total(f"waiting_{name}") for name in ("events", "labels")},
+            "Events that wait for their label, and labels that overtook their event. Stranded "
+            "events came before partitions were added, and their labels may go elsewhere.",
+            {
+                **{name: total(f"waiting_{name}") for name in ("events", "labels")},
+                "stranded events": total("stranded_events"),
+            },
         ),
         series(
             "Late labels a second",
-            "Orphans usually mean that the two topics' producers partition keys differently.",
+            "Orphans usually mean that the two topics' producers partition keys differently. "
+            "Evicted events were pushed out by max_waiting, and defaulted ones got labels.default.",
             {
                 "{{outcome}}": rate("labels_total", "outcome"),
-                "event expired": rate("events_expired_total"),
+                **{
+                    f"event {name}": rate(f"events_{name}_total")
+                    for name in ("expired", "evicted", "defaulted")
+                },
             },
         ),
         series(
             "Dead letters a second",
             "The dead-letter topic has each record, with the reason.",
             {"{{reason}}": rate("events_rejected_total", "reason")},
+        ),
+        row("Event time"),
+        series(
+            "Watermark's age",
+            "How far each partition's event time is behind the clock.",
+            {"partition {{partition}}": f"time() - {watermark}"},
+            "s",
+        ),
+        series(
+            "Odd timestamps a second",
+            "Records whose time is unusable, or over a minute out of order.",
+            {"odd": rate("odd_timestamps_total")},
+        ),
+        series(
+            "Events dropped from windows a second",
+            "Per-key windows are at their bound, so their features count too few events.",
+            {"dropped": rate("window_events_dropped_total")},
         ),
         row("State and resources"),
         series(

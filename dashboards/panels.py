@@ -1,6 +1,7 @@
 """The few kinds of Grafana panel that the dashboards use, and their layout."""
 
 from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
 from typing import Any
 
 Json = dict[str, Any]
@@ -81,7 +82,7 @@ def _panel(
             "instant": instant,
             "range": not instant,
         }
-        for ref, (legend, query) in zip("ABCDEF", queries.items(), strict=False)
+        for ref, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False)
     ]
     return {
         "type": kind,

@@ -10,7 +10,14 @@ from streamboost.cli.data import data_options, open_replay, progress_bar, replay
 from streamboost.cli.outputs import OUTPUT, check_outputs
 from streamboost.cli.pipelines import load_pipeline
 from streamboost.cli.plot import check_plot, plot_curves
-from streamboost.cli.tables import best_model, json_option, print_scores, say
+from streamboost.cli.tables import (
+    SELECTABLE,
+    best_model,
+    default_score,
+    json_option,
+    print_scores,
+    say,
+)
 from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,7 +54,14 @@ _FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
 @click.option("--seed", default=1, show_default=True, help="For each --model that is given none.")
 @click.option("--predictions", type=OUTPUT, help="Write each event's prediction, as JSON Lines.")
 @click.option("--plot", type=OUTPUT, help="Draw the learning curves (.png, .svg or .pdf).")
-@click.option("--save", type=OUTPUT, help="Save the most accurate model.")
+@click.option("--save", type=OUTPUT, help="Save the best model.")
+@click.option(
+    "--select-by",
+    metavar="SCORE",
+    type=click.Choice(SELECTABLE),
+    help=f"What makes a model the best: {', '.join(SELECTABLE)}. "
+    "[default: accuracy, or log_loss where one class is over 90%]",
+)
 @json_option
 def command(
     file: str,
@@ -58,6 +72,7 @@ def command(
     predictions: Path | None,
     plot: Path | None,
     save: Path | None,
+    select_by: str | None,
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -106,10 +121,19 @@ def command(
     journal.conclude(processor)
 
     scores = report({0: backtest.snapshot(processor)}) if given else board.totals().scores()
-    print_scores(scores, as_json, journal.speeds())
-    if save:
-        saved.save(processor.models[best_model(scores)], save)
-        say(f"Saved {best_model(scores)} to {save}")
+    by = select_by or default_score(scores)
+    print_scores(scores, as_json, journal.speeds(), by)
+    if not select_by and by != "accuracy" and (save or len(processor.models) > 1):
+        say("One class is over 90% of the events, so the best model is chosen by log loss.")
+    best = best_model(scores, by)
+    if best is None and (save or select_by):
+        raise InputError(
+            f"no model has a {by} to be chosen by. The scores of one class need probabilities, "
+            "and two classes or a [decision]"
+        )
+    if save and best:
+        saved.save(processor.models[best], save)
+        say(f"Saved {best} to {save}")
     if plot:
         plot_curves(curves, pipeline.window, Path(replay.data.name).name, plot)
         say(f"Drew the learning curves in {plot}")

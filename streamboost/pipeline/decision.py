@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.jit import Floats
-from streamboost.pipeline.events import as_text
 from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.settings import Decision
-from streamboost.scoring.predictions import NO_ANSWER
+from streamboost.scoring.predictions import NO_ANSWER, find_class
 
 _FLAGS_REMEMBERED = 50  # the quantile is taken over the events that should bring this many flags
 _MOST_SCORES = 100_000
@@ -68,10 +67,7 @@ class Decider:
 
     def positive(self, classes: Sequence[Any]) -> int | None:
         """The position of the positive class, also if it was written 1 for "1"."""
-        wanted = self._settings.positive
-        same = [k for k, label in enumerate(classes) if label == wanted]
-        alike = [k for k, label in enumerate(classes) if as_text(label) == as_text(wanted)]
-        return next(iter(same or alike), None)
+        return find_class(classes, self._settings.positive)
 
     def decide(self, predictions: Floats, classes: Sequence[Any], follow: bool = True) -> Floats:
         """Make each model's answer the positive class if it flags the event, else the best other.

@@ -12,7 +12,7 @@ from streamboost.core.labels import MAX_WEIGHT
 from streamboost.core.nested import flatten, parse_json
 from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
 from streamboost.pipeline.settings import Pipeline
-from streamboost.pipeline.times import UNKNOWN, read_time, record_time
+from streamboost.pipeline.times import read_time, record_time
 
 _MAX_FIELDS = 10_000
 _MAX_TEXT = 256  # characters of an id or a label
@@ -42,7 +42,6 @@ class Decoder:
         self._deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.label, settings.weight) if name]
         self._labels_topic = pipeline.labels.topic if pipeline.labels else None
-        self._timed = bool(pipeline.labels or pipeline.features)
 
     def decode(self, topic: str, records: Sequence[Record]) -> EventBatch:
         """It keeps no state, so after `TryAgain` it is as if it had not been called."""
@@ -64,7 +63,7 @@ class Decoder:
                     if test(value):
                         rejections[i] = rejections[i] or RejectedError(reason, why)
 
-        times = list(map(self._time, fields, records)) if self._timed else [UNKNOWN] * n
+        times = list(map(self._time, fields, records))
         ids = [x.pop(settings.id, None) for x in fields]
         labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
         too_long = f"is longer than {_MAX_TEXT} characters or 128 bits"

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+from streamboost.core.encoding import as_text
+
 REASONS = (
     "tombstone",
     "oversized",
@@ -50,7 +52,7 @@ class EventBatch(NamedTuple):
     fields: list[dict[str, Any]]  # flat, and without the id, the label and the weight
     labels: list[Any]  # None where there is none
     weights: list[float]
-    times: list[float]  # `times.UNKNOWN` where there is none, or nothing needs it
+    times: list[float]  # `times.UNKNOWN` where there is none
 
     @classmethod
     def empty(cls) -> Self:
@@ -76,11 +78,6 @@ class EventBatch(NamedTuple):
     def select(self, rows: Sequence[int]) -> Self:
         columns: Iterable[Any] = self
         return type(self)(*([column[i] for i in rows] for column in columns))
-
-
-def as_text(value: Any) -> str:
-    """A code or key, whichever way it was written: 7, 7.0 and "7" are one."""
-    return str(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def fingerprint(value: Any) -> int:

@@ -26,6 +26,7 @@ from streamboost.pipeline.remarks import partitions_added, remarks
 from streamboost.pipeline.selection import Selection
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.watch import DriftWatch
 from streamboost.pipeline.windows import Windows
 from streamboost.scoring import Scoreboard
 
@@ -86,6 +87,9 @@ class Processor:
         self.board = scores.board
         self.board.set_models(definitions.names)
         self.board.window = pipeline.window
+        self.board.positive = pipeline.decision.positive if pipeline.decision else None
+        self.watch = DriftWatch(lambda: getattr(self.models.champion, "feature_importances", {}))
+        self.add_part("watch", self.watch)
         self._limits = ClassLimits(self.models.values(), self.board.classes)
         self.windows = Windows(pipeline.features, pipeline.events.id)
         if self.windows:
@@ -219,6 +223,8 @@ class Processor:
             answers, reasons = self._run(steps)
             asked = answers if len(steps) == events.size else answers[np.array(steps.ask)]
             thresholds = self.decider.decide(asked, board.classes) if self.decider else None
+            if events.size:
+                self._observe(events, steps, asked)
             outcome.event_times = [record.timestamp for record in events.records]
             if self.pipeline.predictions and events.size:
                 records = self._predictions(events, asked, thresholds, reasons)
@@ -237,6 +243,16 @@ class Processor:
             outcome.waiting = joined.counts
         outcome.remarks = remarks(self, events, outcome)
         return outcome
+
+    def _observe(self, events: EventBatch, steps: Steps, asked: Floats) -> None:
+        """Count what needs no label. Without a decision, the score is that of the first class."""
+        self.board.observe(asked)
+        k = self.decider.positive(self.board.classes) if self.decider else 0
+        scores = np.full(events.size, np.nan)
+        if k is not None and k < len(self.board.index):
+            scores = asked[:, 0, 1 + k]
+        features = list(itertools.compress(steps.features, steps.ask))
+        self.watch.observe(features, events.times, scores)
 
     def _run(self, steps: Steps) -> tuple[Floats, list[Any]]:
         """The scoreboard's predictions for every step, and the reasons of those that are asked."""

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from streamboost.pipeline.events import EventBatch, as_text
+from streamboost.core.encoding import as_text
+from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.settings import Pipeline
 
 if TYPE_CHECKING:

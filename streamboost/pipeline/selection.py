@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from streamboost.pipeline.events import as_text
+from streamboost.core.encoding import as_text
 from streamboost.pipeline.settings import Events
 
 _REMEMBERED_NAMES = 4096

@@ -1,16 +1,21 @@
 """Counts that add up across partitions, and the scores that follow from them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from streamboost.scoring.baselines import BASELINES
+from streamboost.scoring.histogram import ratio
+from streamboost.scoring.predictions import find_class
+from streamboost.scoring.ranking import Ranking
+
+_FAIR_SCORES = ("events", "accuracy", "kappa", "macro_f1", "log_loss", "window_accuracy")
 
 
 def class_names(labels: Iterable[Any]) -> dict[Any, str]:
     """A distinct text for each label: the string "1" is quoted if the number 1 is a class too."""
-    labels = list(labels)
+    labels = list(dict.fromkeys(labels))
     names = {label: str(label) for label in labels if not isinstance(label, str)}
     taken = set(names.values())
     for label in labels:
@@ -21,10 +26,6 @@ def class_names(labels: Iterable[Any]) -> dict[Any, str]:
             names[label] = name
             taken.add(name)
     return {label: names[label] for label in labels}
-
-
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 @dataclass
@@ -61,12 +62,12 @@ class Counts:
         names = class_names(self.actual)
         return {
             "events": events,
-            "accuracy": _ratio(correct, events),
-            "kappa": _ratio(correct * events - chance, events * events - chance),
-            "macro_f1": _ratio(sum(2 * self.hits[c] / n for c, n in both.items()), len(both)),
-            "log_loss": _ratio(self.log_loss_sum, self.log_loss_events),
-            "window_accuracy": _ratio(self.window_correct, self.window_events),
-            "window_roc_auc": _ratio(self.window_auc_wins, self.window_auc_pairs),
+            "accuracy": ratio(correct, events),
+            "kappa": ratio(correct * events - chance, events * events - chance),
+            "macro_f1": ratio(sum(2 * self.hits[c] / n for c, n in both.items()), len(both)),
+            "log_loss": ratio(self.log_loss_sum, self.log_loss_events),
+            "window_accuracy": ratio(self.window_correct, self.window_events),
+            "window_roc_auc": ratio(self.window_auc_wins, self.window_auc_pairs),
             "drift_alarms": self.drift_alarms,
             "classes": {
                 names[label]: {"share": count / events, "recall": self.hits[label] / count}
@@ -77,24 +78,78 @@ class Counts:
 
 @dataclass
 class Totals:
-    """A scoreboard's counts at one moment. `sum(parts, Totals())` adds partitions up."""
+    """A scoreboard's counts at one moment. `sum(parts, Totals())` adds partitions up.
+
+    `fair` covers the events that every model and baseline could answer. `rankings` goes by model
+    and then by class, where None stands for the decision's class or, without a decision, for any
+    that has not been met. `positive` is the decision's class as the settings name it.
+    """
 
     events: int = 0
     rejected: int = 0
     counts: Mapping[str, Counts] = field(default_factory=dict)
+    fair: Mapping[str, Counts] = field(default_factory=dict)
+    rankings: Mapping[str, Mapping[Any, Ranking]] = field(default_factory=dict)
+    positive: Any = None
 
     def __add__(self, other: "Totals") -> "Totals":
-        counts = {
-            name: self.counts.get(name, Counts()) + other.counts.get(name, Counts())
-            for name in {**self.counts, **other.counts}
-        }
-        return Totals(self.events + other.events, self.rejected + other.rejected, counts)
+        return Totals(
+            self.events + other.events,
+            self.rejected + other.rejected,
+            _add_counts(self.counts, other.counts),
+            _add_counts(self.fair, other.fair),
+            {
+                name: _add_rankings(self.rankings.get(name, {}), other.rankings.get(name, {}))
+                for name in {**self.rankings, **other.rankings}
+            },
+            other.positive if self.positive is None else self.positive,
+        )
+
+    @property
+    def actual(self) -> Counter[Any]:
+        """The scored events of each class. A baseline has seen them all."""
+        return self.counts.get(BASELINES[0], Counts()).actual
+
+    def decided_class(self, classes: Sequence[Any]) -> Any:
+        """`positive` as the labels spell it."""
+        index = None if self.positive is None else find_class(classes, self.positive)
+        return self.positive if index is None else classes[index]
 
     def scores(self) -> dict[str, Any]:
         """What `--json` prints."""
+        actual = self.actual
+        positive = self.decided_class(list(actual))
+        if positive is None and len(actual) == 2:
+            # Of equals the later name, such as 1, True and "yes", in any order of the partitions.
+            positive = min(sorted(actual, key=repr, reverse=True), key=actual.__getitem__)
         return {
             "events": self.events,
             "rejected": self.rejected,
-            "models": {n: c.scores() for n, c in self.counts.items() if n not in BASELINES},
-            "baselines": {n: self.counts.get(n, Counts()).scores() for n in BASELINES},
+            "positive": None if positive is None else class_names([*actual, positive])[positive],
+            "models": {n: self._scores(n, positive) for n in self.counts if n not in BASELINES},
+            "baselines": {n: self._scores(n, positive) for n in BASELINES},
         }
+
+    def _scores(self, name: str, positive: Any) -> dict[str, Any]:
+        counts, fair = self.counts.get(name, Counts()), self.fair.get(name, Counts()).scores()
+        ranking = Ranking() if positive is None else _of(self.rankings.get(name, {}), positive)
+        return {
+            **counts.scores(),
+            **ranking.scores(),
+            # The class counts may reach further back than the histograms.
+            "precision": ratio(counts.hits[positive], counts.predicted[positive]),
+            "recall": ratio(counts.hits[positive], counts.actual[positive]),
+            "fair": {**{key: fair[key] for key in _FAIR_SCORES}, **ranking.fair.scores()},
+        }
+
+
+def _add_counts(a: Mapping[str, Counts], b: Mapping[str, Counts]) -> dict[str, Counts]:
+    return {name: a.get(name, Counts()) + b.get(name, Counts()) for name in {**a, **b}}
+
+
+def _add_rankings(a: Mapping[Any, Ranking], b: Mapping[Any, Ranking]) -> dict[Any, Ranking]:
+    return {label: _of(a, label) + _of(b, label) for label in {**a, **b}}
+
+
+def _of(rankings: Mapping[Any, Ranking], label: Any) -> Ranking:
+    return rankings.get(label) or rankings.get(None) or Ranking()

@@ -6,8 +6,20 @@ probabilities, NaN for a class that the model did not know at the time. Padding 
 keeps an old prediction valid when classes or models are added.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from streamboost.core.encoding import as_text
+
 Floats = NDArray[np.float64]
 NO_ANSWER = -1
+
+
+def find_class(classes: Sequence[Any], wanted: Any) -> int | None:
+    """The index of a class that the settings name, also if they have 1 for "1"."""
+    if wanted in classes:
+        return classes.index(wanted)
+    return next((k for k, label in enumerate(classes) if as_text(label) == as_text(wanted)), None)

@@ -11,10 +11,12 @@ from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
-from streamboost.scoring.predictions import Floats
-from streamboost.scoring.tally import Tally
+from streamboost.scoring.predictions import Floats, find_class
+from streamboost.scoring.scorecard import Labelled, Scorecard, under_prefix, with_prefix
 
-_VERSION = 1
+_VERSION = 2
+# Counting costs about as much for one row as for hundreds, so rows are gathered first.
+_GATHERED_ROWS = 512
 
 
 class Scoreboard:
@@ -38,25 +40,52 @@ class Scoreboard:
         self.rejected = 0
         self.index = ClassIndex()
         self._baselines = Baselines()
-        self._tallies: dict[str, Tally] = {}
+        self._positive: Any = None
+        self._cards: dict[str, Scorecard] = {}
+        self._observed: list[Floats] = []
+        self._scored: list[tuple[NDArray[np.intp], Floats]] = []
+        self._gathered_rows = 0
         self.set_models(models)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The models, then the baselines: the second axis of predictions."""
-        return tuple(self._tallies)
+        return tuple(self._cards)
 
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels in the order of their arrival, which never changes."""
         return tuple(y.item() if isinstance(y, np.generic) else y for y in self.index.labels)
 
+    @property
+    def positive(self) -> Any:
+        """The class that the pipeline's decision flags, or None. A change restarts the rankings."""
+        return self._positive
+
+    @positive.setter
+    def positive(self, label: Any) -> None:
+        if label != self._positive:
+            self._count()
+            self._positive = label
+            for name, card in self._cards.items():
+                card.restart_rankings(len(self._ranked(name)))
+
     def set_models(self, models: Iterable[str]) -> None:
-        """Adds, drops or reorders models. Those that stay keep their scores."""
+        """Adds, drops or reorders models. Those that stay keep their scores.
+
+        The fair comparison starts again when a model joins.
+        """
         names = list(models)
         for name in set(names) & set(BASELINES):
             raise InputError(f"{name!r} is the name of a baseline; give the model another name")
-        self._tallies = {name: self._tallies.get(name) or Tally() for name in (*names, *BASELINES)}
+        self._count()
+        if set(names) - set(self._cards):
+            for card in self._cards.values():
+                card.restart_comparison()
+        self._cards = {
+            name: self._cards.get(name) or Scorecard(len(self._ranked(name)))
+            for name in (*names, *BASELINES)
+        }
 
     def predictions(self, results: Sequence[Floats], labels: Sequence[Any], ask: Any) -> Floats:
         """The models' `results` beside the baselines', which learn the labels. Scores nothing."""
@@ -69,35 +98,47 @@ class Scoreboard:
             out[~np.asarray(ask, bool)] = np.nan
         return out
 
+    def observe(self, predictions: Floats) -> None:
+        """Counts what needs no label, of rows that have just been predicted."""
+        self._observed.append(predictions.copy())
+        self._gathered(len(predictions))
+
     def score(self, labels: Sequence[Any], predictions: Floats) -> None:
         """Counts each label against the predictions in its row. Rows labelled None are skipped."""
         indices = self.index.encode(labels)
-        if (new := 1 + len(self.index) - predictions.shape[2]) > 0:
-            predictions = np.pad(predictions, ((0, 0), (0, 0), (0, new)), constant_values=np.nan)
-        labelled = indices != NO_LABEL
-        if not labelled.all():
-            indices, predictions = indices[labelled], predictions[labelled]
-        self.events += len(indices)
-        for position, tally in enumerate(self._tallies.values()):
-            tally.update(indices, predictions[:, position], self.window)
+        self.events += int(np.count_nonzero(indices != NO_LABEL))
+        self._scored.append((indices, predictions.copy()))
+        self._gathered(len(indices))
 
     def totals(self) -> Totals:
-        counts = {name: tally.counts(self.classes) for name, tally in self._tallies.items()}
-        return Totals(self.events, self.rejected, counts)
+        self._count()
+        classes, cards = self.classes, self._cards.items()
+        # While two classes have yet to come, their rankings are the same.
+        ranked = [*classes, None, None] if self._positive is None else [None]
+        return Totals(
+            self.events,
+            self.rejected,
+            {name: card.counts(classes) for name, card in cards},
+            {name: card.fair_counts(classes) for name, card in cards},
+            {name: dict(zip(ranked, card.rankings(), strict=False)) for name, card in cards},
+            self._positive,
+        )
 
     def dump(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """A JSON-able header and copies of the arrays."""
+        self._count()
         tallies, arrays = [], {"seen": self._baselines.seen.copy()}
-        for position, (name, tally) in enumerate(self._tallies.items()):
-            header, parts = tally.dump(len(self.index))
+        for position, (name, card) in enumerate(self._cards.items()):
+            header, parts = card.dump()
             tallies.append({"name": name, **header})
-            arrays.update({f"{position}.{key}": array for key, array in parts.items()})
+            arrays.update(with_prefix(position, parts))
         return {
             "version": _VERSION,
             "window": self.window,
             "events": self.events,
             "rejected": self.rejected,
             "classes": [to_json(label) for label in self.classes],
+            "positive": to_json(self._positive),
             "last_label": self._baselines.last,
             "tallies": tallies,
         }, arrays
@@ -112,16 +153,62 @@ class Scoreboard:
             board.events, board.rejected = header["events"], header["rejected"]
             board.index = ClassIndex(from_json(label) for label in header["classes"])
             board._baselines = Baselines(np.array(arrays["seen"]), header["last_label"])
-            board._tallies = {}
-            for position, tally in enumerate(header["tallies"]):
-                prefix = f"{position}."
-                parts = {
-                    k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)
-                }
-                board._tallies[tally["name"]] = Tally.restore(tally, parts)
+            board._positive = from_json(header.get("positive"))
+            board._cards = {}
+            for position, card in enumerate(header["tallies"]):
+                name, parts = card["name"], under_prefix(position, arrays)
+                n_rankings = len(board._ranked(name))
+                board._cards[name] = Scorecard.restore(card, parts, n_rankings, header["version"])
         except (KeyError, TypeError) as error:
             raise FormatError(f"the stored scores are incomplete: {error}") from None
         return board
 
+    def _ranked(self, name: str) -> tuple[int, ...]:
+        """The index of each class that a model ranks against the rest, which may be yet to come.
+
+        Without a decision that is both of two, as either may prove the rarer over all partitions.
+        """
+        if name in BASELINES:
+            return ()
+        if self._positive is not None:
+            index = find_class(self.classes, self._positive)
+            return (len(self.index) if index is None else index,)
+        return (0, 1) if len(self.index) <= 2 else ()
+
+    def _gathered(self, n_rows: int) -> None:
+        self._gathered_rows += max(n_rows, 1)
+        if self._gathered_rows >= _GATHERED_ROWS:
+            self._count()
+
+    def _count(self) -> None:
+        """Brings the scorecards up to date with the rows that have been gathered."""
+        cards = [(card, self._ranked(name)) for name, card in self._cards.items()]
+        for card, ranked in cards:
+            if not ranked:  # as when a third class has come
+                card.restart_rankings(0)
+        if self._observed:
+            predictions = self._joined(self._observed)
+            for position, (card, ranked) in enumerate(cards):
+                card.observe(predictions[:, position], ranked)
+        if self._scored:
+            indices, parts = zip(*self._scored, strict=True)
+            labels, predictions = np.concatenate(indices), self._joined(parts)
+            labelled = labels != NO_LABEL
+            if not labelled.all():
+                labels, predictions = labels[labelled], predictions[labelled]
+            rows = Labelled.of(labels, predictions)
+            for position, (card, ranked) in enumerate(cards):
+                decided = bool(ranked) and self._positive is not None
+                card.score(rows, predictions[:, position], ranked, self.window, decided)
+        self._observed, self._scored, self._gathered_rows = [], [], 0
+
+    def _joined(self, parts: Sequence[Floats]) -> Floats:
+        """Predictions as one array, though there may have been fewer classes for some."""
+        out, start = self._blank(sum(map(len, parts))), 0
+        for part in parts:
+            out[start : start + len(part), :, : part.shape[2]] = part
+            start += len(part)
+        return out
+
     def _blank(self, n_rows: int) -> Floats:
-        return np.full((n_rows, len(self._tallies), 1 + len(self.index)), np.nan)
+        return np.full((n_rows, len(self._cards), 1 + len(self.index)), np.nan)

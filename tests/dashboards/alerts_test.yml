@@ -6,20 +6,29 @@ tests:
   - name: below baseline, with a partition that two workers report counted once
     interval: 1m
     input_series:
-      - {series: 'streamboost_window_scored{pipeline="p",partition="0",model="weak",kind="model"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="0",model="weak",kind="model"}', values: 600x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="1",model="weak",kind="model",instance="a"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="1",model="weak",kind="model",instance="a"}', values: 900x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="1",model="weak",kind="model",instance="b"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="1",model="weak",kind="model",instance="b"}', values: 900x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="0",model="tied",kind="model"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="0",model="tied",kind="model"}', values: 795x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="0",model="new",kind="model"}', values: 20x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="0",model="new",kind="model"}', values: 2x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="0",model="majority",kind="baseline"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="0",model="majority",kind="baseline"}', values: 500x30}
-      - {series: 'streamboost_window_scored{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 1000x30}
-      - {series: 'streamboost_window_correct{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 800x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="0",model="weak",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="0",model="weak",kind="model"}', values: 600x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="1",model="weak",kind="model",instance="a"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="1",model="weak",kind="model",instance="a"}', values: 900x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="1",model="weak",kind="model",instance="b"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="1",model="weak",kind="model",instance="b"}', values: 900x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="0",model="tied",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="0",model="tied",kind="model"}', values: 795x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="0",model="new",kind="model"}', values: 20x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="0",model="new",kind="model"}', values: 2x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="0",model="majority",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="0",model="majority",kind="baseline"}', values: 500x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 800x30}
+      # It flags 5% on purpose, and its likeliest class is as good as the majority's.
+      - {series: 'streamboost_window_scored{pipeline="q",partition="0",model="flags",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_window_correct{pipeline="q",partition="0",model="flags",kind="model"}', values: 950x30}
+      - {series: 'streamboost_window_scored{pipeline="q",partition="0",model="majority",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_window_correct{pipeline="q",partition="0",model="majority",kind="baseline"}', values: 995x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="q",partition="0",model="flags",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="q",partition="0",model="flags",kind="model"}', values: 994x30}
+      - {series: 'streamboost_fair_window_scored{pipeline="q",partition="0",model="majority",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_correct{pipeline="q",partition="0",model="majority",kind="baseline"}', values: 995x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: StreamboostBelowBaseline, exp_alerts: []}
       - eval_time: 20m
@@ -116,3 +125,122 @@ tests:
             exp_annotations: {summary: The worker at a is down or not ready; its /ready route says why}
           - exp_labels: {job: streamboost, instance: b, pipeline: p, severity: critical}
             exp_annotations: {summary: The worker at b is down or not ready; its /ready route says why}
+
+  - name: a worker that is down under another job name, not another program
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods",instance="a"}', values: 1 1 0x10}
+      - {series: 'streamboost_ready{job="pods",instance="a",pipeline="p"}', values: 1 1 stale}
+      - {series: 'up{job="pods",instance="b"}', values: 1 1 0x10}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: StreamboostWorkerNotReady
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, instance: a}
+            exp_annotations: {summary: "The worker at a is down or not ready; its /ready route says why"}
+
+  - name: counters that have just risen, not those that rose long ago or a stray odd timestamp
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_events_evicted_total{pipeline="p"}', values: 0x14 3x5}
+      - {series: 'streamboost_events_evicted_total{pipeline="q"}', values: 0 3x18}
+      - {series: 'streamboost_odd_timestamps_total{pipeline="p"}', values: 0x14 3x5}
+      - {series: 'streamboost_events_predicted_total{pipeline="p"}', values: 0+100x19}
+      - {series: 'streamboost_odd_timestamps_total{pipeline="q"}', values: 0x14 3x5}
+      - {series: 'streamboost_events_predicted_total{pipeline="q"}', values: 0+6000x19}
+      - {series: 'streamboost_window_events_dropped_total{pipeline="p"}', values: 0x14 3x5}
+      - {series: 'streamboost_window_events_dropped_total{pipeline="q"}', values: 0 3x18}
+      - {series: 'streamboost_outputs_dropped_total{pipeline="p"}', values: 0x14 3x5}
+      - {series: 'streamboost_outputs_dropped_total{pipeline="q"}', values: 0 3x18}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: StreamboostEventsEvicted
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p: max_waiting pushes events out unlearned; raise it or shorten max_wait_seconds"}
+      - eval_time: 18m
+        alertname: StreamboostOddTimestamps
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p gets records whose time is unusable or out of order; check the producers' clocks and units"}
+      - eval_time: 18m
+        alertname: StreamboostWindowsFull
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p: per-key windows are at their bound, so their features count too few events"}
+      - eval_time: 18m
+        alertname: StreamboostOutputsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p has dropped predictions or dead letters that their topic refuses; raise its max.message.bytes"}
+
+  - name: stranded events, until the last has gone
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_stranded_events{pipeline="p",partition="0"}', values: 0 700x5 0x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: StreamboostStrandedEvents
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p: partitions were added while events waited, so their labels may go elsewhere"}
+      - {eval_time: 10m, alertname: StreamboostStrandedEvents, exp_alerts: []}
+
+  - name: one class, not a young pipeline or one whose partitions each have their own
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_lifetime_class_actual{pipeline="p",partition="0",model="majority",class="fine"}', values: 6000x20}
+      - {series: 'streamboost_lifetime_class_actual{pipeline="p",partition="0",model="majority",class="fraud"}', values: 0x20}
+      - {series: 'streamboost_lifetime_events{pipeline="p",partition="0"}', values: 6000x20}
+      - {series: 'streamboost_lifetime_class_actual{pipeline="expiring",partition="0",model="majority",class="fraud"}', values: 9x20}
+      - {series: 'streamboost_lifetime_events{pipeline="expiring",partition="0"}', values: 9x20}
+      - {series: 'streamboost_events_expired_total{pipeline="expiring"}', values: 0+5x20}
+      - {series: 'streamboost_lifetime_class_actual{pipeline="young",partition="0",model="majority",class="fine"}', values: 9x20}
+      - {series: 'streamboost_lifetime_events{pipeline="young",partition="0"}', values: 9x20}
+      - {series: 'streamboost_lifetime_class_actual{pipeline="q",partition="0",model="majority",class="fine"}', values: 6000x20}
+      - {series: 'streamboost_lifetime_class_actual{pipeline="q",partition="1",model="majority",class="fraud"}', values: 3x20}
+      - {series: 'streamboost_lifetime_events{pipeline="q",partition="0"}', values: 6000x20}
+    alert_rule_test:
+      - eval_time: 18m
+        alertname: StreamboostOnlyOneClass
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p has only ever learned one class; if silence is a label, set labels.default"}
+          - exp_labels: {severity: warning, pipeline: expiring}
+            exp_annotations: {summary: "expiring has only ever learned one class; if silence is a label, set labels.default"}
+
+  - name: drift in most partitions, not in one of many or for a moment
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_score_drift{pipeline="p",partition="0",model="m"}', values: 0.6x20}
+      - {series: 'streamboost_score_drift{pipeline="q",partition="0",model="m"}', values: 0x10 0.6x5 0x5}
+      - {series: 'streamboost_feature_drift{pipeline="p",partition="0",feature="amount"}', values: 0.6x20}
+      - {series: 'streamboost_feature_drift{pipeline="p",partition="0",feature="country"}', values: 0.3x20}
+      - {series: 'streamboost_feature_drift{pipeline="p",partition="1",feature="country"}', values: 0.02x20}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: StreamboostScoresMoved
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p, model: m}
+            exp_annotations: {summary: "p: the scores of m are unlike those of these hours on earlier days"}
+      - eval_time: 16m
+        alertname: StreamboostFeatureMoved
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p, feature: amount}
+            exp_annotations: {summary: "p: the feature amount is unlike that of these hours on earlier days"}
+
+  - name: a ranking by chance, on enough positives to tell
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_recent_roc_auc{pipeline="p",partition="0",model="m",class="fraud"}', values: 0.51x20}
+      - {series: 'streamboost_recent_positives{pipeline="p",partition="0",model="m",class="fraud",threshold="0"}', values: 300x20}
+      - {series: 'streamboost_recent_roc_auc{pipeline="good",partition="0",model="m",class="fraud"}', values: 0.9x20}
+      - {series: 'streamboost_recent_positives{pipeline="good",partition="0",model="m",class="fraud",threshold="0"}', values: 300x20}
+      - {series: 'streamboost_recent_roc_auc{pipeline="young",partition="0",model="m",class="fraud"}', values: 0.4x20}
+      - {series: 'streamboost_recent_positives{pipeline="young",partition="0",model="m",class="fraud",threshold="0"}', values: 12x20}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: StreamboostNoBetterThanChance
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p, model: m, class: fraud}
+            exp_annotations: {summary: "p: m ranks fraud hardly better than chance"}

@@ -41,11 +41,11 @@ def test_the_dashboards_are_what_their_generator_writes():
 
 def test_promtool_accepts_the_settings_and_tests_every_alert():
     succeed("promtool", "check", "config", DASHBOARDS / "prometheus" / "prometheus.yml")
-    succeed("promtool", "test", "rules", HERE / "alerts_test.yml")
+    tests = sorted(HERE.glob("alerts_*test.yml"))
+    succeed("promtool", "test", "rules", *tests)
     alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "prometheus" / "alerts.yml").read_text())
-    assert set(alerts) == set(
-        re.findall(r"alertname: (\w+)", (HERE / "alerts_test.yml").read_text())
-    )
+    tested = re.findall(r"alertname: (\w+)", "".join(path.read_text() for path in tests))
+    assert set(alerts) == set(tested)
 
 
 @pytest.mark.slow  # it downloads the schema and a compiler

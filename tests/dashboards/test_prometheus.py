@@ -8,6 +8,7 @@ import urllib.parse
 import urllib.request
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 from river import datasets
 
@@ -23,6 +24,21 @@ PANELS = {panel["title"]: panel for board in DASHBOARDS for panel in board["pane
 SETTINGS = generate.FOLDER.parents[1] / "prometheus"
 PHISHING = datasets.Phishing()
 MODELS = {"champion": "OSBoost(Perceptron(), n_models=10)", "challenger": "Perceptron()"}
+
+PAYMENTS, DAY = 16_000, 86_400
+
+
+def payments(partition):
+    """Four days of one partition, with 3% fraud. On the last day, amounts are in cents."""
+    rng, size = np.random.default_rng(partition), PAYMENTS // 2
+    for time in np.linspace(0, 4 * DAY, size).tolist():
+        fraud = rng.random() < 0.03
+        yield {
+            "time": 1_790_812_800 + time,
+            "amount": rng.lognormal(3, 1) * (100 if time > 3 * DAY else 1),
+            "risk": rng.normal(2 * fraud),
+            "label": "fraud" if fraud else "fine",
+        }
 
 
 class Prometheus(Process):
@@ -58,14 +74,17 @@ class Prometheus(Process):
     def wait_for(self, expression):
         self.wait_until(lambda: self.query(expression), expression, interval=0.5)
 
-    def panel(self, title, label):
-        (target,) = PANELS[title]["targets"]
-        return {labels[label]: value for labels, value in self.query(target["expr"])}
+    def panel(self, title, label, pipeline="shop", target=0):
+        series = self.query(PANELS[title]["targets"][target]["expr"], pipeline)
+        return {labels[label]: value for labels, value in series}
 
 
 @pytest.fixture(scope="module")
 def stack(kafka, tmp_path_factory):
-    """Two workers with late labels on four partitions, and a gossip site on the same events."""
+    """Two workers with late labels on four partitions, and a gossip site on the same events.
+
+    A fourth worker flags a rare class on two partitions.
+    """
     folder = tmp_path_factory.mktemp("stack")
     topic, labels, own = kafka.topic(4), kafka.topic(4), kafka.topic()
     common = {"broker": kafka.address, "snapshot_seconds": 1}
@@ -85,36 +104,54 @@ def stack(kafka, tmp_path_factory):
         models={"champion": "FilterBoost()"},
         **common,
     )
+    cards = kafka.topic(2)
+    fraud = write_pipeline(
+        folder / "fraud.toml",
+        name="fraud",
+        topic=cards,
+        events={"time": "time"},
+        decision={"positive": "fraud", "flag_rate": 0.02},
+        models=MODELS,
+        **common,
+    )
 
     def produce(*options):
         command = [*STREAMBOOST, "produce", PHISHING.path, "--broker", kafka.address, *options]
         subprocess.run(command, check=True, capture_output=True)
 
     with skip_if_missing(), ExitStack() as running:
-        workers = [running.enter_context(Worker(path)) for path in (shop, shop, site)]
+        workers = [running.enter_context(Worker(path)) for path in (shop, shop, site, fraud)]
         prometheus = running.enter_context(Prometheus(folder / "prometheus", workers))
         for worker in workers:
             worker.wait_ready()
         prometheus.wait_for('count(streamboost_partitions{pipeline="shop"} == 2) == 2')
         prometheus.wait_for('streamboost_ready{pipeline="site"} == 1')
+        prometheus.wait_for('count(streamboost_lifetime_flagged{pipeline="fraud"}) == 4')
 
+        for partition in range(2):
+            kafka.send(cards, payments(partition), partition)
         kafka.send(topic, [b"{broken"])
         produce("--topic", topic, "--labels-topic", labels, "--delay", "20")
         produce("--topic", own)
-        learned = f'sum(streamboost_lifetime_events{{pipeline="shop"}}) == {PHISHING.n_samples}'
-        prometheus.wait_for(
-            f'{learned} and max(streamboost_snapshot_age_seconds{{pipeline="shop"}}) == 0'
-        )
+        for name, events in {"shop": PHISHING.n_samples, "fraud": PAYMENTS}.items():
+            learned = f'sum(streamboost_lifetime_events{{pipeline="{name}"}}) == {events}'
+            stored = f'max(streamboost_snapshot_age_seconds{{pipeline="{name}"}}) == 0'
+            prometheus.wait_for(f"{learned} and {stored}")
         prometheus.wait_for("streamboost_gossip_best_examples > 0")
         yield prometheus, shop, workers
 
 
 def test_every_query_returns_data(stack):
     prometheus, *_ = stack
-    empty = []
+    of_row = {
+        "A rare or flagged class": "fraud",
+        "Gossip, if this pipeline is a gossip site": "site",
+    }
+    empty, pipeline = [], "shop"
     for title, panel in PANELS.items():
+        if panel["type"] == "row":
+            pipeline = of_row.get(title, "shop")
         for target in panel.get("targets", []):
-            pipeline = "site" if "streamboost_gossip" in target["expr"] else "shop"
             series = prometheus.query(target["expr"], pipeline)
             if not series or any(value != value for _, value in series):
                 empty.append((title, target["expr"]))
@@ -129,7 +166,7 @@ def test_every_variable_offers_its_choices(stack):
     for variable in (v for board in DASHBOARDS for v in board["templating"]["list"][1:]):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         choices[variable["name"]] = {labels[label] for labels, _ in prometheus.query(selector)}
-    assert choices == {"pipeline": {"shop", "site"}, "model": set(MODELS)}
+    assert choices == {"pipeline": {"shop", "site", "fraud"}, "model": set(MODELS)}
 
 
 def test_the_panels_equal_inspect(stack):
@@ -140,6 +177,10 @@ def test_the_panels_equal_inspect(stack):
     for title, score in {
         "Accuracy": "accuracy",
         "Recent accuracy: models against baselines": "window_accuracy",
+    }.items():
+        expected = {name: row["fair"][score] for name, row in rows.items()}
+        assert prometheus.panel(title, "model") == pytest.approx(expected, rel=1e-9), title
+    for title, score in {
         "Recent ROC AUC": "window_roc_auc",
         "Cohen's kappa": "kappa",
         "Macro F1": "macro_f1",
@@ -150,6 +191,34 @@ def test_the_panels_equal_inspect(stack):
     for title, score in {"Recall": "recall", "Share of events": "share"}.items():
         expected = {name: row[score] for name, row in rows["champion"]["classes"].items()}
         assert prometheus.panel(title, "class") == pytest.approx(expected, rel=1e-9), title
+
+
+@pytest.mark.parametrize("pipeline", ["fraud", "shop"])
+def test_the_rare_class_panels_agree_with_inspect(stack, pipeline):
+    prometheus, shop, _ = stack
+    command = [*STREAMBOOST, "inspect", shop.with_stem(pipeline), "--json"]
+    scores = json.loads(subprocess.check_output(command))
+    for title, target, score, tolerance in [
+        ("Recent PR AUC", 0, "pr_auc", 0.03),
+        ("Recent ROC AUC of the class", 0, "roc_auc", 0.01),
+        ("Recent precision and recall", 0, "precision", 1e-9),
+        ("Recent precision and recall", 1, "recall", 1e-9),
+        ("Recent calibration", 0, "calibration", 1e-9),
+    ]:
+        series = prometheus.query(PANELS[title]["targets"][target]["expr"], pipeline)
+        shown = {k["model"]: value for k, value in series if k["class"] == scores["positive"]}
+        expected = {name: row["recent"][score] for name, row in scores["models"].items()}
+        print(pipeline, score, shown, expected)
+        assert shown == pytest.approx(expected, abs=tolerance), title
+
+
+def test_the_panels_that_need_no_labels_show_the_flag_rate_and_the_feature_that_moved(stack):
+    prometheus, *_ = stack
+    rates = prometheus.panel("Flag rate", "model", "fraud")
+    assert rates == pytest.approx(dict.fromkeys(MODELS, 0.02), abs=0.004)
+    drifts = prometheus.panel("Drift of scores and features", "feature", "fraud", target=1)
+    assert drifts["amount"] > 0.25 > drifts["risk"]
+    prometheus.wait_for('ALERTS{alertname="StreamboostFeatureMoved", feature="amount"}')
 
 
 def test_the_alerts_use_metrics_that_exist_and_see_the_dead_letter(stack):

@@ -217,7 +217,7 @@ def test_bad_names_and_stored_scores_are_refused():
         Scoreboard(["majority"])
     header, arrays = scored(PHISHING[:50]).dump()
     with pytest.raises(NewerFormatError):
-        Scoreboard.restore(header | {"version": 2}, arrays)
+        Scoreboard.restore(header | {"version": 3}, arrays)
     with pytest.raises(FormatError):
         Scoreboard.restore(header, {})
 

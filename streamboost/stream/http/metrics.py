@@ -20,6 +20,7 @@ from prometheus_client.registry import Collector
 from streamboost.pipeline.events import REASONS
 from streamboost.pipeline.join import LABEL_OUTCOMES
 from streamboost.scoring import BASELINES, Counts, class_names
+from streamboost.stream.http.rankings import RANKING_GAUGES, Sample, ranking_samples
 
 _PREFIX = "streamboost_"
 _LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
@@ -49,6 +50,10 @@ _COUNTERS = {
     "snapshots": ((), "Snapshots written."),
     "snapshot_failures": ((), "Failed attempts to write or read a snapshot."),
     "output_failures": ((), "Failed attempts to write predictions or dead letters."),
+    "outputs_dropped": (
+        (),
+        "Output records too large for their topic even when cut down.",
+    ),
 }
 
 # Of each partition and model: the attribute of `Counts` and the help.
@@ -62,6 +67,12 @@ _COUNTS = {
     "window_correct": ("window_correct", "Of window_scored, those that were right."),
     "window_auc_wins": ("window_auc_wins", "Of window_auc_pairs, those in order; a tie is half."),
     "window_auc_pairs": ("window_auc_pairs", "Pairs of the two classes in the window, else 0."),
+}
+_FAIR_COUNTS = {
+    "fair_scored": ("events", "Scored events that every model and baseline could answer."),
+    "fair_correct": ("correct", "Of fair_scored, those whose class was given as the likeliest."),
+    "fair_window_scored": ("window_events", "The last `window` of fair_scored."),
+    "fair_window_correct": ("window_correct", "Of fair_window_scored, those that were right."),
 }
 _CLASS_COUNTS = {
     "lifetime_class_actual": ("actual", "Scored events that had this class."),
@@ -78,8 +89,11 @@ _RATIOS = {
     "window_roc_auc": "ROC AUC of one partition in its window, for two classes.",
 }
 _GAUGES = {
-    **{name: text for name, (_, text) in (_COUNTS | _CLASS_COUNTS).items()},
+    **{name: text for name, (_, text) in (_COUNTS | _FAIR_COUNTS | _CLASS_COUNTS).items()},
     **_RATIOS,
+    **RANKING_GAUGES,
+    "score_drift": "Population stability index of the champion's scores against earlier days.",
+    "feature_drift": "Population stability index of a feature against earlier days.",
     "ready": "1 while the worker is in its group and can read, write and snapshot; else 0.",
     "partitions": "Partitions that this worker holds.",
     "lifetime_events": "Events that a partition has learned, over all restarts.",
@@ -201,10 +215,7 @@ class Metrics(Collector):
             yield gauge
 
 
-_Sample = tuple[str, float | None, dict[str, str]]
-
-
-def _partition_samples(owned: Measured) -> Iterator[_Sample]:
+def _partition_samples(owned: Measured) -> Iterator[Sample]:
     partition, since = owned.partition, owned.unsaved_since
     totals = partition.board.totals()
     yield "lifetime_events", totals.events, {}
@@ -225,12 +236,19 @@ def _partition_samples(owned: Measured) -> Iterator[_Sample]:
         yield "model_bytes", owned.model_bytes.get(model), {"model": model}
     classes = class_names(partition.board.classes)
     for model, counts in totals.counts.items():
-        yield from _model_samples(counts, classes, {"model": model, "kind": _kind(model)})
+        labels = {"model": model, "kind": _kind(model)}
+        yield from _model_samples(counts, classes, labels)
+        for name, (attribute, _) in _FAIR_COUNTS.items():
+            yield name, getattr(totals.fair[model], attribute), labels
+    yield from ranking_samples(totals, classes)
+    yield "score_drift", partition.watch.score_drift(), {"model": partition.board.names[0]}
+    for feature, drift in partition.watch.feature_drift().items():
+        yield "feature_drift", drift, {"feature": feature}
 
 
 def _model_samples(
     counts: Counts, classes: dict[Any, str], labels: dict[str, str]
-) -> Iterator[_Sample]:
+) -> Iterator[Sample]:
     for name, (attribute, _) in _COUNTS.items():
         yield name, getattr(counts, attribute), labels
     for name, (attribute, _) in _CLASS_COUNTS.items():

@@ -1,0 +1,114 @@
+"""How one model ranks one class against the rest, kept as histograms."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.scoring.histogram import BANDS, Histogram, Ints, bins_of, ratio
+from streamboost.scoring.predictions import Floats
+
+Flags = NDArray[np.bool_]
+
+# With this many positives, the standard error of a PR AUC is about 0.03.
+_BLOCK_POSITIVES = 200
+
+
+@dataclass
+class Ranking:
+    """The histograms of one model and class. Those of partitions add up.
+
+    The recent events are two blocks. The newer takes the older's place once it has 200 events of
+    the class, 200 of the rest and a window's worth in all, so that a rare class is still in them.
+    """
+
+    predicted: Histogram = field(default_factory=Histogram)
+    scored: Histogram = field(default_factory=Histogram)
+    fair: Histogram = field(default_factory=Histogram)
+    older: Histogram = field(default_factory=Histogram)
+    newer: Histogram = field(default_factory=Histogram)
+
+    def __add__(self, other: "Ranking") -> "Ranking":
+        return Ranking(*map(Histogram.__add__, self._histograms(), other._histograms()))
+
+    def copy(self) -> "Ranking":
+        return Ranking(*(Histogram(histogram.counts.copy()) for histogram in self._histograms()))
+
+    @property
+    def recent(self) -> Histogram:
+        return self.older + self.newer
+
+    @property
+    def flag_rate(self) -> float | None:
+        return ratio(self.predicted.flagged, self.predicted.events)
+
+    def observe(self, predictions: Floats, index: int) -> None:
+        """Counts predictions, without labels, for the class with this index."""
+        self.predicted.add(np.zeros(len(predictions), bool), *_bins_and_flags(predictions, index))
+
+    def score(
+        self,
+        labels: NDArray[np.intp],
+        predictions: Floats,
+        index: int,
+        answered: Flags,
+        fair: Flags,
+        window: int,
+    ) -> None:
+        columns = (labels == index, *_bins_and_flags(predictions, index))
+        self.scored.add(*columns)
+        self.fair.add(*(column[fair] for column in columns))
+        rest = [column[answered] for column in columns]
+        while len(rest[0]):
+            positives = self.newer.positives + rest[0].cumsum()
+            events = self.newer.events + np.arange(1, len(positives) + 1)
+            rarer = np.minimum(positives, events - positives)
+            last = int(max(rarer.searchsorted(_BLOCK_POSITIVES), events.searchsorted(window)))
+            self.newer.add(*(column[: last + 1] for column in rest))
+            if last < len(events):
+                self.older, self.newer = self.newer, Histogram()
+            rest = [column[last + 1 :] for column in rest]
+
+    def scores(self) -> dict[str, Any]:
+        recent = self.recent
+        columns = (self.predicted.bands()[0], *self.scored.bands())
+        return {
+            **self.scored.scores(),
+            "flag_rate": self.flag_rate,
+            "recent": {"events": recent.events, "positives": recent.positives, **recent.scores()},
+            "bands": [
+                {
+                    "from": start,
+                    "predicted": predicted,
+                    "events": events,
+                    "positives": positives,
+                    "mean_probability": ratio(expected, events),
+                }
+                for start, predicted, events, positives, expected in zip(
+                    BANDS, *(column.tolist() for column in columns), strict=True
+                )
+                if predicted or events
+            ],
+        }
+
+    def dump(self) -> Ints:
+        """The places and the counts of the cells in use, which are few."""
+        counts = np.stack([histogram.counts for histogram in self._histograms()]).ravel()
+        used = np.flatnonzero(counts)
+        return np.stack((used, counts[used]))
+
+    @classmethod
+    def restore(cls, cells: Ints) -> "Ranking":
+        counts = np.stack([histogram.counts for histogram in cls()._histograms()])
+        counts.put(*cells)
+        return cls(*map(Histogram, counts))
+
+    def _histograms(self) -> list[Histogram]:
+        return [getattr(self, f.name) for f in fields(self)]
+
+
+def _bins_and_flags(predictions: Floats, index: int) -> tuple[NDArray[np.intp], Flags]:
+    if 1 + index >= predictions.shape[1]:  # the class has yet to come
+        return np.zeros(len(predictions), np.intp), np.zeros(len(predictions), bool)
+    return bins_of(predictions[:, 1 + index]), predictions[:, 0] == index

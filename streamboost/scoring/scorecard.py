@@ -1,0 +1,151 @@
+"""All that is counted of one model or baseline."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.scoring import drift
+from streamboost.scoring.baselines import BASELINES
+from streamboost.scoring.counts import Counts
+from streamboost.scoring.histogram import Histogram
+from streamboost.scoring.predictions import NO_ANSWER, Floats
+from streamboost.scoring.ranking import Flags, Ranking
+from streamboost.scoring.tally import Tally
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def with_prefix(prefix: object, arrays: Arrays) -> dict[str, NDArray[Any]]:
+    return {f"{prefix}.{key}": array for key, array in arrays.items()}
+
+
+def under_prefix(prefix: object, arrays: Arrays) -> dict[str, NDArray[Any]]:
+    start = f"{prefix}."
+    return {key.removeprefix(start): a for key, a in arrays.items() if key.startswith(start)}
+
+
+class Labelled(NamedTuple):
+    """What the rows of a batch are to every model."""
+
+    labels: NDArray[np.intp]
+    informed: Flags  # predicted when two classes had been learned
+    fair: Flags  # and every model and baseline had an answer
+
+    @classmethod
+    def of(cls, labels: NDArray[np.intp], predictions: Floats) -> "Labelled":
+        """From the predictions of all models and baselines."""
+        # NumPy reduces long rows several times as fast as many short ones.
+        shares = np.ascontiguousarray(predictions[:, -len(BASELINES), 1:].T)  # the majority's
+        answers = np.ascontiguousarray(predictions[:, :, 0].T)
+        informed: Any = (shares < 1).any(axis=0)
+        return cls(labels, informed, informed & (answers > NO_ANSWER).all(axis=0))
+
+
+class Scorecard:
+    """`ranked` is always the index of each class that has a ranking, in the rankings' order."""
+
+    def __init__(self, n_rankings: int) -> None:
+        self._tally, self._fair = Tally(), Tally()
+        self._window = np.zeros((2, 0))  # labels, and the probabilities of class 1
+        self._drift = drift.DriftAlarms()
+        self.restart_rankings(n_rankings)
+
+    def restart_rankings(self, n_rankings: int) -> None:
+        self._rankings = [Ranking() for _ in range(n_rankings)]
+
+    def restart_comparison(self) -> None:
+        self._fair = Tally()
+        for ranking in self._rankings:
+            ranking.fair = Histogram()
+
+    def observe(self, predictions: Floats, ranked: Sequence[int]) -> None:
+        for ranking, index in zip(self._rankings, ranked, strict=True):
+            ranking.observe(predictions.compress(~np.isnan(predictions[:, 0]), axis=0), index)
+
+    def score(
+        self, rows: Labelled, predictions: Floats, ranked: Sequence[int], window: int, decided: bool
+    ) -> None:
+        """With `decided`, an answer is a decision, which need not be the likeliest class."""
+        asked = ~np.isnan(predictions[:, 0])
+        labels, informed, fair = rows
+        if not asked.all():
+            labels, informed, fair = labels[asked], informed[asked], fair[asked]
+            predictions = predictions[asked]
+        answers = predictions[:, 0].astype(np.intp)
+        given = predictions[np.arange(len(labels)), labels + 1]
+        self._tally.update(labels, answers, given, window)
+        self._drift.update((answers != labels).astype(float).tolist())
+
+        # A baseline takes no decision, so it is fair to compare it with the likeliest class.
+        likeliest = _likeliest(predictions[:, 1:], answers) if decided else answers
+        self._fair.update(labels[fair], likeliest[fair], given[fair], window)
+
+        second = predictions[:, 2] if predictions.shape[1] > 2 else np.full(len(labels), np.nan)
+        self._window = np.concatenate((self._window, (labels, second)), axis=1)[:, -window:]
+        answered = informed & (answers != NO_ANSWER)
+        for ranking, index in zip(self._rankings, ranked, strict=True):
+            ranking.score(labels, predictions, index, answered, fair, window)
+
+    def counts(self, classes: Sequence[Any]) -> Counts:
+        wins, pairs = self._ranked_pairs() if len(classes) == 2 else (0.0, 0)
+        return replace(
+            self._tally.counts(classes),
+            window_auc_wins=wins,
+            window_auc_pairs=pairs,
+            drift_alarms=self._drift.alarms,
+        )
+
+    def fair_counts(self, classes: Sequence[Any]) -> Counts:
+        return self._fair.counts(classes)
+
+    def rankings(self) -> list[Ranking]:
+        return [ranking.copy() for ranking in self._rankings]
+
+    def _ranked_pairs(self) -> tuple[float, int]:
+        """Of the window's pairs of events of unlike class: those ranked right (ties half), all."""
+        labels, scores = self._window[:, ~np.isnan(self._window[1])]
+        negative, positive = np.sort(scores[labels == 0]), scores[labels == 1]
+        below = negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")
+        return float(below.sum()) / 2, len(negative) * len(positive)
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        (header, arrays), (fair_header, fair_arrays) = self._tally.dump(), self._fair.dump()
+        return {
+            **header,
+            "fair": fair_header,
+            "drift_alarms": self._drift.alarms,
+            "drift_format": drift.STATE_FORMAT,
+        }, {
+            **arrays,
+            **with_prefix("fair", fair_arrays),
+            **{f"ranking.{i}": ranking.dump() for i, ranking in enumerate(self._rankings)},
+            "window": self._window.copy(),
+            "drift": np.frombuffer(self._drift.state(), np.uint8),
+        }
+
+    @classmethod
+    def restore(
+        cls, header: Mapping[str, Any], arrays: Arrays, n_rankings: int, version: int
+    ) -> "Scorecard":
+        card = cls(n_rankings)
+        if version == 1:  # it has no rankings and no fair comparison, which start now
+            arrays = {**arrays, "hits": arrays["window"][0], "window": arrays["window"][1:]}
+        else:
+            card._fair = Tally.restore(header["fair"], under_prefix("fair", arrays))
+            card._rankings = [Ranking.restore(arrays[f"ranking.{i}"]) for i in range(n_rankings)]
+        card._tally = Tally.restore(header, arrays)
+        card._window = np.array(arrays["window"], np.float64)
+        readable = header["drift_format"] == drift.STATE_FORMAT
+        state = arrays["drift"].tobytes() if readable else None
+        card._drift = drift.DriftAlarms(header["drift_alarms"], state)
+        return card
+
+
+def _likeliest(probabilities: Floats, answers: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The answer stands where there are no probabilities."""
+    known = np.fmax(probabilities, 0)
+    best = known.argmax(axis=1)
+    return np.where(known[np.arange(len(best)), best] > 0, best, answers)
