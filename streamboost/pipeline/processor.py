@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -139,8 +139,10 @@ class Processor:
             events, joined = self._join(self.join, taken, outcome)
         else:
             events = self._admit(taken.events, outcome)
-            ask = [True] * events.size
-            joined = Joined(Steps(self._features(events), events.labels, events.weights, ask))
+            offsets, ask = list(map(_offset, events.records)), [True] * events.size
+            joined = Joined(
+                Steps(offsets, self._features(events), events.labels, events.weights, ask)
+            )
         outcome.window_drops = self.windows.dropped - dropped
         self.board.rejected += outcome.rejected.total()
         if self.offsets != self._advanced_to:
@@ -209,7 +211,7 @@ class Processor:
                         labels.join_keys[row], labels.times[row], labels.labels[row], settled
                     )
             elif self._accepts(events, row := next(next_event), self.pipeline.topic, outcome):
-                event = Waiting(features[row], events.weights[row])
+                event = Waiting(events.records[row].offset, features[row], events.weights[row])
                 join.add_event(
                     events.join_keys[row], events.times[row], event, events.labels[row], settled
                 )
@@ -259,7 +261,7 @@ class Processor:
         work = steps
         if self.divert:
             self.divert(steps)
-            work = Steps(steps.features, steps.labels, [0.0] * len(steps), steps.ask)
+            work = replace(steps, weights=[0.0] * len(steps))
         results = self.models.run(work, self.board.index)
         return self.board.predictions(results, steps.labels, steps.ask), []
 

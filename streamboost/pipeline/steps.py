@@ -8,6 +8,7 @@ from typing import Any, Self
 class Steps:
     """In order: row i is predicted if `ask[i]`, and then learned unless its label is None."""
 
+    offsets: list[int] = field(default_factory=list)  # of the events, which tell them apart
     features: list[dict[str, Any]] = field(default_factory=list)
     labels: list[Any] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
@@ -16,7 +17,10 @@ class Steps:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def add(self, features: dict[str, Any], label: Any, weight: float, ask: bool) -> None:
+    def add(
+        self, offset: int, features: dict[str, Any], label: Any, weight: float, ask: bool
+    ) -> None:
+        self.offsets.append(offset)
         self.features.append(features)
         self.labels.append(label)
         self.weights.append(weight)

@@ -24,7 +24,9 @@ SEGMENTS = list(datasets.ImageSegments().take(600))
 def run(board, models, features, labels, weights=None, ask=None):
     """Predict and learn as a processor does."""
     running, n = Models(SimpleNamespace(restore=lambda _: models)), len(labels)
-    steps = Steps(list(features), list(labels), weights or [1.0] * n, ask or [True] * n)
+    steps = Steps(
+        list(range(n)), list(features), list(labels), weights or [1.0] * n, ask or [True] * n
+    )
     return board.predictions(running.run(steps, board.index), steps.labels, steps.ask)
 
 

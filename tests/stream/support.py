@@ -66,14 +66,14 @@ def pipeline(**settings):
     return Pipeline.from_dict({"name": "p", "topic": "events", "models": {"m": MODEL}, **settings})
 
 
-def partition(snapshot=None, objects=None, **settings):
-    """A partition whose topics are known to be empty so far."""
+def partition(snapshot=None, objects=None, ends=True, **settings):
+    """A partition whose topics are known to be empty so far, unless `ends` is false."""
     chosen = pipeline(**settings)
     origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")))
     definitions = ModelDefinitions(chosen, objects, allow_pickle=bool(objects))
     origin = snapshot.origin if snapshot else origin
     part = Partition(chosen, definitions, origin, snapshot)
-    for source in part.inputs.values():
+    for source in part.inputs.values() if ends else ():
         source.saw_end(source.offset)
     return part
 

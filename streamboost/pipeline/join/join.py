@@ -90,7 +90,7 @@ class LabelJoin:
         """Whether the topics have gained partitions, which sends most keys to other ones."""
         grown = 0 < self._partitions < count
         if grown:
-            self._stranded_before = self.events.arrivals
+            self._stranded_before = self.events.next_number
         self._partitions = count
         return grown
 
@@ -106,7 +106,7 @@ class LabelJoin:
         waits = number is not None and number >= 0
         if label is None and waits:  # the first stays, since its prediction was made first
             self._joined.counts["repeated"] += 1
-            steps.add(event.features, None, event.weight, ask=True)
+            steps.add(event.number, event.features, None, event.weight, ask=True)
             return
         if (
             number is not None
@@ -125,15 +125,15 @@ class LabelJoin:
         if label is not None:
             self._accept(event, label)
         if label is not None and not self._in_order:
-            steps.add(event.features, label, event.weight, ask=True)
+            steps.add(event.number, event.features, label, event.weight, ask=True)
             if key:
                 self._ids.leave(key, LABELLED)
             return
         self._joined.predicted.append((len(steps), event))
-        steps.add(event.features, None, event.weight, ask=True)
-        number = self.events.append(key, since, self._labels.add(label), event)
+        steps.add(event.number, event.features, None, event.weight, ask=True)
+        self.events.append(key, since, self._labels.add(label), event)
         if key:
-            self._ids.wait(key, number)
+            self._ids.wait(key, event.number)
         if label is not None or len(self.events) > self._settings.max_waiting:
             self._release()
 
@@ -218,7 +218,7 @@ class LabelJoin:
         self._balanced |= label == self._settings.default
         self._limits.add(label, event.weight)
         self._joined.labelled.append((len(self._joined.steps), event))
-        self._joined.steps.add(event.features, label, event.weight, ask=False)
+        self._joined.steps.add(event.number, event.features, label, event.weight, ask=False)
         self._leave(place, fate)
 
     def _expire(self, place: Place) -> None:
@@ -237,7 +237,7 @@ class LabelJoin:
             "waiting": len(self.events),
             "early": len(self.early),
             "counts": dict(self.counts),
-            "arrivals": self.events.arrivals,
+            "next_number": self.events.next_number,
             "labels": self._labels.labels[:],
             "balanced": self._balanced,
             "partitions": self._partitions,
@@ -265,7 +265,9 @@ class LabelJoin:
             self._limits.add(label)
         self._balanced |= header["balanced"]
         self._partitions, self._stranded_before = header["partitions"], header["stranded_before"]
-        self.events.restore(header["arrivals"], arrays["events"].tobytes(), stored.segments[:split])
+        self.events.restore(
+            header["next_number"], arrays["events"].tobytes(), stored.segments[:split]
+        )
         departed = arrays["departed"].tobytes()
         self._ids.departed.restore(header["departed_skipped"], departed, stored.segments[split:])
         self._ids.rebuild(*self.events.numbered_keys())
@@ -275,7 +277,7 @@ class LabelJoin:
             self.rates.restore(arrays["rates"])
 
     def _restore_version_1(self, stored: StoredPart) -> None:
-        """One JSON document, with ids as text and times in milliseconds."""
+        """One JSON document, with ids as text, times in milliseconds and no offsets."""
         old = msgspec.json.decode(stored.arrays["json"].tobytes())
         names = tuple(stored.header["names"])
         self.counts.update(old["counts"])
@@ -284,9 +286,10 @@ class LabelJoin:
         for (name, at, x, weight), row in zip(
             old["events"], stored.arrays["predictions"], strict=True
         ):
-            event = Waiting(x, weight, realign(np.array(row), names, self._names))
+            event = Waiting(len(self.events), x, weight, realign(np.array(row), names, self._names))
             since, key = self.clock.see_event(record_time(at), False), fingerprint(name)
-            self._ids.wait(key, self.events.append(key, since, UNLABELLED, event))
+            self.events.append(key, since, UNLABELLED, event)
+            self._ids.wait(key, event.number)
         self.events.pack()
         for name, at, label in old["early"]:
             self.early[fingerprint(name)] = self.clock.see_label(record_time(at), True), label

@@ -29,6 +29,7 @@ _CHUNK_ROWS = 64 * _BLOCK_ROWS
 
 @dataclass(slots=True)
 class Waiting:
+    number: int  # its record's offset
     features: dict[str, Any]
     weight: float
     predictions: Any = None  # one row of the scoreboard's, set when the event's batch has run
@@ -57,7 +58,7 @@ def _compress(data: Any) -> bytes:
 
 class _Chunk:
     def __init__(self) -> None:
-        self.numbers: Any = array("q")  # of arrival, rising
+        self.numbers: Any = array("q")  # rising
         self.keys: Any = array("Q")
         self.since: Any = array("d")
         self.status = array("i")
@@ -68,8 +69,8 @@ class _Chunk:
         self.segment: Segment | None = None
         self.stored_status: bytes | None = None
 
-    def append(self, number: int, key: int, since: float, status: int, event: Waiting) -> None:
-        self.numbers.append(number)
+    def append(self, key: int, since: float, status: int, event: Waiting) -> None:
+        self.numbers.append(event.number)
         self.keys.append(key)
         self.since.append(since)
         self.status.append(status)
@@ -118,7 +119,7 @@ class WaitingEvents:
     """`names` are the models and baselines whose predictions each event carries."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        self.arrivals = 0
+        self.next_number = 0
         self._names = names
         self._chunks = [_Chunk()]
         self._length = 0
@@ -127,14 +128,12 @@ class WaitingEvents:
     def __len__(self) -> int:
         return self._length
 
-    def append(self, key: int, since: float, status: int, event: Waiting) -> int:
-        """Returns the event's number."""
+    def append(self, key: int, since: float, status: int, event: Waiting) -> None:
         if len(self._chunks[-1].status) == _CHUNK_ROWS:
             self._chunks.append(_Chunk())
-        self._chunks[-1].append(self.arrivals, key, since, status, event)
+        self._chunks[-1].append(key, since, status, event)
         self._length += 1
-        self.arrivals += 1
-        return self.arrivals - 1
+        self.next_number = event.number + 1
 
     def find(self, number: int) -> Place:
         filled = len(self._chunks) - (not self._chunks[-1].status)
@@ -162,7 +161,7 @@ class WaitingEvents:
         block, within = divmod(row, _BLOCK_ROWS)
         if block >= len(chunk.blocks):
             return chunk.unpacked[row - len(chunk.blocks) * _BLOCK_ROWS]
-        return self._unpack(self._open(chunk.blocks[block]), within)
+        return self._unpack(self._open(chunk.blocks[block]), within, place.number)
 
     def mark(self, place: Place, status: int) -> None:
         chunk, row = place
@@ -201,7 +200,7 @@ class WaitingEvents:
         return keys[status != GONE], numbers[status != GONE]
 
     def dump(self) -> tuple[bytes, list[Segment]]:
-        """With `arrivals`, the arguments of `restore`. It must follow `pack`."""
+        """With `next_number`, the arguments of `restore`. It must follow `pack`."""
         for chunk in self._chunks:
             chunk.stored_status = chunk.stored_status or _compress(chunk.status.tobytes())
         newest = self._chunks[-1]
@@ -211,9 +210,9 @@ class WaitingEvents:
         )
         return msgspec.msgpack.encode(stored), [c.segment for c in self._chunks if c.segment]
 
-    def restore(self, arrivals: int, data: bytes, segments: Sequence[Segment]) -> None:
+    def restore(self, next_number: int, data: bytes, segments: Sequence[Segment]) -> None:
         stored = msgspec.msgpack.decode(data, type=_Stored)
-        self.arrivals, self._chunks = arrivals, []
+        self.next_number, self._chunks = next_number, []
         for segment, status in zip((*segments, None), stored.statuses, strict=True):
             self._chunks.append(chunk := _Chunk())
             chunk.segment, chunk.stored_status = segment, status
@@ -225,7 +224,8 @@ class WaitingEvents:
             array(column.format, column) for column in (chunk.numbers, chunk.keys, chunk.since)
         )
         last = self._open(chunk.blocks.pop())
-        chunk.unpacked = [self._unpack(last, row) for row in range(len(last.rows))]
+        numbers = chunk.numbers[len(chunk.blocks) * _BLOCK_ROWS :]
+        chunk.unpacked = [self._unpack(last, *pair) for pair in enumerate(numbers)]
 
     def _first_unsealed(self) -> int:
         return bisect.bisect(self._chunks, False, key=lambda chunk: chunk.segment is None)
@@ -261,7 +261,7 @@ class WaitingEvents:
                 pair, chunk = (chunks.pop(), chunk), _Chunk()
                 for place in (Place(old, row) for old in pair for row in old.live_rows()):
                     event = self.read(place)
-                    chunk.append(place.number, place.key, place.since, place.status, event)
+                    chunk.append(place.key, place.since, place.status, event)
                 self._seal(chunk)
             chunks.append(chunk)
         self._chunks = chunks
@@ -274,13 +274,16 @@ class WaitingEvents:
         self._opened = [(data, block), *self._opened[:3]]
         return block
 
-    def _unpack(self, block: _Block, row: int) -> Waiting:
+    def _unpack(self, block: _Block, row: int, number: int) -> Waiting:
         features, weight, data = block.rows[row] or (b"{}", 0.0, b"")
         predictions = np.frombuffer(data).reshape(
             len(block.names), len(data) // 8 // len(block.names)
         )
         return Waiting(
-            msgspec.json.decode(features), weight, realign(predictions, block.names, self._names)
+            number,
+            msgspec.json.decode(features),
+            weight,
+            realign(predictions, block.names, self._names),
         )
 
 
