@@ -13,11 +13,11 @@ from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.settings import Decision
 from streamboost.scoring.predictions import NO_ANSWER, find_class
 
-_FLAGS_REMEMBERED = 50  # the quantile is taken over the events that should bring this many flags
+_FLAGS_REMEMBERED = 25  # the quantile is taken over the events that should bring this many flags
 _MOST_SCORES = 100_000
 # A shortfall of this many flags doubles the share to flag, and an excess of as many halves it.
-_DOUBLING = 8.0
-_LARGEST_DEBT = 2 * _DOUBLING
+_DOUBLING = 5.0
+_LARGEST_DEBT = 4 * _DOUBLING
 
 
 class _FlagRate:

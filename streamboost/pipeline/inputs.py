@@ -104,6 +104,7 @@ class Taken(NamedTuple):
 
     events: EventBatch
     labels: EventBatch
+    label_times: list[float]  # as their neighbours bear them out; `NEVER` if none has a time
     order: list[bool]  # for each in turn, whether it is a label
     settled: int  # how many of them the other topic can no longer precede
     odd_times: int
@@ -123,9 +124,9 @@ class Inputs(dict[str, Input]):
         """
         events, *others = self.values()
         if others:
-            order, settled = _merge(events, others[0])
+            order, settled, label_times = _merge(events, others[0])
         else:
-            order, settled = [False] * events.pending.size, events.pending.size
+            order, settled, label_times = [False] * events.pending.size, events.pending.size, []
         count = sum(order)
         batches = (
             events.take(len(order) - count),
@@ -133,7 +134,7 @@ class Inputs(dict[str, Input]):
         )
         odd = sum(map(Input.count_odd, self.values(), batches)) if timed else 0
         self.odd_times += odd
-        return Taken(*batches, order, settled, odd)
+        return Taken(*batches, label_times, order, settled, odd)
 
     def dump(self) -> StoredPart:
         times = {name: [s.last_time, s.last_merge_time] for name, s in self.items()}
@@ -146,7 +147,7 @@ class Inputs(dict[str, Input]):
                 self[name].last_time, self[name].last_merge_time = times
 
 
-def _merge(events: Input, labels: Input) -> tuple[list[bool], int]:
+def _merge(events: Input, labels: Input) -> tuple[list[bool], int, list[float]]:
     event_times, label_times = events.merge_times(), labels.merge_times()
     order, i, j = [], 0, 0
     while i < len(event_times) and j < len(label_times):
@@ -165,4 +166,4 @@ def _merge(events: Input, labels: Input) -> tuple[list[bool], int]:
             done = len(times)
         if done:
             source.last_merge_time = times[done - 1]
-    return order, settled
+    return order, settled, label_times

@@ -208,7 +208,7 @@ class Processor:
                 row = next(next_label)
                 if self._accepts(labels, row, self.pipeline.inputs[1], outcome):
                     join.add_label(
-                        labels.join_keys[row], labels.times[row], labels.labels[row], settled
+                        labels.join_keys[row], taken.label_times[row], labels.labels[row], settled
                     )
             elif self._accepts(events, row := next(next_event), self.pipeline.topic, outcome):
                 event = Waiting(events.records[row].offset, features[row], events.weights[row])

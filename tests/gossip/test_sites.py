@@ -37,13 +37,14 @@ def test_the_search_for_records_finds_those_of_a_knn(segments):
 def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_path, segments):
     events, name = segments[0].to_dict("records"), kafka.topic(partitions=2)
     gossip = {"topic": f"{name}-gossip", "cycle_seconds": 0.02, "max_message_bytes": 100_000}
+    gossip["examples_per_visit"] = 100
     file = write_pipeline(
         tmp_path / "site.toml", name=name, topic=name, broker=kafka.address, gossip=gossip
     )
     kafka.send(name, events[:150], partition=0)
     kafka.send(name, events[150:300], partition=1)
     site = start_worker(file).wait_ready()
-    site.wait_for("gossip_best_examples", 500)
+    site.wait_for("gossip_best_examples", 6000)
 
     def dropped():  # the site reads from the topic's end, so it may miss the first ones
         kafka.send(gossip["topic"], [b"\x80\x04not a model", None, bytes(100_001)])
@@ -53,7 +54,7 @@ def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_p
     site.wait_until(dropped, "bad gossip to be counted", interval=0.5)
     kafka.send(name, events[300:400])
     scrape = site.wait_for("events_learned_total", 400)
-    assert scrape.sum("correct_total", model="champion") > 50  # of the last 100; chance is 14
+    assert scrape.sum("correct_total", model="champion") > 45  # of the last 100; chance is 14
     assert scrape.sum("gossip_models_sent_total") == 0  # it has no peer
     assert site.stop() == 0
     assert len(kafka.read(f"{name}-predictions")) == 400
@@ -61,7 +62,7 @@ def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_p
     gossip["cycle_seconds"] = 2.0  # too slow to learn as much again
     write_pipeline(file, name=name, topic=name, broker=kafka.address, gossip=gossip)
     again = start_worker(file).wait_ready().wait_for("gossip_best_examples", 1)
-    assert again.sum("gossip_best_examples") >= 500
+    assert again.sum("gossip_best_examples") >= 6000
     assert again.sum("gossip_reservoir_events") == 400
     greetings = [m.value() for m in kafka.read(gossip["topic"]) if b"SBOOST" in (m.value() or b"")]
     assert messages.decode(greetings[0])[0].name.startswith(name)

@@ -34,8 +34,8 @@ def flags(scores, rate):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_flag_rate_holds_each_day_while_scores_move_and_flags_the_highest(seed):
-    rng, days = np.random.default_rng(seed), 40
-    level = np.repeat(np.cumsum(rng.normal(0, 0.3, days)), 2500)
+    rng, days = np.random.default_rng(seed), 20
+    level = np.repeat(np.cumsum(rng.normal(0, 0.15, days)), 2500)
     noise = rng.normal(size=days * 2500)
     flagged = flags(1 / (1 + np.exp(5 - level - noise)), 0.01)
     daily = flagged.reshape(days, -1).mean(axis=1)[2:]

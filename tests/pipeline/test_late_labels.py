@@ -99,6 +99,15 @@ def test_a_label_that_overtakes_its_event_waits_for_it_and_does_not_leak():
     assert dumps(part.models["m"]) == reference(MODEL, events(1))
 
 
+def test_a_label_can_overtake_its_event_after_an_hour_of_silence_too():
+    part = partition(**late())
+    send_event(part, 0)
+    wait(part, 3600)
+    send_label(part, 1, 3_600_000)
+    wait(part, 5)
+    assert send_event(part, 1, 3_600_000).learned == 1
+
+
 def test_duplicates_are_counted_and_learned_once():
     part = partition(**late())
     outcomes = [send_event(part, 0), send_event(part, 0), send_label(part, 0)]

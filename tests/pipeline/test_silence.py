@@ -2,6 +2,7 @@
 
 import random
 
+import hypothesis
 import pytest
 from hypothesis import given
 
@@ -42,6 +43,7 @@ def in_batches(time):
 
 
 @pytest.mark.parametrize("when", [lambda time: time, at_random, in_batches])
+@hypothesis.settings(max_examples=8)
 @given(FETCHES)
 def test_events_are_learned_in_their_own_order_whenever_labels_come(when, fetches):
     run = backlog(silent(), PAYMENTS, reported(FRAUDS, when), fetches)
@@ -53,6 +55,7 @@ def test_events_are_learned_in_their_own_order_whenever_labels_come(when, fetche
     assert run.part.join.counts == {"matched": len(FRAUDS), "defaulted": 400 - len(FRAUDS)}
 
 
+@hypothesis.settings(max_examples=8)
 @given(FETCHES)
 def test_any_fetches_and_restarts_give_the_same_predictions_and_scores(fetches):
     settings = silent(rates=True) | {

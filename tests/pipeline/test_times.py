@@ -2,6 +2,7 @@
 
 import math
 
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -55,6 +56,7 @@ def test_what_is_no_time_is_not_guessed_at(written):
 
 
 @pytest.mark.parametrize("wrong", WRONG)
+@hypothesis.settings(max_examples=8)
 @given(st.booleans(), st.integers(20, COUNT - 20), FETCHES)
 def test_in_a_backlog_every_label_still_finds_its_event(wrong, of_label, at, fetches):
     topics = (

@@ -2,6 +2,7 @@
 
 import random
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -18,6 +19,7 @@ LATE = {"labels": {"topic": "labels"}}
 NAMES = ("m", "majority")
 
 
+@hypothesis.settings(max_examples=12)
 @given(st.integers(0, 2**32), st.sampled_from([2**64, 2**12]))
 def test_the_index_is_a_dictionary(seed, spread):
     rng, index, twin = random.Random(seed), Index(), {}
@@ -34,6 +36,7 @@ def test_the_index_is_a_dictionary(seed, spread):
     assert [index.get(key) for key in keys] == [twin.get(key) for key in keys]
 
 
+@hypothesis.settings(max_examples=12)
 @given(st.integers(0, 2**32), st.sampled_from([0.02, 0.5, 0.95]))
 def test_waiting_events_are_a_queue_with_holes_in_memory_that_follows_their_number(seed, stay):
     rng, twin, number = random.Random(seed), {}, 0

@@ -1,5 +1,6 @@
 """The time by which waiting events expire."""
 
+import math
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -40,6 +41,9 @@ class Clock:
     def unsettled_labels(self) -> int:
         return self._labels - self._settled.labels
 
+    def has_passed(self, since: float, seconds: float) -> bool:
+        return (self.start if since == NEVER else since) < self.time - seconds
+
     def see_event(self, time: float, settled: bool) -> float:
         """Returns the time from which the event waits."""
         since = self._watermark.observe(time)
@@ -54,7 +58,8 @@ class Clock:
         self._labels += 1
         if settled:
             self._settled = self._settled._replace(labels=self._labels)
-        return max(time, self.time) if time == time else self.time
+        # Labels without times are taken first from a backlog, so only their number can bound them.
+        return math.inf if time == NEVER and settled else max(time, self.time)
 
     def tick(self, seconds: float, labels_read: bool, events_read: bool, now: float) -> None:
         """`labels_read` and `events_read` say which topics have been taken to their ends."""

@@ -181,7 +181,8 @@ class LabelJoin:
             self.rates.pass_time(clock.time)
         while self.events:
             oldest = self.events.oldest()
-            due = self._is_due(self.events.credible_since(oldest), settings.max_wait_seconds)
+            since, seconds = self.events.credible_since(oldest), settings.max_wait_seconds
+            due = clock.has_passed(since, seconds) or clock.silence > seconds
             evicted = not due and len(self.events) - clock.unsettled_events > settings.max_waiting
             stranded = oldest.number < self._stranded_before and settings.default is not None
             if oldest.status != UNLABELLED:
@@ -203,16 +204,11 @@ class LabelJoin:
             else:
                 break
         while self.early and (
-            self._is_due(next(iter(self.early.values()))[0], settings.max_early_seconds)
+            clock.has_passed(next(iter(self.early.values()))[0], settings.max_early_seconds)
             or len(self.early) - clock.unsettled_labels > settings.max_waiting
         ):
             self.early.popitem(last=False)
             self._joined.counts["orphan"] += 1
-
-    def _is_due(self, since: float, seconds: float) -> bool:
-        clock = self.clock
-        since = clock.start if since == NEVER else since
-        return since < clock.time - seconds or clock.silence > seconds
 
     def _teach(self, place: Place, event: Waiting, label: Any, fate: int) -> None:
         self._balanced |= label == self._settings.default
@@ -246,7 +242,7 @@ class LabelJoin:
             "event_segments": len(event_segments),
             "departed_skipped": skipped,
         }
-        early = [(key, None if at == NEVER else at, y) for key, (at, y) in self.early.items()]
+        early = [(key, repr(at), y) for key, (at, y) in self.early.items()]
         blobs = {"events": events, "departed": departed, "early": msgspec.json.encode(early)}
         arrays: dict[str, Any] = {name: as_array(data) for name, data in blobs.items()}
         if self.rates:
@@ -272,7 +268,7 @@ class LabelJoin:
         self._ids.departed.restore(header["departed_skipped"], departed, stored.segments[split:])
         self._ids.rebuild(*self.events.numbered_keys())
         for key, since, label in msgspec.json.decode(arrays["early"].tobytes()):
-            self.early[key] = NEVER if since is None else since, label
+            self.early[key] = float(since), label
         if self.rates and "rates" in arrays:
             self.rates.restore(arrays["rates"])
 
@@ -292,7 +288,7 @@ class LabelJoin:
             self._ids.wait(key, event.number)
         self.events.pack()
         for name, at, label in old["early"]:
-            self.early[fingerprint(name)] = self.clock.see_label(record_time(at), True), label
+            self.early[fingerprint(name)] = self.clock.see_label(at / 1000, False), label
 
 
 def summary(stored: StoredPart) -> dict[str, int]:

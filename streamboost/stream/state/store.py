@@ -42,6 +42,7 @@ class Store:
         self.location = self._redacted(url)
         # By partition's folder and snapshot, the segments of the snapshots written from here.
         self._needed: dict[str, dict[str, set[str]]] = {}
+        self._corrupt: set[str] = set()  # segments that must be written again if they are needed
         try:
             self._fs, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         except Exception as error:  # each file system has errors of its own
@@ -89,10 +90,14 @@ class Store:
         present = (
             set(self._list(f"{folder}/segments")) if segments or folder in self._needed else set()
         )
-        files = {f"segments/{name}": segments[name] for name in segments.keys() - present}
+        files = {
+            f"segments/{name}": segments[name]
+            for name in segments.keys() - (present - self._corrupt)
+        }
         files[own := f"{snapshot.progress:020d}.snapshot"] = snapshot.to_bytes()
         for name, data in files.items():
             self.write(f"{folder}/{name}", data)
+        self._corrupt -= segments.keys()
 
         found = self._files(snapshot.partition)
         older = [file for file in found if file[1] < snapshot.progress]
@@ -116,7 +121,8 @@ class Store:
             if isinstance(blob, Exception):  # object stores return theirs
                 raise blob
         segments = list(map(Segment.of, blobs))
-        if [segment.name for segment in segments] != names:
+        if corrupt := set(names) - {segment.name for segment in segments}:
+            self._corrupt |= corrupt
             raise FormatError("one of its segments is torn or corrupt")
         return segments
 
