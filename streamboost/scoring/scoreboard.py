@@ -106,9 +106,10 @@ class Scoreboard:
     def score(self, labels: Sequence[Any], predictions: Floats) -> None:
         """Counts each label against the predictions in its row. Rows labelled None are skipped."""
         indices = self.index.encode(labels)
-        self.events += int(np.count_nonzero(indices != NO_LABEL))
-        self._scored.append((indices, predictions.copy()))
-        self._gathered(len(indices))
+        if n_labelled := int(np.count_nonzero(indices != NO_LABEL)):
+            self.events += n_labelled
+            self._scored.append((indices, predictions.copy()))
+            self._gathered(len(indices))
 
     def totals(self) -> Totals:
         self._count()

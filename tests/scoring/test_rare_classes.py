@@ -125,6 +125,18 @@ def test_the_flag_rate_and_the_distribution_need_no_label():
     assert {band["from"]: band["predicted"] for band in scores["bands"]} == {0.03: 3, 0.3: 1}
 
 
+@pytest.mark.parametrize("positive", [None, "fraud"])
+def test_events_may_come_long_before_any_class(positive):
+    board = new_board(positive)
+    predictions = board.predictions([np.full((600, 1), NO_ANSWER)], [None] * 600, [True] * 600)
+    board.observe(predictions)
+    board.score([None] * 600, predictions)
+    assert scores_of(board)["events"] == 0
+    board.score(["fine"] * 599 + ["fraud"], predictions)
+    scores = scores_of(board)
+    assert (scores["recall"], scores["flag_rate"], scores["fair"]["events"]) == (0, 0, 0)
+
+
 def test_the_fair_comparison_leaves_out_unanswered_events_and_the_decision():
     fraud, chance = stream(20_000)
     all_scores = feed(new_board("fraud"), fraud, chance, 0.01, silent=4000).totals().scores()
