@@ -7,10 +7,11 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from streamboost.core.errors import InputError, StreamboostError
+from streamboost.core.errors import InputError
 from streamboost.core.labels import MAX_WEIGHT
 from streamboost.core.nested import flatten, parse_json
 from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
+from streamboost.pipeline.failures import TryAgain, is_passing
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.times import read_time, record_time
 
@@ -20,10 +21,6 @@ _MAX_INTEGER = 2**128
 _flat_json = msgspec.json.Decoder(dict[str, int | float | str | bool | None]).decode
 
 
-class TryAgain(StreamboostError):
-    """A deserialiser's passing failure. The record is not at fault, and must be offered again."""
-
-
 class Deserializer(Protocol):
     def __call__(self, value: bytes, topic: str, headers: Sequence[tuple[str, bytes]], /) -> Any:
         """A record's value as a dictionary. Any exception but `TryAgain` rejects the record."""
@@ -31,13 +28,30 @@ class Deserializer(Protocol):
 
 def from_function(function: Callable[[bytes], Any]) -> Deserializer:
     """A user's decoder, which sees the bytes alone."""
-    return lambda value, topic, headers: function(value)
+
+    def deserialize(value: bytes, topic: str, headers: Sequence[tuple[str, bytes]]) -> Any:
+        try:
+            return function(value)
+        except Exception as error:
+            if is_passing(error):
+                raise TryAgain(
+                    f"the decoder raised {type(error).__name__}: {error!s:.300}"
+                ) from None
+            raise
+
+    return deserialize
 
 
 class Decoder:
-    """Reads records as `[events]` says. `deserializer` replaces JSON, and `events.decoder` too."""
+    """Reads records as `[events]` says. `deserializer` replaces JSON, and `events.decoder` too.
 
-    def __init__(self, pipeline: Pipeline, deserializer: Deserializer | None = None) -> None:
+    `blocks` says that the deserialiser waits for a network, and may be called from any thread.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, deserializer: Deserializer | None = None, blocks: bool = False
+    ) -> None:
+        self.blocks = blocks
         self._settings = settings = pipeline.events
         self._deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.label, settings.weight) if name]
@@ -56,6 +70,9 @@ class Decoder:
                 except RejectedError as error:
                     fields.append({})
                     rejections[i] = error.with_traceback(None)
+                except TryAgain as error:
+                    error.index = i
+                    raise
 
         def reject(values: list[Any], test: Callable[[Any], Any], reason: str, why: str) -> None:
             if any(map(test, values)):

@@ -18,6 +18,7 @@ DEFAULT_BROKER = "127.0.0.1:9092"
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")]
 _Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 _Text = Annotated[str, Meta(min_length=1)]
+_Url = Annotated[str, Meta(pattern=r"^https?://[^@\s/]+(/\S*)?\Z")]
 _Count = Annotated[int, Meta(ge=1)]
 _Label = Annotated[str, Meta(min_length=1, max_length=256)] | int | float | bool
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -120,8 +121,15 @@ class Security(_Table, frozen=True, kw_only=True):
     tls_ca_file: str | None = None
     tls_cert_file: str | None = None
     tls_key_file: str | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     sasl_username: str | None = None
+    oauth_token_url: _Url | None = None
+    oauth_client_id: str | None = None
+    oauth_scope: str | None = None
+    oauth_extensions: (
+        Annotated[str, Meta(pattern=r"^[A-Za-z]+=[^,\x01]+(, ?[A-Za-z]+=[^,\x01]+)*\Z")] | None
+    ) = None
+    oauth_provider: Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+\Z")] | None = None
 
 
 class GossipSettings(_Table, frozen=True, kw_only=True):
@@ -159,6 +167,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     predictions: _Topic | bool = True
     dead_letters: _Topic | bool = True
     create_topics: bool = True
+    replication_factor: Annotated[int, Meta(ge=1, le=100)] | None = None
     start: Literal["earliest", "latest"] = "earliest"
     if_state_lost: Literal["refuse", "start_over"] = "refuse"
     window: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
@@ -267,12 +276,17 @@ def _explain(message: str) -> str:
         }
         known = tables.get(place, SavedModel).__struct_fields__
         cause = f"unknown setting `{unknown[1]}`"
-        if "password" in unknown[1]:
+        if "password" in unknown[1] or "secret" in unknown[1]:
             cause += "; passwords come from the environment, such as STREAMBOOST_SASL_PASSWORD"
         elif close := difflib.get_close_matches(unknown[1], known, n=1):
             cause += f"; did you mean `{close[0]}`?"
     elif "matching regex" in cause:
-        wanted = "module:function" if place.endswith("decoder") else "letters, digits and . _ -"
+        wanted = {
+            "decoder": "module:function",
+            "oauth_provider": "module:function",
+            "oauth_extensions": "NAME=VALUE, or several with commas between them",
+            "oauth_token_url": "an http(s) URL without a password",
+        }.get(place.rpartition(".")[2], "letters, digits and . _ -")
         cause = f"expected {wanted}"
     cause = cause.replace("Object missing required field", "missing setting")
     return f"{place}: {cause}" if place else cause

@@ -30,6 +30,17 @@ def kafka(tmp_path_factory):
         yield broker
 
 
+@pytest.fixture(scope="module")
+def three_brokers(tmp_path_factory):
+    """A cluster of three for one file of slow tests, each of which must leave it whole."""
+    from tests.servers.kafka import ThreeBrokers
+
+    with skip_if_missing():
+        cluster = ThreeBrokers(tmp_path_factory.mktemp("brokers"))
+    with cluster:
+        yield cluster
+
+
 @pytest.fixture
 def start_worker():
     """Starts `streamboost run` on a pipeline file. Every worker is killed when the test ends."""

@@ -1,17 +1,18 @@
-"""Apache Kafka as one KRaft node on loopback. It needs Java 17, and Maven the first time."""
+"""Apache Kafka, one KRaft node or three, on loopback. It needs Java 17, and Maven at first."""
 
 import fcntl
 import hashlib
 import os
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from msgspec import json
 
 from streamboost.stream.kafka.cluster import Cluster
-from tests.servers.process import HOST, Process, free_port, program
+from tests.servers.process import HOST, Process, free_port, program, wait_until
 
 _POM = Path(__file__).with_name("pom.xml")
 _RESOLVE = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
@@ -39,77 +40,22 @@ def _call(command):
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
 
 
-class Kafka:
-    """A broker that keeps its data in `folder`. As a context manager it starts and stops.
+class _Clients:
+    """What tests do with the cluster at `address`."""
 
-    `address` takes plain connections. `listeners` maps more protocols to ports, `properties` adds
-    broker settings, and `format_options` go to the storage tool.
-    """
+    replicas = 1
 
-    def __init__(self, folder, listeners=None, properties=None, format_options=()):
-        self._java = [program("java", "Apache Kafka"), *_JVM, "-cp", class_path()]
-        self._folder = Path(folder)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._config = self._folder / "server.properties"
-        self._process = None
-        ports = {"PLAINTEXT": free_port(), **(listeners or {})}
-        self.address = f"{HOST}:{ports['PLAINTEXT']}"
-        self.cluster = Cluster(self.address)
-        public = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in ports.items())
-        controller = f"{HOST}:{free_port()}"
-        settings = {
-            "node.id": 1,
-            "process.roles": "broker,controller",
-            "listeners": f"{public},CONTROLLER://{controller}",
-            "advertised.listeners": public,
-            "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{controller}",
-            "listener.security.protocol.map": ",".join(
-                ["CONTROLLER:PLAINTEXT", *(f"{protocol}:{protocol}" for protocol in ports)]
-            ),
-            "log.dirs": self._folder / "data",
-            "auto.create.topics.enable": "false",
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            "group.initial.rebalance.delay.ms": 0,
-            "group.min.session.timeout.ms": 1000,
-            "log.cleaner.dedupe.buffer.size": 4 << 20,
-            "log.retention.ms": -1,  # tests stamp records with old times
-            **(properties or {}),
-        }
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        tool = ["kafka.tools.StorageTool", "format", "-t", "streamboostTestBroker0", "-c"]
-        _call([*self._java, *tool, self._config, *format_options])
-
-    def start(self):
-        command = [*self._java, "kafka.Kafka", self._config]
-        self._process = process = Process(command, self._folder / "kafka.log")
-        try:
-            process.wait_until(lambda: "Kafka Server started" in process.log, "Kafka", 180)
-        except BaseException:
-            process.kill()
-            raise
-
-    def restart(self):
-        """Shut down in order, as a rolling upgrade does, and start on the same ports and data."""
-        self._process.stop()
-        self.start()
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self._process.kill()
-
-    def topic(self, partitions=1, name=None):
+    def topic(self, partitions=1, name=None, configs=None):
         """Create a topic, under a name that no other test uses unless one is given."""
         name = name or f"t-{uuid.uuid4().hex[:12]}"
-        self.cluster.ensure_topic(name, partitions)
+        self.cluster.ensure_topic(name, partitions, configs, self.replicas)
         return name
+
+    def delete(self, topic):
+        self.cluster.administer(
+            "delete a topic", lambda admin: admin.delete_topics([topic], raise_errors=False)
+        )
+        wait_until(lambda: self.cluster.describe(topic) is None, "the deletion")
 
     def producer(self, **settings):
         """A librdkafka producer: a client that shares no code with the worker's."""
@@ -160,3 +106,117 @@ class Kafka:
                     unfinished.discard(message.partition())
         consumer.close()
         return messages
+
+
+class Node:
+    """One broker and controller, which keeps its data in `folder`."""
+
+    def __init__(self, folder, number, voters, ports, properties, format_options=()):
+        self._java = [program("java", "Apache Kafka"), *_JVM, "-cp", class_path()]
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._config = self.folder / "server.properties"
+        self.number, self.process = number, None
+        self.address = f"{HOST}:{ports['PLAINTEXT']}"
+        public = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in ports.items())
+        settings = {
+            "node.id": number,
+            "process.roles": "broker,controller",
+            "listeners": f"{public},CONTROLLER://{voters[number]}",
+            "advertised.listeners": public,
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": ",".join(f"{n}@{at}" for n, at in voters.items()),
+            "listener.security.protocol.map": ",".join(
+                ["CONTROLLER:PLAINTEXT", *(f"{protocol}:{protocol}" for protocol in ports)]
+            ),
+            "log.dirs": self.folder / "data",
+            "offsets.topic.num.partitions": 1,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+            "log.retention.ms": -1,  # tests stamp records with old times
+            **properties,
+        }
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        tool = ["kafka.tools.StorageTool", "format", "-t", "streamboostTestBroker0", "-c"]
+        _call([*self._java, *tool, self._config, *format_options])
+
+    def start(self):
+        command = [*self._java, "kafka.Kafka", self._config]
+        self.process = process = Process(command, self.folder / "kafka.log")
+        try:
+            process.wait_until(lambda: "Kafka Server started" in process.log, "Kafka", 180)
+        except BaseException:
+            process.kill()
+            raise
+
+    def restart(self):
+        """Shut down in order, as a rolling upgrade does, and start on the same ports and data."""
+        self.process.stop()
+        self.start()
+
+
+class Kafka(Node, _Clients):
+    """A cluster of one node. As a context manager it starts and stops.
+
+    `address` takes plain connections. `listeners` maps more protocols to ports, `properties` adds
+    broker settings, and `format_options` go to the storage tool.
+    """
+
+    def __init__(self, folder, listeners=None, properties=None, format_options=()):
+        settings = {
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            **(properties or {}),
+        }
+        ports = {"PLAINTEXT": free_port(), **(listeners or {})}
+        super().__init__(folder, 1, {1: f"{HOST}:{free_port()}"}, ports, settings, format_options)
+        self.cluster = Cluster(self.address)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+
+
+class ThreeBrokers(_Clients):
+    """A cluster with the defaults of Kafka. As a context manager it starts and stops."""
+
+    replicas = 3
+
+    def __init__(self, folder):
+        voters = {number: f"{HOST}:{free_port()}" for number in (1, 2, 3)}
+        self.nodes = {
+            n: Node(Path(folder) / f"node-{n}", n, voters, {"PLAINTEXT": free_port()}, {})
+            for n in voters
+        }
+        self.address = ",".join(node.address for node in self.nodes.values())
+        self.cluster = Cluster(self.address)
+
+    def __enter__(self):
+        try:
+            with ThreadPoolExecutor(len(self.nodes)) as pool:  # none is up before a second is
+                list(pool.map(Node.start, self.nodes.values()))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            if node.process:
+                node.process.kill()
+
+    def partitions(self, *topics):
+        """The leader, replicas and so on of each partition, by default of every topic."""
+        described = self.cluster.administer(
+            "describe topics", lambda admin: admin.describe_topics(list(topics) or None)
+        )
+        return [partition for topic in described for partition in topic["partitions"]]
+
+    def in_sync(self):
+        return all(len(p["isr_nodes"]) == len(p["replica_nodes"]) for p in self.partitions())

@@ -26,7 +26,7 @@ def worker(tmp_path, monkeypatch):
     for module in (restorer, end_offsets):
         monkeypatch.setattr(module, "RETRY_SECONDS", 0.01)
     worker = Worker(pipeline(state=str(tmp_path / "state")))
-    worker.health.beat()
+    worker.health.beat(in_group=True)
     return worker
 
 
@@ -143,6 +143,9 @@ class Offsets:
 
     away = False
 
+    def missing_topics(self, topics):
+        return []
+
     async def committed_offset(self, tp):
         return None
 
@@ -199,7 +202,7 @@ def test_end_offsets_keep_the_lag_true_and_reveal_an_outage(worker):
     consumer = Offsets()
     consumer.away = True
     run_until(
-        end_offsets.watch_end_offsets(consumer, worker.assignment, worker.health),
+        end_offsets.watch_end_offsets(("events",), consumer, worker.assignment, worker.health),
         lambda: worker.health.unready() == "cannot reach the broker",
         lambda: setattr(consumer, "away", False) or not worker.health.unready(),
     )
@@ -213,8 +216,37 @@ def test_a_trouble_is_logged_when_it_starts_changes_and_ends(worker, caplog):
     assert [message.rpartition(" ")[2] for message in caplog.messages] == ["full", "gone", "again"]
 
 
-def test_only_a_stuck_event_loop_is_unhealthy(worker, monkeypatch):
+def test_a_stuck_event_loop_or_a_long_time_outside_the_group_is_unhealthy(worker, monkeypatch):
+    own(worker)
+    worker.health.beat(in_group=False)
+    assert (worker.health.unhealthy(), worker.health.unready()) == (
+        None,
+        "not in the consumer group yet",
+    )
+    worker.health.rejoin_seconds = -1
+    assert worker.health.unhealthy() == "cannot get into the consumer group"
+    worker.health.beat(in_group=True)
     worker.health.report("write snapshots", "full")
     assert worker.health.unhealthy() is None
     monkeypatch.setattr(health, "_STUCK_SECONDS", -1)
     assert worker.health.unhealthy() == worker.health.unready() == "the event loop is stuck"
+
+
+@pytest.mark.parametrize(
+    ("cost", "records", "age", "due"),
+    [
+        (4, 1, 0, True),
+        (40, 1, 20, False),
+        (40, 1, 36, True),
+        (40, 1000, 0, True),
+        (999, 1, 56, True),
+    ],
+)
+def test_a_costly_snapshot_waits_unless_much_is_at_risk(worker, cost, records, age, due):
+    owned = own(worker, 1)
+    owned.snapshot_cost, owned.unsaved_records = cost, records
+    owned.unsaved_since -= age
+    assert checkpointer(worker).due() == [owned] * due
+    asyncio.run(checkpointer(worker).checkpoint([owned]))
+    assert owned.snapshot_cost > 0
+    assert (owned.unsaved_records, checkpointer(worker).due()) == (0, [])

@@ -1,15 +1,19 @@
 """TLS and SASL for every Kafka client, from a pipeline file or the environment."""
 
 import os
+import pkgutil
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from streamboost.core.errors import InputError
 from streamboost.pipeline.settings import Security
+from streamboost.stream.kafka.oauth import ClientCredentials, TokenProvider
 
 _SASL_PASSWORD = "STREAMBOOST_SASL_PASSWORD"
+_CLIENT_SECRET = "STREAMBOOST_OAUTH_CLIENT_SECRET"
 _KEY_PASSWORD = "STREAMBOOST_TLS_KEY_PASSWORD"
 
 
@@ -27,14 +31,28 @@ def with_environment(security: Security) -> Security:
 
 
 def client_arguments(security: Security) -> dict[str, Any]:
-    """Keyword arguments that kafka-python and aiokafka both take."""
+    """Keyword arguments as aiokafka takes them."""
     settings = with_environment(security)
     context = _ssl_context(settings)
     arguments = {"security_protocol": "SSL" if context else "PLAINTEXT", "ssl_context": context}
+    if settings.sasl_mechanism != "OAUTHBEARER" and (
+        settings.oauth_token_url or settings.oauth_provider
+    ):
+        raise InputError('the oauth settings need sasl_mechanism = "OAUTHBEARER"')
     if settings.sasl_mechanism is None:
         if settings.sasl_username:
             raise InputError("sasl_username is set, but sasl_mechanism is not")
         return arguments
+    arguments |= {
+        "security_protocol": "SASL_SSL" if context else "SASL_PLAINTEXT",
+        "sasl_mechanism": settings.sasl_mechanism,
+    }
+    if settings.sasl_mechanism == "OAUTHBEARER":
+        pairs = settings.oauth_extensions.split(",") if settings.oauth_extensions else []
+        extensions = dict(pair.strip().split("=", 1) for pair in pairs)
+        return arguments | {
+            "sasl_oauth_token_provider": TokenProvider(_tokens(settings), extensions)
+        }
     password = os.environ.get(_SASL_PASSWORD)
     if not settings.sasl_username or not password:
         raise InputError(
@@ -42,11 +60,30 @@ def client_arguments(security: Security) -> dict[str, Any]:
             f"and a password in {_SASL_PASSWORD}"
         )
     return arguments | {
-        "security_protocol": "SASL_SSL" if context else "SASL_PLAINTEXT",
-        "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.sasl_username,
         "sasl_plain_password": password,
     }
+
+
+def _tokens(settings: Security) -> Callable[[], Any]:
+    url, secret = settings.oauth_token_url, os.environ.get(_CLIENT_SECRET)
+    if settings.oauth_provider and not url:
+        try:
+            function: Callable[[], Any] = pkgutil.resolve_name(settings.oauth_provider)
+        except Exception as error:  # importing runs the user's module
+            raise InputError(
+                f"oauth_provider: cannot import {settings.oauth_provider}: {error}"
+            ) from None
+        return function
+    if settings.oauth_provider or not (url and settings.oauth_client_id and secret):
+        raise InputError(
+            f"OAUTHBEARER needs either oauth_token_url, oauth_client_id and a secret in "
+            f"{_CLIENT_SECRET}, or oauth_provider alone"
+        )
+    context = ssl.create_default_context()
+    if settings.tls_ca_file and settings.tls is not False:
+        context.load_verify_locations(settings.tls_ca_file)
+    return ClientCredentials(url, settings.oauth_client_id, secret, settings.oauth_scope, context)
 
 
 def _ssl_context(settings: Security) -> ssl.SSLContext | None:

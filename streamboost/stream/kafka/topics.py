@@ -14,9 +14,14 @@ def require_topic(
     partitions: int,
     configs: Mapping[str, str] | None = None,
 ) -> Topic:
-    """The topic as it is. If it is missing, it is created or refused, as the pipeline says."""
+    """The topic as it is. If it is missing, it is created or refused, as the pipeline says.
+
+    A new topic has `replication_factor` replicas, or as many as the events topic.
+    """
     if pipeline.create_topics:
-        return cluster.ensure_topic(name, partitions, configs)
+        events = None if pipeline.replication_factor else cluster.describe(pipeline.topic)
+        replicas = events.replicas if events else pipeline.replication_factor
+        return cluster.ensure_topic(name, partitions, configs, replicas)
     if topic := cluster.describe(name):
         return topic
     remedy = ", or turn that output off" if name in pipeline.outputs else ""
@@ -37,3 +42,9 @@ def prepare_topics(pipeline: Pipeline, cluster: Cluster) -> None:
                 f"{name!r} has {topic.partitions}. An event and its label must be in partitions "
                 "of the same number, so give both topics the same count."
             )
+
+
+def replace_output(pipeline: Pipeline, cluster: Cluster, name: str) -> None:
+    """Make an output topic again as at start, if it has been deleted and the pipeline may."""
+    if pipeline.create_topics and (events := cluster.describe(pipeline.topic)):
+        require_topic(pipeline, cluster, name, events.partitions)

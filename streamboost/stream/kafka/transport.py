@@ -1,4 +1,4 @@
-"""Every override of Faust's and aiokafka's private parts. tests/stream/test_transport.py pins them.
+"""Every override of Faust's private parts. tests/stream/test_transport.py pins them.
 
 Faust spends over 100 µs on each record that it hands to an agent, which is many times the cost of
 learning it. So for a pipeline's topics this consumer hands over all that one fetch brought for a
@@ -12,6 +12,7 @@ where it starts, so a reader ignores a batch that does not continue its own, and
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, field
@@ -20,17 +21,25 @@ from typing import Any, Protocol, TypeVar
 import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
-from aiokafka.errors import ConsumerStoppedError, KafkaError, RequestTimedOutError
+from aiokafka.errors import (
+    ConsumerStoppedError,
+    InvalidSessionTimeoutError,
+    KafkaError,
+    RequestTimedOutError,
+)
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from faust.types.enums import ProcessingGuarantee
 from mode import Service
 
 from streamboost.core.errors import InputError
+from streamboost.stream.kafka.client import Client
 from streamboost.stream.kafka.cluster import BrokerError
+from streamboost.stream.kafka.witness import Witness, look_up
 
 _T = TypeVar("_T")
 _FAUST_LOG = logging.getLogger("faust.transport")
+_SCHEMES = ("kafka", "aiokafka")
 _MAX_RECORDS = 4000
 _POLL_SECONDS = 0.1
 _HEARD_SECONDS = 1.0  # a leader that is well answers each poll, with records or without
@@ -46,6 +55,7 @@ class Batch:
     stop: int
     records: list[ConsumerRecord]
     end: int | None  # of the partition's committed records, once the broker has said
+    resumed: bool = False  # its records follow a break, in which the log may have changed
     expired: int = 0  # offsets that retention deleted before they were read
 
 
@@ -75,7 +85,7 @@ class Reader(Protocol):
 def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> faust.TopicT:
     """A topic whose events are `Fetch`es. Its agent must set `taken` on each."""
     if not isinstance(app._transport, _Transport):
-        if app.conf.broker_consumer[0].scheme not in ("kafka", "aiokafka"):
+        if app.conf.broker_consumer[0].scheme not in _SCHEMES:
             raise InputError("a pipeline needs Faust's default driver, with a kafka:// broker")
         if app.conf.processing_guarantee == ProcessingGuarantee.EXACTLY_ONCE:
             raise InputError(
@@ -84,6 +94,8 @@ def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> 
         if app._consumer is not None:
             raise InputError("add the pipeline before the Faust app starts or uses its consumer")
         app.transport = _Transport(app.conf.broker_consumer, app)
+        if app.conf.broker_producer[0].scheme in _SCHEMES:  # the app cannot start without it
+            app.producer_transport = _Transport(app.conf.broker_producer, app)
     readers = app.transport.readers  # type: ignore[attr-defined]
     if shared := readers.keys() & topics:
         raise InputError(f"two pipelines of one Faust app cannot both read {min(shared)!r}")
@@ -98,11 +110,6 @@ def client_arguments(app: faust.App) -> dict[str, Any]:
         "bootstrap_servers": driver.server_list(conf.broker_producer, _Transport.default_port),
         **driver.credentials_to_aiokafka_auth(conf.broker_credentials, conf.ssl_context),
     }
-
-
-async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """Left to itself, a client would wait for a broker that is away."""
-    await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=2)
 
 
 class _Verbatim(faust.Schema):
@@ -121,16 +128,37 @@ def _log_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
         loop.default_exception_handler(context)
 
 
+@dataclass
+class _Reading:
+    """How the reading of one partition stands since its last seek."""
+
+    stop: int
+    end: int | None = None
+    answered: float = -math.inf  # when its leader last did, on the wall clock
+    metadata_updates: int = 0
+    interrupted: bool = True
+
+    def note_answer(self, answered: float, metadata_updates: int) -> None:
+        late = abs(answered - self.answered) > 2 * _POLL_SECONDS
+        self.interrupted |= late or metadata_updates != self.metadata_updates
+        self.answered, self.metadata_updates = answered, metadata_updates
+
+
+def _answered(state: Any) -> float:
+    return (state.timestamp or 0) / 1000
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     """Owns the aiokafka consumer. `fetch` runs on this thread's loop."""
 
     logger = _FAUST_LOG
     consumer: "BatchConsumer"
     _assignment: Any = None
-    _reported: dict[TP, tuple[int, int | None]]  # each partition's last `stop` and `end`
+    _readings: dict[TP, _Reading]
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         client = super()._create_worker_consumer(transport)
+        Client.adopt(client._client, may_create=lambda topic: topic not in transport.readers)
         self.thread_loop.set_exception_handler(_log_abandoned)
         client._isolation_level = "read_committed"
         # A partition that is held back delays the others' fetches by both of these waits.
@@ -151,9 +179,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await asyncio.sleep(_POLL_SECONDS / 5)
             return {}
         for tp, start in wanted.items():
-            if tp not in self._reported or self._reported[tp][0] != start:
+            if tp not in self._readings or self._readings[tp].stop != start:
                 client.seek(TopicPartition(*tp), start)
-                self._reported[tp] = start, None
+                self._readings[tp] = _Reading(start)
 
         with client._subscription.fetch_context():
             fetched = await client._fetcher.fetched_records(
@@ -164,17 +192,24 @@ class _Thread(driver.AIOKafkaConsumerThread):
             return fetched  # those records came from the new assignment's committed offsets
         batches = []
         for tp, records in found.items():
-            state = assignment.state_value(tp)
-            if state.has_valid_position and (state.position, state.lso) != self._reported[tp]:
-                self._reported[tp] = state.position, state.lso
-                batches.append(Batch(tp, wanted[tp], state.position, records, state.lso))
+            state, reading = assignment.state_value(tp), self._readings[tp]
+            reading.note_answer(_answered(state), client._client.metadata_updates)
+            if state.has_valid_position and (state.position, state.lso) != (
+                reading.stop,
+                reading.end,
+            ):
+                reading.stop, reading.end = state.position, state.lso
+                batch = Batch(tp, wanted[tp], reading.stop, records, reading.end)
+                if records:
+                    batch.resumed, reading.interrupted = reading.interrupted, False
+                batches.append(batch)
         return fetched | {batch.tp: [batch] for batch in batches}
 
     def _current_assignment(self) -> Any:
         state = self._ensure_consumer()._subscription
         assignment = None if state.reassignment_in_progress else state.subscription.assignment
         if assignment is not self._assignment:
-            self._assignment, self._reported = assignment, {}
+            self._assignment, self._readings = assignment, {}
         return assignment
 
     def hears(self, tp: TP) -> bool:
@@ -183,11 +218,20 @@ class _Thread(driver.AIOKafkaConsumerThread):
         if not (assignment and (state := assignment.state_value(tp))):
             return False
         # Records that wait to be taken keep aiokafka from asking again.
-        answered = (state.timestamp or 0) / 1000
-        return tp in client._fetcher._records or time.time() - answered < _HEARD_SECONDS
+        return tp in client._fetcher._records or time.time() - _answered(state) < _HEARD_SECONDS
 
-    async def raise_group_error(self) -> None:
-        self._ensure_consumer()._coordinator.check_errors()
+    async def keep_membership(self) -> None:
+        """Count as a fetch, and raise what has gone wrong in the background.
+
+        aiokafka leaves its group after `max_poll_interval` without a fetch, and returns only after
+        the next. A worker that is spare or waits for an output has nothing to fetch.
+        """
+        client = self._ensure_consumer()
+        with client._subscription.fetch_context():
+            pass
+        client._coordinator.check_errors()
+        if client._fetcher.error_future.done():
+            client._fetcher.error_future.result()
 
 
 class BatchConsumer(driver.Consumer):
@@ -283,19 +327,40 @@ class BatchConsumer(driver.Consumer):
         async for _ in self.itertimer(1.0, name="group errors"):
             try:
                 if self._thread._consumer is not None and self._client._coordinator is not None:
-                    await self._call(self._thread.raise_group_error())
+                    await self._call(self._thread.keep_membership())
             except KafkaError as error:
                 await self._refused(f"join the group {self.app.conf.id!r}", error)
 
     async def _refused(self, task: str, error: KafkaError) -> None:
         self.log.info("Cannot %s: %r", task, error)
+        cause = repr(error)
+        if isinstance(error, InvalidSessionTimeoutError):
+            cause = (
+                f"session_seconds = {self.app.conf.broker_session_timeout:g} (a Faust app's "
+                "broker_session_timeout) is outside the broker's group.min.session.timeout.ms and "
+                "group.max.session.timeout.ms, which by default allow 6 to 1800 seconds"
+            )
         for reader in () if error.retriable else self._readers:
-            await reader.fail(BrokerError(f"cannot {task}: {error!r}"))
+            await reader.fail(BrokerError(f"cannot {task}: {cause}"))
         await asyncio.sleep(_POLL_SECONDS)
+
+    @property
+    def in_group(self) -> bool:
+        """Whether the group has confirmed this member within its session."""
+        client = self._thread._consumer
+        silence = time.monotonic() - client._client.heartbeat_at if client else math.inf
+        return silence < self.app.conf.broker_session_timeout
 
     def hears(self, tp: TP) -> bool:
         """Whether a partition's leader is answering, so that no records means silence."""
-        return self.flow_active and self._thread.hears(tp)
+        return self.flow_active and self.in_group and self._thread.hears(tp)
+
+    def missing_topics(self, topics: tuple[str, ...]) -> list[str]:
+        known = self._client._client.cluster.topics() if self.in_group else topics
+        return [topic for topic in topics if topic not in known]
+
+    async def witness_at(self, tp: TP, offset: int) -> Witness | None:
+        return await self._ask(look_up(self._client._client, tp, offset))
 
     async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
         return await self._ask(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
@@ -334,8 +399,20 @@ class BatchConsumer(driver.Consumer):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))
 
 
+class _Producer(driver.Producer):
+    """Faust's own, which writes for the app's other agents."""
+
+    logger = _FAUST_LOG
+
+    def _new_producer(self, transactional_id: str | None = None) -> AIOKafkaProducer:
+        producer = super()._new_producer(transactional_id)
+        Client.adopt(producer.client, may_create=lambda topic: True)
+        return producer
+
+
 class _Transport(driver.Transport):
     Consumer = BatchConsumer
+    Producer = _Producer
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -32,7 +32,7 @@ def add_pipeline(
         River classifiers by name, after those of the settings. Each partition starts from a copy.
     decoder
         Turns a record's value into a dictionary, in place of JSON. If it raises, the record
-        becomes a dead letter.
+        becomes a dead letter, unless the failure is a passing one such as `ConnectionError`.
     allow_pickle
         Lets snapshots hold classifiers that are not streamboost's. Reading such a snapshot runs
         whatever code it contains, so only people you trust may be able to write to `state`.

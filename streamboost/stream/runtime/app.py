@@ -6,10 +6,11 @@ import logging
 import signal
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import faust
+from faust.auth import OAuthCredentials
 
 from streamboost.core.errors import StreamboostError
 from streamboost.pipeline.settings import Pipeline
@@ -27,7 +28,7 @@ def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.A
         "env": {},  # or BROKER_URL and the like would override these
         "broker": [f"kafka://{server}" for server in cluster.servers],
         "broker_client_id": "streamboost",
-        "broker_credentials": _credentials(cluster.security_arguments()),
+        "broker_credentials": _credentials(cluster.security_arguments),
         "broker_session_timeout": pipeline.session_seconds,
         "broker_heartbeat_interval": min(1.0, pipeline.session_seconds / 4),
         "broker_request_timeout": max(90.0, pipeline.session_seconds),
@@ -99,11 +100,13 @@ async def _serve(
     return signalled.result() if signalled in done else None
 
 
-def _credentials(arguments: dict[str, Any]) -> Any:
+def _credentials(arguments: Mapping[str, Any]) -> Any:
     context = arguments.get("ssl_context")
     if "sasl_mechanism" not in arguments:
         return context and faust.SSLCredentials(context)
     # The context must be in the credentials: beside them, Faust would ignore it and go plain.
+    if provider := arguments.get("sasl_oauth_token_provider"):
+        return OAuthCredentials(oauth_cb=provider, ssl_context=context)
     return faust.SASLCredentials(
         username=arguments["sasl_plain_username"],
         password=arguments["sasl_plain_password"],

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from streamboost.stream.kafka.witness import Witness
 from streamboost.stream.runtime.partition import Partition
 
 
@@ -17,7 +18,14 @@ class OwnedPartition:
     partition: Partition
     saved_revision: int
     model_bytes: dict[str, int] = field(default_factory=dict)  # in its last snapshot
+    witnesses: dict[str, Witness] = field(default_factory=dict)  # by topic
+    topic_ids: dict[str, str] = field(default_factory=dict)
     unsaved_since: float | None = None  # on the monotonic clock
+    unsaved_records: int = 0
+    snapshot_cost: float = 0.0  # of its last one: the seconds that pay for it
+    receiving: bool = False  # it has records on their way to it
+    stalls: dict[str, str] = field(default_factory=dict)  # by topic: why it cannot decode for now
+    retry_at: float = 0.0
     broken: bool = False  # a change failed half way, so it must never be saved
 
     @property

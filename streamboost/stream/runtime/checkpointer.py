@@ -9,8 +9,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
@@ -23,10 +24,24 @@ from streamboost.stream.state.store import Store, StoreError
 log = logging.getLogger(__name__)
 
 _PARTING_SECONDS = 20.0  # for the last snapshots, well within a rebalance's 60 s
+# What a worker may spend on the snapshots of partitions that have little to lose.
+_BYTES_A_SECOND = 1_000_000
+_SHARE_OF_TIME = 0.05
+_BUSY_RECORDS = 1000  # a partition with so many unsaved is saved whatever that costs
+_LONGEST_WAIT = 12  # times snapshot_seconds
 
 
 def model_bytes(snapshot: Snapshot) -> dict[str, int]:
     return {name: len(model.data) for name, model in snapshot.models.items()}
+
+
+def _take(owned: OwnedPartition) -> Snapshot:
+    snapshot = owned.partition.snapshot()
+    positions = {
+        topic: msgspec.structs.replace(at, witness=owned.witnesses.get(topic))
+        for topic, at in snapshot.origin.positions.items()
+    }
+    return replace(snapshot, origin=msgspec.structs.replace(snapshot.origin, positions=positions))
 
 
 @dataclass
@@ -43,7 +58,20 @@ class Checkpointer:
         """Run until cancelled."""
         while True:
             await asyncio.sleep(self.snapshot_seconds)
-            await self.checkpoint(self.assignment)
+            await self.checkpoint(self.due())
+
+    def due(self) -> list[OwnedPartition]:
+        """The partitions whose unsaved work is worth a snapshot now."""
+        unsaved = [owned for owned in self.assignment if owned.unsaved]
+        cost = sum(owned.snapshot_cost for owned in unsaved)
+        # Less one turn, because what is passed over now waits for the next.
+        wait = min(cost, _LONGEST_WAIT * self.snapshot_seconds) - self.snapshot_seconds
+        now = time.monotonic()
+        return [
+            owned
+            for owned in unsaved
+            if owned.unsaved_records >= _BUSY_RECORDS or now - (owned.unsaved_since or 0) >= wait
+        ]
 
     async def release(self) -> bool:
         """Give up every partition, with a last checkpoint. Returns whether all were saved."""
@@ -63,24 +91,23 @@ class Checkpointer:
         for owned in partitions:
             if not owned.unsaved:
                 continue
-            partition, taken_at = owned.partition, time.monotonic()
+            partition, taken_at, records = owned.partition, time.monotonic(), owned.unsaved_records
             # 1. Take the state between two batches, with the offsets that it has reached.
-            snapshot, revision, reached = (
-                partition.snapshot(),
-                partition.revision,
-                partition.offsets,
-            )
+            snapshot, revision, reached = _take(owned), partition.revision, partition.offsets
+            seconds = time.monotonic() - taken_at
             # 2. Wait until the broker has every prediction and dead letter made so far.
             await self.flush_outputs()
             # 3. Write the snapshot.
             try:
-                await asyncio.to_thread(self.store.save, snapshot)
+                written = await asyncio.to_thread(self.store.save, snapshot)
             except StoreError as error:
                 self.metrics.count("snapshot_failures")
                 failure = str(error)
                 continue
             self.metrics.count("snapshots")
             owned.saved_revision, owned.model_bytes = revision, model_bytes(snapshot)
+            owned.unsaved_records -= records
+            owned.snapshot_cost = max(written / _BYTES_A_SECOND, seconds / _SHARE_OF_TIME)
             owned.unsaved_since = taken_at if owned.unsaved else None
             offsets |= {TP(topic, partition.number): at for topic, at in reached.items()}
         self.health.report("write snapshots", failure)

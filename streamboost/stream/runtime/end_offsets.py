@@ -1,4 +1,4 @@
-"""Keeps the lag true while nothing is fetched, and notices a broker that has gone."""
+"""Keeps the lag true while nothing is fetched, and notices a broker or a topic that has gone."""
 
 import asyncio
 
@@ -11,11 +11,13 @@ from streamboost.stream.runtime.health import RETRY_SECONDS, Health
 
 
 async def watch_end_offsets(
-    consumer: BatchConsumer, assignment: Assignment, health: Health
+    topics: tuple[str, ...], consumer: BatchConsumer, assignment: Assignment, health: Health
 ) -> None:
     """Run until cancelled."""
     while True:
         await asyncio.sleep(RETRY_SECONDS)
+        missing = ", ".join(consumer.missing_topics(topics))
+        health.report("find an input topic", f"{missing} does not exist" if missing else None)
         inputs = {
             TP(topic, owned.partition.number): source
             for owned in assignment

@@ -1,6 +1,7 @@
 """What /health and /ready answer, and the log of troubles that last."""
 
 import logging
+import math
 import time
 
 from streamboost.stream.runtime.assignment import Assignment
@@ -15,13 +16,16 @@ class Health:
     """The worker's jobs report to it on the event loop. Any thread may ask it."""
 
     def __init__(self, assignment: Assignment) -> None:
+        self.rejoin_seconds = math.inf  # how long it may take to get into the group
         self._assignment = assignment
         self._troubles: dict[str, str] = {}
         self._beat: float | None = None
+        self._outside_since: float | None = None
 
-    def beat(self) -> None:
-        """Note that the event loop runs."""
+    def beat(self, in_group: bool) -> None:
+        """Note that the event loop runs, and whether the worker is in its group."""
         self._beat = time.monotonic()
+        self._outside_since = None if in_group else self._outside_since or self._beat
 
     def report(self, task: str, trouble: str | None) -> None:
         """Say why a task fails, or None once it works. Only changes are logged."""
@@ -33,9 +37,12 @@ class Health:
             log.error("Unable to %s, and will keep trying: %s", task, trouble)
 
     def unhealthy(self) -> str | None:
-        """Why a restart might help, or None. Trouble with the broker or the store is no reason."""
+        """Why a restart might help, or None. Trouble with a topic or the store is no reason."""
         if self._beat and time.monotonic() - self._beat > _STUCK_SECONDS:
             return "the event loop is stuck"
+        since = self._outside_since
+        if since and time.monotonic() - since > self.rejoin_seconds:
+            return "cannot get into the consumer group"
         return None
 
     def unready(self) -> str | None:
@@ -46,6 +53,6 @@ class Health:
             return problem
         if troubles := self._troubles.copy():
             return f"cannot {' or '.join(troubles)}"
-        if self._assignment.numbers is None:
+        if self._assignment.numbers is None or self._outside_since:
             return "not in the consumer group yet"
         return "restoring snapshots" if self._assignment.missing else None

@@ -98,7 +98,11 @@ class Restorer:
             # At once, or a restart would skip to a later "latest" offset.
             snapshot = partition.snapshot()
             self.store.save(snapshot)
-        return OwnedPartition(partition, partition.revision, model_bytes(snapshot))
+        witnesses = {topic: at.witness for topic, at in origin.positions.items() if at.witness}
+        topic_ids = {topic: facts.topic_id for topic, facts in logs.items()}
+        return OwnedPartition(
+            partition, partition.revision, model_bytes(snapshot), witnesses, topic_ids
+        )
 
     def _retire(self, snapshot: Snapshot, partition: Partition) -> None:
         """Set aside the models that the pipeline no longer names, in case that is a slip."""

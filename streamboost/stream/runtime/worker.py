@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import faust
@@ -19,16 +20,17 @@ from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import Endpoint
 from streamboost.stream.http.metrics import Metrics
 from streamboost.stream.kafka import transport
-from streamboost.stream.kafka.cluster import Cluster
+from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from streamboost.stream.kafka.outbox import Outbox
-from streamboost.stream.kafka.topics import prepare_topics
+from streamboost.stream.kafka.topics import prepare_topics, replace_output
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
 from streamboost.stream.runtime.checkpointer import Checkpointer
+from streamboost.stream.runtime.continuity import Continuity
 from streamboost.stream.runtime.end_offsets import watch_end_offsets
 from streamboost.stream.runtime.health import Health
+from streamboost.stream.runtime.intake import Intake
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.restorer import Restorer
-from streamboost.stream.state.recovery import replaced_topic
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store
 
@@ -76,7 +78,12 @@ class Worker:
     def attach(self, app: faust.App) -> None:
         """Add the agent to a Faust app. The worker then starts and stops with its consumer."""
         self._app = app
-        self._outbox = Outbox(transport.client_arguments(app), self._on_delivery)
+        self._outbox = Outbox(
+            transport.client_arguments(app),
+            self._on_delivery,
+            partial(self.metrics.count, "outputs_dropped"),
+        )
+        self.health.rejoin_seconds = 2 * app.conf.broker_rebalance_timeout
         topic = transport.read_in_batches(app, self.pipeline.inputs, self)
 
         async def learn(fetches: AsyncIterable[transport.Fetch]) -> None:
@@ -126,11 +133,13 @@ class Worker:
         self._checkpointer = Checkpointer(
             pipeline.snapshot_seconds, *shared, self._outbox.flush, consumer.commit_offsets
         )
+        continuity = Continuity(pipeline, self.cluster, consumer)
+        self._intake = Intake(self.decoder, continuity, self.assignment, self.metrics)
         self.run_beside(
             Restorer(pipeline, self.cluster, consumer, *shared, self.build_partition).run(),
             self._checkpointer.run(),
-            watch_end_offsets(consumer, self.assignment, self.health),
-            self._outbox.deliver(),
+            watch_end_offsets(pipeline.inputs, consumer, self.assignment, self.health),
+            self._outbox.deliver(self._mend_output),
             self._tick_forever(consumer),
         )
 
@@ -158,7 +167,7 @@ class Worker:
             TP(topic, owned.partition.number): source.position
             for owned in self.assignment
             for topic, source in owned.partition.inputs.items()
-            if source.wants_more and not self._outbox.full
+            if source.wants_more and not self._outbox.full and time.monotonic() >= owned.retry_at
         }
 
     async def _on_assigned(self, *_: Any, **__: Any) -> None:
@@ -179,29 +188,15 @@ class Worker:
         self.metrics.count("output_failures", trouble is not None)
         self.health.report("write predictions or dead letters", trouble)
 
+    async def _mend_output(self, topic: str) -> None:
+        with suppress(BrokerError):  # the outbox has reported its failure, and will fail again
+            await asyncio.to_thread(replace_output, self.pipeline, self.cluster, topic)
+
     async def _receive(self, fetch: transport.Fetch) -> None:
         """Hand a partition the batches of all its topics, and only then let it advance."""
-        if owned := self.assignment.get(fetch.partition):
-            for batch in fetch.batches:
-                self._hand_over(owned, batch)
+        owned = self.assignment.get(fetch.partition)
+        if owned and await self._intake.receive(owned, fetch.batches):
             self._advance(owned)
-
-    def _hand_over(self, owned: OwnedPartition, batch: transport.Batch) -> None:
-        topic, number = batch.tp
-        if owned.partition.inputs[topic].position != batch.start:
-            return
-        if (batch.records[0].offset if batch.records else batch.stop) < batch.start:
-            evidence = f"partition {number} no longer reaches offset {batch.start}"
-            raise replaced_topic(self.pipeline, topic, evidence)
-        if batch.expired:
-            self.metrics.count("offsets_skipped", batch.expired)
-            log.warning(
-                "Retention deleted offsets %d to %d of %s, partition %d, before they were learned",
-                *(batch.start, batch.stop - 1, topic, number),
-            )
-        decoded = self.decoder.decode(topic, batch.records)
-        with self.assignment.change(owned) as partition:
-            partition.inputs[topic].extend(decoded, batch.stop, batch.end)
 
     def _advance(self, owned: OwnedPartition) -> None:
         with self.assignment.change(owned) as partition:
@@ -220,13 +215,16 @@ class Worker:
     async def _tick_forever(self, consumer: transport.BatchConsumer) -> None:
         """Tell partitions that time passes, but only those whose topics could have been heard."""
         while True:
-            self.health.beat()
+            self.health.beat(consumer.in_group)
             before = time.monotonic()
             await asyncio.sleep(_TICK_SECONDS)
             seconds = min(time.monotonic() - before, _LONGEST_TICK)
+            stalls = (cause for owned in self.assignment for cause in owned.stalls.values())
+            self.health.report("decode records", next(stalls, None))
             for owned in () if self._outbox.full else self.assignment:
                 number = owned.partition.number
-                if all(consumer.hears(TP(topic, number)) for topic in self.pipeline.inputs):
+                heard = all(consumer.hears(TP(topic, number)) for topic in self.pipeline.inputs)
+                if heard and not (owned.receiving or owned.stalls):
                     self._tick(owned, seconds)
 
     def _tick(self, owned: OwnedPartition, seconds: float) -> None:

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord
+from aiokafka import AIOKafkaProducer, ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from streamboost.pipeline.settings import GossipSettings
-from streamboost.stream.kafka.transport import stop_client
+from streamboost.stream.kafka.client import new_consumer, new_producer, stop_client
 from streamboost.stream.site.peer import GossipRecord
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Link:
         """Run until cancelled."""
         failing = False
         while True:
-            consumer = AIOKafkaConsumer(
+            consumer = new_consumer(
                 self._settings.topic, auto_offset_reset="latest", **self._arguments
             )
             try:
@@ -57,7 +57,7 @@ class Link:
         """For each record, why it did not reach the broker, or None."""
         try:
             if self._producer is None:
-                self._producer = AIOKafkaProducer(
+                self._producer = new_producer(
                     max_request_size=self._settings.max_message_bytes + RECORD_OVERHEAD,
                     request_timeout_ms=_TIMEOUT_MS,
                     **self._arguments,
