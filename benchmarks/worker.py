@@ -22,7 +22,7 @@ from tests.servers.worker import Worker, write_pipeline
 
 _PERCEPTRONS = "OSBoost(Perceptron(), n_models=100)"
 _TREES = "BoostedTrees()"
-_BACKLOG = 500_000
+BACKLOG = 500_000
 _IDLE_EVENTS = 45_000
 _SECONDS = 6
 _RATE = 1000
@@ -55,7 +55,7 @@ def worker_seconds(worker: Worker) -> tuple[float, float]:
     while not marks or marks[-1][1] - marks[0][1] < _SECONDS:
         scrape = worker.scrape()
         learned = scrape.sum("lifetime_events")
-        if learned == _BACKLOG:
+        if learned == BACKLOG:
             break
         marks.append((learned, time.perf_counter(), scrape.process("cpu_seconds_total")))
         time.sleep(0.5)
@@ -88,7 +88,7 @@ def latencies(kafka: Kafka, topic: str, answers: str, events: list[bytes]) -> np
 
 
 def main() -> None:
-    events = elec_events(common.parser(__doc__).parse_args().data, _BACKLOG)
+    events = elec_events(common.parser(__doc__).parse_args().data, BACKLOG)
     with tempfile.TemporaryDirectory() as name, Kafka(Path(name) / "kafka") as kafka:
         folder, topic = Path(name), kafka.topic()
         kafka.send(topic, events)

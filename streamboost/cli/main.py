@@ -10,7 +10,18 @@ from streamboost.core.errors import StreamboostError
 
 # Each is the `command` of the module with its name. Those modules import Numba, River and Faust
 # inside their functions only, which keeps `--help` quick.
-_COMMANDS = ("demo", "evaluate", "export", "gossip", "inspect", "models", "produce", "run")
+_COMMANDS = (
+    "compile",
+    "demo",
+    "evaluate",
+    "export",
+    "gossip",
+    "inspect",
+    "models",
+    "produce",
+    "redrive",
+    "run",
+)
 _INTERRUPTED = 130
 
 
@@ -32,6 +43,8 @@ class _Commands(click.Group):
             raise  # click ends quietly when the reader of a pipe goes away
         except (StreamboostError, OSError) as error:
             raise click.ClickException(str(error)) from None
+        except EOFError as error:  # or click would take it for Ctrl-D, and say only "Aborted!"
+            raise click.ClickException(f"a file ends too soon: {error}") from None
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)

@@ -1,4 +1,4 @@
-"""A pipeline file, for the commands that run its decoder."""
+"""A pipeline file, for the commands that run its decoder or token provider."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ def load_pipeline(path: str) -> "Pipeline":
     from streamboost.pipeline.settings import Pipeline
 
     pipeline = Pipeline.from_file(path)
-    if pipeline.events.decoder:  # its module may lie beside the file; installed ones come first
+    hook = pipeline.security.oauth_provider or os.environ.get("STREAMBOOST_OAUTH_PROVIDER")
+    if pipeline.events.decoder or hook:  # they may lie beside the file; installed ones come first
         sys.path.append(os.path.dirname(os.path.abspath(path)))
     return pipeline

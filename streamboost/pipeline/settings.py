@@ -18,7 +18,7 @@ DEFAULT_BROKER = "127.0.0.1:9092"
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")]
 _Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 _Text = Annotated[str, Meta(min_length=1)]
-_Url = Annotated[str, Meta(pattern=r"^https?://[^@\s/]+(/\S*)?\Z")]
+_Url = Annotated[str, Meta(pattern=r"^https?://[^@\s]+\Z")]
 _Count = Annotated[int, Meta(ge=1)]
 _Label = Annotated[str, Meta(min_length=1, max_length=256)] | int | float | bool
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -132,6 +132,15 @@ class Security(_Table, frozen=True, kw_only=True):
     oauth_provider: Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+\Z")] | None = None
 
 
+class SchemaRegistry(_Table, frozen=True, kw_only=True):
+    """Where the schemas of Avro, Protobuf and JSON Schema records are. It holds no secret."""
+
+    url: _Url
+    tls_ca_file: str | None = None
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+
+
 class GossipSettings(_Table, frozen=True, kw_only=True):
     """How a site exchanges models. docs/gossip.md describes each setting."""
 
@@ -179,6 +188,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     labels: Labels | None = None
     decision: Decision | None = None
     security: Security = field(default_factory=Security)
+    schema_registry: SchemaRegistry | None = None
     gossip: GossipSettings | None = None
 
     def __post_init__(self) -> None:
@@ -189,6 +199,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
         for name, feature in self.features.items():
             if used := taken & {name, feature.by, feature.of}:
                 raise ValueError(f"features.{name} cannot use {used.pop()!r}, which is no feature")
+        if self.schema_registry and self.events.decoder:
+            raise ValueError("schema_registry and events.decoder cannot both decode records")
         if self.metrics is not False:
             parse_address(str(self.metrics))
 
@@ -237,18 +249,24 @@ class Pipeline(_Table, frozen=True, kw_only=True):
         def anchor(location: str) -> str:
             return location if "://" in location else str(folder / os.path.expanduser(location))
 
-        files = {
-            name: anchor(value)
-            for name, value in msgspec.structs.asdict(self.security).items()
-            if name.endswith("_file") and value
-        }
+        def with_files(table: Any) -> Any:
+            files = {
+                name: anchor(value)
+                for name, value in msgspec.structs.asdict(table).items()
+                if name.endswith("_file") and value
+            }
+            return msgspec.structs.replace(table, **files)
+
         models = {
             name: model if isinstance(model, str) else SavedModel(load=anchor(model.load))
             for name, model in self.models.items()
         }
-        security = msgspec.structs.replace(self.security, **files)
         return msgspec.structs.replace(
-            self, state=anchor(self.state), models=models, security=security
+            self,
+            state=anchor(self.state),
+            models=models,
+            security=with_files(self.security),
+            schema_registry=self.schema_registry and with_files(self.schema_registry),
         )
 
 
@@ -272,6 +290,7 @@ def _explain(message: str) -> str:
             "features[...]": Feature,
             "decision": Decision,
             "security": Security,
+            "schema_registry": SchemaRegistry,
             "gossip": GossipSettings,
         }
         known = tables.get(place, SavedModel).__struct_fields__
@@ -285,6 +304,7 @@ def _explain(message: str) -> str:
             "decoder": "module:function",
             "oauth_provider": "module:function",
             "oauth_extensions": "NAME=VALUE, or several with commas between them",
+            "url": "an http(s) URL without a password",
             "oauth_token_url": "an http(s) URL without a password",
         }.get(place.rpartition(".")[2], "letters, digits and . _ -")
         cause = f"expected {wanted}"

@@ -6,6 +6,7 @@ import os
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
@@ -15,22 +16,32 @@ from streamboost.stream.kafka.cluster import Cluster
 from tests.servers.process import HOST, Process, free_port, program, wait_until
 
 _POM = Path(__file__).with_name("pom.xml")
-_RESOLVE = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
+_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 # The quick compiler alone: the broker is short-lived, and shares its cores with the tests.
-_JVM = ("-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+JVM = ("-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+
+
+@contextmanager
+def cache_folder():
+    """Where downloads are kept, locked against other processes."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamboost-tests"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
+
+
+def maven(goal, *options):
+    _call([program("mvn", "A Java server"), "-q", "-B", "-f", _POM, f"{_PLUGIN}:{goal}", *options])
 
 
 def class_path():
     """Resolve the broker's jars once; later calls, from any process, read the answer."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamboost-tests"
-    folder.mkdir(parents=True, exist_ok=True)
-    cached = folder / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}.classpath"
-    with (folder / "kafka.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with cache_folder() as folder:
+        cached = folder / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}.classpath"
         jars = cached.read_text().split(os.pathsep) if cached.exists() else []
         if not jars or not all(map(os.path.isfile, jars)):
-            maven = program("mvn", "Apache Kafka")
-            _call([maven, "-q", "-B", "-f", _POM, _RESOLVE, f"-Dmdep.outputFile={cached}"])
+            maven("build-classpath", f"-Dmdep.outputFile={cached}")
         return cached.read_text()
 
 
@@ -76,7 +87,7 @@ class _Clients:
         if producer.flush(120) or failures:
             raise RuntimeError(f"records did not reach {topic}: {failures[:1]}")
 
-    def consumer(self, topic):
+    def consumer(self, topic, **settings):
         """A librdkafka consumer at the start of every partition. It reports each one's end."""
         consumer = Consumer(
             {
@@ -87,6 +98,8 @@ class _Clients:
                 "enable.metrics.push": False,
                 "fetch.wait.max.ms": 50,
                 "fetch.queue.backoff.ms": 10,
+                "auto.offset.reset": "earliest",
+                **settings,
             }
         )
         count = self.cluster.describe(topic).partitions
@@ -112,11 +125,11 @@ class Node:
     """One broker and controller, which keeps its data in `folder`."""
 
     def __init__(self, folder, number, voters, ports, properties, format_options=()):
-        self._java = [program("java", "Apache Kafka"), *_JVM, "-cp", class_path()]
+        self._java = [program("java", "Apache Kafka"), *JVM, "-cp", class_path()]
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self._config = self.folder / "server.properties"
-        self.number, self.process = number, None
+        self.number, self.process, self.java_options = number, None, []
         self.address = f"{HOST}:{ports['PLAINTEXT']}"
         public = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in ports.items())
         settings = {
@@ -140,7 +153,7 @@ class Node:
         _call([*self._java, *tool, self._config, *format_options])
 
     def start(self):
-        command = [*self._java, "kafka.Kafka", self._config]
+        command = [*self._java, *self.java_options, "kafka.Kafka", self._config]
         self.process = process = Process(command, self.folder / "kafka.log")
         try:
             process.wait_until(lambda: "Kafka Server started" in process.log, "Kafka", 180)

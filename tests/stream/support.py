@@ -1,8 +1,11 @@
 """What the stream tests share: events, partitions without a broker, and a reference model."""
 
+import itertools
 import json
 import random
 import subprocess
+import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from streamboost.boosters.catalog import parse_model
@@ -18,6 +21,7 @@ from streamboost.stream.state.stored import latest_snapshots, report
 from tests.servers.worker import STREAMBOOST, write_pipeline
 
 MODEL = "OSBoost(Perceptron(), n_models=10, seed=1)"
+_LABEL_DELAY = 200  # events
 OTHER = "OzaBoost(GaussianNB(), n_models=5, seed=2)"
 
 
@@ -115,6 +119,45 @@ def wait(part, seconds, now=0):
 
 def decoded(messages):
     return [json.loads(value) for _, value in messages]
+
+
+@contextmanager
+def streaming(kafka, topic, labels, partitions, rate):
+    """Send about `rate` events a second until the block ends. Yields the list of those sent."""
+    producer, sent, stop = (
+        kafka.producer(
+            **{
+                "request.timeout.ms": 5000,
+                "socket.timeout.ms": 5000,
+                "topic.metadata.refresh.interval.ms": 1000,
+            }
+        ),
+        [],
+        threading.Event(),
+    )
+
+    def send(destination, value):
+        producer.produce(destination, encode(value), partition=value["id"] % partitions)
+
+    def run():
+        for i in itertools.count():
+            if i % 10 == 0 and stop.wait(10 / rate):
+                break
+            sent.append(event(i))
+            send(topic, unlabelled(sent[i]) if labels else sent[i])
+            if labels and i >= _LABEL_DELAY:
+                send(labels, label_of(sent[i - _LABEL_DELAY]))
+        for item in sent[-_LABEL_DELAY:] if labels else []:
+            send(labels, label_of(item))
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield sent
+    finally:
+        stop.set()
+        thread.join()
+    assert producer.flush(120) == 0
 
 
 def cli(*arguments, env=None):

@@ -1,59 +1,23 @@
 """Two workers and four partitions on Apache Kafka, disturbed while events keep arriving."""
 
-import itertools
 import json
 import signal
-import threading
-from contextlib import contextmanager
 
 import pytest
 
 from tests.stream.support import (
     MODEL,
     OTHER,
-    encode,
-    event,
-    label_of,
     pipeline_file,
     reference,
     stored_models,
-    unlabelled,
+    streaming,
     wait_stored,
 )
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 PARTITIONS = 4
-DELAY = 200
-
-
-@contextmanager
-def streaming(kafka, topic, labels=None):
-    """Send about 250 events a second until the block ends. Yields the list of those sent."""
-    producer, sent, stop = kafka.producer(), [], threading.Event()
-
-    def send(destination, value):
-        producer.produce(destination, encode(value), partition=value["id"] % PARTITIONS)
-
-    def run():
-        for i in itertools.count():
-            if i % 10 == 0 and stop.wait(0.04):
-                break
-            sent.append(event(i))
-            send(topic, unlabelled(sent[i]) if labels else sent[i])
-            if labels and i >= DELAY:
-                send(labels, label_of(sent[i - DELAY]))
-        for item in sent[-DELAY:] if labels else []:
-            send(labels, label_of(item))
-
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
-        yield sent
-    finally:
-        stop.set()
-        thread.join()
-    assert producer.flush(120) == 0
 
 
 class Group:
@@ -133,7 +97,7 @@ def test_every_fault_ends_with_the_models_of_an_undisturbed_run(
     )
     # A lost or repeated event would stay in the models, so one comparison covers all the faults.
     # A partition's labels are in the order of its events, so it holds for late labels too.
-    with streaming(kafka, topic, labels) as sent:
+    with streaming(kafka, topic, labels, PARTITIONS, rate=250) as sent:
         group = Group(kafka, path, start_worker)
         for fault in FAULTS:
             print("fault:", fault)

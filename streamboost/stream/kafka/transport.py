@@ -35,7 +35,7 @@ from mode import Service
 from streamboost.core.errors import InputError
 from streamboost.stream.kafka.client import Client
 from streamboost.stream.kafka.cluster import BrokerError
-from streamboost.stream.kafka.witness import Witness, look_up
+from streamboost.stream.kafka.witness import Witness, witness_at
 
 _T = TypeVar("_T")
 _FAUST_LOG = logging.getLogger("faust.transport")
@@ -360,7 +360,7 @@ class BatchConsumer(driver.Consumer):
         return [topic for topic in topics if topic not in known]
 
     async def witness_at(self, tp: TP, offset: int) -> Witness | None:
-        return await self._ask(look_up(self._client._client, tp, offset))
+        return await self._ask(witness_at(self._client, tp, offset))
 
     async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
         return await self._ask(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))

@@ -8,7 +8,7 @@ reader keeps its last record's checksum, and looks that record up again after an
 import zlib
 from typing import Any
 
-from aiokafka import AIOKafkaClient, errors
+from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 from faust.types import TP
@@ -23,8 +23,16 @@ def witness_of(record: Any) -> Witness:
     return record.offset, zlib.crc32(record.value or b"", checksum)
 
 
-async def look_up(client: AIOKafkaClient, tp: TP, offset: int) -> Witness | None:
+async def witness_at(consumer: AIOKafkaConsumer, tp: TP, offset: int) -> Witness | None:
     """What stands at an offset now, or None if retention or compaction has removed it."""
+    record = (await batch_at(consumer, tp, offset)).get(offset)
+    return record and witness_of(record)
+
+
+async def batch_at(consumer: AIOKafkaConsumer, tp: TP, offset: int) -> dict[int, Any]:
+    """By offset, the records that were written with the one at `offset`. The consumer stays put."""
+    client = consumer._client
+    await client.add_topic(tp.topic)
     # Whatever the limit, a broker sends the whole first batch.
     wanted = [(tp.topic, [(tp.partition, offset, 1)])]
     leader = client.cluster.leader_for_partition(tp)
@@ -32,9 +40,9 @@ async def look_up(client: AIOKafkaClient, tp: TP, offset: int) -> Witness | None
     ((_, ((_, code, *_, data),)),) = response.topics
     error = errors.for_code(code)
     if error is errors.OffsetOutOfRangeError:
-        return None
+        return {}
     if error is not errors.NoError:
         raise error(tp)
     batches = MemoryRecords(data)
     records = batches.next_batch() if batches.has_next() else ()
-    return next((witness_of(record) for record in records if record.offset == offset), None)
+    return {record.offset: record for record in records}

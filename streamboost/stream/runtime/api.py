@@ -55,5 +55,5 @@ def add_pipeline(
     security = transport.client_arguments(app)
     cluster = Cluster(",".join(security.pop("bootstrap_servers")), given_security=security)
     definitions = ModelDefinitions(pipeline, models, allow_pickle)
-    deserializer = from_function(decoder) if decoder else None
-    Worker(pipeline, cluster, definitions, Decoder(pipeline, deserializer)).attach(app)
+    given = Decoder(pipeline, from_function(decoder)) if decoder else None
+    Worker(pipeline, cluster, definitions, given).attach(app)

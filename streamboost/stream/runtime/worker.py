@@ -21,6 +21,7 @@ from streamboost.stream.http.endpoint import Endpoint
 from streamboost.stream.http.metrics import Metrics
 from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
+from streamboost.stream.kafka.decoders import topic_decoder
 from streamboost.stream.kafka.outbox import Outbox
 from streamboost.stream.kafka.topics import prepare_topics, replace_output
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
@@ -57,7 +58,7 @@ class Worker:
         self.pipeline = pipeline
         self.cluster = cluster or Cluster.of(pipeline)
         self.definitions = definitions or ModelDefinitions(pipeline)
-        self.decoder = decoder or Decoder(pipeline)
+        self.decoder = decoder or topic_decoder(pipeline)
         self.store = Store(pipeline)
         self.assignment = Assignment()
         self.health = Health(self.assignment)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -44,9 +45,10 @@ class Store:
         self._needed: dict[str, dict[str, set[str]]] = {}
         self._corrupt: set[str] = set()  # segments that must be written again if they are needed
         try:
-            self._fs, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
+            self._fs, self._root = _open(url)
         except Exception as error:  # each file system has errors of its own
-            hint = "; install streamboost's extra `s3`" if "s3fs" in str(error) else ""
+            extra = "s3" if "s3fs" in str(error) else "sftp" if "paramiko" in str(error) else None
+            hint = f"; install streamboost's extra `{extra}`" if extra else ""
             raise InputError(self._redacted(f"state: cannot open {url}: {error}{hint}")) from None
 
     def check_writable(self) -> None:
@@ -163,6 +165,14 @@ class Store:
         for secret in self._secrets:
             text = text.replace(secret, "")
         return text
+
+
+def _open(url: str) -> tuple[Any, str]:
+    if url.startswith(("sftp://", "ssh://")):
+        from streamboost.stream.state.sftp import SFTP
+
+        return SFTP.from_url(url)
+    return fsspec.core.url_to_fs(url, use_listings_cache=False)
 
 
 def _write_durably(path: str, data: bytes) -> None:

@@ -1,0 +1,113 @@
+"""Avro, Protobuf and JSON Schema records, read with their writers' schemas from a registry."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+
+from streamboost.core.errors import InputError
+from streamboost.core.nested import parse_json
+from streamboost.pipeline.failures import TryAgain, is_passing
+from streamboost.pipeline.settings import SchemaRegistry
+from streamboost.stream.kafka.protobuf import ProtobufReader
+
+_PREFIX = "STREAMBOOST_SCHEMA_REGISTRY_"
+_ID_HEADER = "__value_schema_id"
+_ID_BYTES = {b"\0": 5, b"\1": 17}  # by a record's first byte: with a number, or with a GUID
+_SCHEMA_NOT_FOUND = 40403
+_REQUEST_SECONDS = 5
+_SCHEMAS = 1000
+
+
+class RegistryDeserializer:
+    """A `Deserializer`. The first record of each schema waits for the registry."""
+
+    def __init__(self, settings: SchemaRegistry) -> None:
+        self._url = settings.url
+        try:
+            self._client = client = SchemaRegistryClient(_configuration(settings))
+        except (OSError, ValueError) as error:
+            raise InputError(f"schema_registry: {error}") from None
+        self._avro = AvroDeserializer(client)
+        # Validating is the producer's job, and would take longer than learning.
+        options = {"validate": False, "subject.name.strategy": lambda context, name: None}
+        self._json = JSONDeserializer(None, None, client, options, json_decode=parse_json)
+        self._reader = lru_cache(_SCHEMAS)(self._look_up)
+
+    def __call__(self, value: bytes, topic: str, headers: Sequence[tuple[str, bytes]], /) -> Any:
+        for name, identity in headers:
+            if name == _ID_HEADER and identity:
+                value = identity + value
+        if not (length := _ID_BYTES.get(value[:1])):
+            return parse_json(value)
+        if len(value) < length:
+            raise ValueError("the record ends within its schema's id")
+        try:
+            return self._reader(value[:length])(value)
+        except Exception as error:  # a reader may still fetch the schemas that its own refers to
+            if _registry_failed(error):
+                raise self._outage(error) from None
+            raise
+
+    def _look_up(self, identity: bytes) -> Callable[[bytes], Any]:
+        try:
+            schema = self._fetch(identity)
+        except SchemaRegistryError:
+            raise
+        except Exception as error:  # such as a proxy's page in place of an answer
+            raise self._outage(error) from None
+        if schema.schema_type == "PROTOBUF":
+            return ProtobufReader(self._client, schema, len(identity))
+        return self._json if schema.schema_type == "JSON" else self._avro
+
+    def _fetch(self, identity: bytes) -> Schema:
+        if identity[0]:
+            return self._client.get_schema_by_guid(str(UUID(bytes=identity[1:])))
+        return self._client.get_schema(int.from_bytes(identity[1:]))
+
+    def _outage(self, error: Exception) -> TryAgain:
+        if isinstance(error, TryAgain):
+            return error
+        cause = f"{type(error).__name__}: {error!s:.200}"
+        if getattr(error, "http_status_code", None) in (401, 403):
+            cause += f". Check {_PREFIX}USERNAME and {_PREFIX}PASSWORD, or {_PREFIX}TOKEN"
+        return TryAgain(f"the schema registry at {self._url} gave no schema ({cause})")
+
+
+def _registry_failed(error: Exception) -> bool:
+    """Any other 404 is from a wrong URL, which must not make dead letters of good records."""
+    if isinstance(error, SchemaRegistryError):
+        return error.error_code != _SCHEMA_NOT_FOUND
+    return is_passing(error)
+
+
+def _configuration(settings: SchemaRegistry) -> dict[str, Any]:
+    user, password, token, key_password = (
+        os.environ.get(_PREFIX + name) or None
+        for name in ("USERNAME", "PASSWORD", "TOKEN", "TLS_KEY_PASSWORD")
+    )
+    if bool(user) != bool(password) or (user and token):
+        raise InputError(
+            f"set both {_PREFIX}USERNAME and {_PREFIX}PASSWORD, or only {_PREFIX}TOKEN"
+        )
+    configuration = {
+        "url": settings.url,
+        "timeout": _REQUEST_SECONDS,
+        "max.retries": 0,  # the worker tries again, and says so meanwhile
+        "ssl.ca.location": settings.tls_ca_file,
+        "ssl.certificate.location": settings.tls_cert_file,
+        "ssl.key.location": settings.tls_key_file,
+        # Never None beside a certificate, or OpenSSL would wait for a password on the terminal.
+        "ssl.key.password": (key_password or "") if settings.tls_cert_file else None,
+        "basic.auth.user.info": user and f"{user}:{password}",
+        "bearer.auth.credentials.source": token and "STATIC_TOKEN",
+        "bearer.auth.token": token,
+        "bearer.auth.logical.cluster": token and os.environ.get(f"{_PREFIX}LOGICAL_CLUSTER", ""),
+        "bearer.auth.identity.pool.id": token and os.environ.get(f"{_PREFIX}IDENTITY_POOL"),
+    }
+    return {name: value for name, value in configuration.items() if value is not None}
