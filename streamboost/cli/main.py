@@ -11,7 +11,6 @@ from streamboost.core.errors import StreamboostError
 # Each is the `command` of the module with its name. Those modules import Numba, River and Faust
 # inside their functions only, which keeps `--help` quick.
 _COMMANDS = (
-    "compile",
     "demo",
     "evaluate",
     "export",
@@ -23,6 +22,11 @@ _COMMANDS = (
     "run",
 )
 _INTERRUPTED = 130
+_OUT_OF_MEMORY = (
+    "ran out of memory. A model's size follows its parameters, so lower those that apply, such as "
+    "n_models, window, max_features or max_classes. A worker has each model once for each of its "
+    "partitions."
+)
 
 
 class _Commands(click.Group):
@@ -45,6 +49,8 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
         except EOFError as error:  # or click would take it for Ctrl-D, and say only "Aborted!"
             raise click.ClickException(f"a file ends too soon: {error}") from None
+        except MemoryError:
+            raise click.ClickException(_OUT_OF_MEMORY) from None
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)

@@ -72,7 +72,7 @@ class Models(dict[str, Any]):
                     classes.encode([answers[i][0], *answers[i][1]])
                 if steps.labels[i] is not None and steps.weights[i]:
                     self._learn(name, x, steps.labels[i], steps.weights[i])
-        except StreamboostError:
+        except (StreamboostError, MemoryError):
             raise
         except Exception as error:  # on a value that it cannot take
             raise StreamboostError(

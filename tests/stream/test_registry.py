@@ -164,8 +164,8 @@ def test_a_protobuf_schema_may_refer_to_another(registry, tmp_path):
     card = 'syntax = "proto3";\nmessage Card { string country = 1; }\n'
     order = 'syntax = "proto3";\nimport "card.proto";\nmessage Order { Card card = 1; }\n'
     registry.register("card", card, "PROTOBUF")
-    start = register(
-        registry, "order", order, "PROTOBUF", [SchemaReference("card.proto", "card", 1)]
+    start = registry.register(
+        "order", order, "PROTOBUF", [SchemaReference("card.proto", "card", 1)]
     )
     message = message_classes(tmp_path, card=card, order=order)["Order"](card={"country": "HU"})
     value = start + b"\0" + message.SerializeToString()

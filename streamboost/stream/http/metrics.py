@@ -49,10 +49,6 @@ _COUNTERS = {
     "model_cpu_seconds": (("model",), "CPU time that a model took to predict and learn."),
     "snapshots": ((), "Snapshots written."),
     "snapshot_failures": ((), "Failed attempts to write or read a snapshot."),
-    "outputs_dropped": (
-        (),
-        "Output records too large for their topic even when cut down.",
-    ),
     "output_failures": ((), "Failed attempts to write predictions or dead letters."),
     "outputs_dropped": (
         (),
