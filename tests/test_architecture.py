@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).parent.parent / "streamboost"
 # A package may import itself and those of a lower level.
 LEVELS = {
     "core": 0,
+    "features": 1,
     "learners": 1,
     "boosters": 2,
     "gossip": 3,

@@ -1,17 +1,21 @@
 """Online boosters, as River classifiers."""
 
 from streamboost.boosters.boosted_trees import BoostedTrees
+from streamboost.boosters.encoded import Encoded
 from streamboost.boosters.filterboost import FilterBoost
 from streamboost.boosters.gradient import OGBoost
 from streamboost.boosters.oza import OzaBoost
 from streamboost.boosters.smooth import OSBoost, OSBoostEXP, OSBoostOCP
+from streamboost.boosters.stream_boost import StreamBoost
 
 __all__ = [
     "BoostedTrees",
+    "Encoded",
     "FilterBoost",
     "OGBoost",
     "OSBoost",
     "OSBoostEXP",
     "OSBoostOCP",
     "OzaBoost",
+    "StreamBoost",
 ]

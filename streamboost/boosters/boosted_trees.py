@@ -1,4 +1,4 @@
-"""Online gradient-boosted trees: the default model."""
+"""Online gradient-boosted trees, for numbers and a few categories."""
 
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
@@ -9,7 +9,6 @@ from msgspec import Meta
 from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
-from streamboost.boosters._trees.window import Window
 from streamboost.core.classifier import Classifier
 from streamboost.core.params import Seed
 from streamboost.core.rows import Features
@@ -45,8 +44,8 @@ class BoostedTrees(Classifier):
     >>> from river import datasets, evaluate, metrics
     >>> from streamboost import boosters
     >>> model = boosters.BoostedTrees(seed=1)
-    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.9
-    True
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
+    Accuracy: 91.99%
     >>> next(iter(model.feature_importances))
     'empty_server_form_handler'
     """
@@ -63,8 +62,7 @@ class BoostedTrees(Classifier):
 
     def _fresh(self, d: int, k: int, room: int) -> State:
         forest = Forest.blank(d, k, self.n_trees, self.max_leaves, self.max_depth)
-        window = Window.blank(forest, self.window, room)
-        return TreeEnsemble.blank(forest, window, self.learning_rate, self._entropy)
+        return TreeEnsemble.blank(forest, self.window, room, self.learning_rate, self._entropy)
 
     @property
     def feature_importances(self) -> dict[Hashable, float]:
@@ -75,7 +73,8 @@ class BoostedTrees(Classifier):
         """
         engine = self._engine
         with engine.lock:
-            return explain.importances(cast(TreeEnsemble, engine.state).forest, engine.columns.keys)
+            variances = explain.variances(cast(TreeEnsemble, engine.state).forest)
+            return explain.importances((name for name, _ in engine.columns.keys), variances)
 
     def debug_one(self, x: Features) -> str | None:
         """Explain the prediction for `x`: its path through each tree, and what each one adds.
@@ -85,7 +84,7 @@ class BoostedTrees(Classifier):
         engine = self._engine
         with engine.lock:
             p = engine.predict_one(x)
-            if not p:
-                return None
             state, row = cast(TreeEnsemble, engine.state), engine.columns.encode_one(x)[0][0]
-            return "\n".join(explain.report(state, row, p, engine.columns.keys, engine.classes))
+            return explain.framed(
+                explain.report(state, row, p, engine.columns.keys), p, self.classes
+            )

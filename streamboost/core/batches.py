@@ -42,13 +42,13 @@ def learned(model: Classifier) -> Learned:
 
 
 def blank_states(
-    model: Classifier, features: int, classes: int, seeds: Iterable[int]
+    model: Classifier, features: int, classes: int, seeds: Iterable[int], room: int = 1
 ) -> Iterator[State]:
     """A new state of the model's kind for each seed, for code that runs them without an engine."""
     clone = model.clone()
     for seed in seeds:
         clone._entropy = seed
-        yield clone._fresh(features, classes, 1)
+        yield clone._fresh(features, classes, room)
 
 
 def is_multiclass(model: base.Classifier) -> bool:

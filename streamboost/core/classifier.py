@@ -95,7 +95,7 @@ class Classifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a data frame or 2-D array, exactly as if one by one."""
-        self._process(Rows.from_table(X), _labels(y), w, ask=False)
+        self._process(self._read_table(X), _labels(y), w, ask=False)
 
     def predict_proba_many(self, X: Any) -> "pd.DataFrame":
         """A data frame with a column of probabilities for each class."""
@@ -116,7 +116,7 @@ class Classifier(base.MiniBatchClassifier):
         Returns the labels predicted, with None where the model had not yet learned anything.
         An array's columns are the features 0, 1, and so on.
         """
-        return self._best_labels(self._process(Rows.from_table(X), _labels(y), w))
+        return self._best_labels(self._process(self._read_table(X), _labels(y), w))
 
     def _process(
         self, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
@@ -124,8 +124,11 @@ class Classifier(base.MiniBatchClassifier):
         """See `batches.run_batch`."""
         return self._engine.process(rows, labels, weights, ask)
 
+    def _read_table(self, X: Any) -> Rows:
+        return Rows.from_table(X)
+
     def _predict_table(self, X: Any) -> Floats:
-        rows = Rows.from_table(X)
+        rows = self._read_table(X)
         return self._process(rows, [None] * len(rows))
 
     def _best_labels(self, probabilities: Floats) -> NDArray[np.object_]:

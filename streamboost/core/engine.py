@@ -94,6 +94,9 @@ class Engine:
         self._wide_state, self._width, self._exact_shapes = wide, width, {}
         self._index, self._out = index, out
         self.columns.extend(keys)
+        for column, (_, category) in enumerate(keys, d - len(keys)):
+            if category is not None and hasattr(state, "add_category"):
+                state.add_category(column)
 
     def arrays(self) -> Arrays:
         """What is saved of the state: its own arrays, without their spare features."""

@@ -1,6 +1,7 @@
 """Random numbers (SplitMix64) whose whole state is one array that belongs to the model."""
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,7 +21,7 @@ _EXACT_LIMIT = 1e14
 
 def seeded(seed: int) -> Rng:
     """A new state."""
-    return _mix(np.array([seed % 2**64], np.uint64))
+    return mix(np.array([seed % 2**64], np.uint64))
 
 
 def table(seed: int, *shape: int) -> Floats:
@@ -30,12 +31,13 @@ def table(seed: int, *shape: int) -> Floats:
     """
     bits = seeded(seed).reshape(())
     for size in shape:
-        bits = _mix(bits[..., None] + np.arange(1, size + 1, dtype=np.uint64) * _STEP)
+        bits = mix(bits[..., None] + np.arange(1, size + 1, dtype=np.uint64) * _STEP)
     return (bits >> np.uint64(11)) * _UNIT
 
 
 @kernel
-def _mix(z: Rng) -> Rng:
+def mix(z: Any) -> Any:
+    """Scramble the bits of a `uint64`, or of an array of them."""
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -46,7 +48,7 @@ def _mix(z: Rng) -> Rng:
 def uniform(rng: Rng) -> float:
     """A draw from [0, 1)."""
     rng[0] += _STEP
-    return np.int64(_mix(rng[0]) >> np.uint64(11)) * _UNIT
+    return np.int64(mix(rng[0]) >> np.uint64(11)) * _UNIT
 
 
 @kernel

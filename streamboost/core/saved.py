@@ -52,7 +52,8 @@ def describe(model: Any) -> dict[str, Any]:
         name: describe(value) if name == "model" and value is not None else value
         for name, value in model._parameters().items()
     }
-    return {"class": type(model).__name__, "parameters": parameters}
+    lists = {name: list(value) for name, value in parameters.items() if type(value) is tuple}
+    return {"class": type(model).__name__, "parameters": parameters | lists}
 
 
 def stored_description(data: bytes | memoryview) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class State(Protocol):
     More methods are optional. `has_room()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
     would make compiled code leave its bounds or never end. For `narrow(d)`, see `narrowed`.
+    A state that keeps examples has `add_category(column)`, to note that none of them had it.
     """
 
     def look(self, x: Floats) -> None:
@@ -89,10 +90,19 @@ def _parts(state: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def carry_over(old: State, new: State) -> None:
-    """Copy what `old` has learned into the leading corners of the larger, blank `new`."""
+    """Copy what `old` has learned into the leading corners of the larger, blank `new`.
+
+    Then each tuple with a method `take_over(old)`, in plain Python, mends what a copy does not get
+    right, the inner ones first. Only such a tuple may have arrays that shrink.
+    """
     targets = learned_arrays(new)
     for name, array in learned_arrays(old).items():
-        corner(targets[name], array.shape)[...] = array
+        shared = tuple(map(min, array.shape, targets[name].shape))
+        corner(targets[name], shared)[...] = corner(array, shared)
+    pairs = zip(_parts(old, ""), _parts(new, ""), strict=True)
+    for (_, before), (_, part) in reversed(list(pairs)):
+        if hasattr(part, "take_over"):
+            part.take_over(before)
 
 
 def corner(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -171,3 +181,10 @@ def require_within(name: str, values: NDArray[Any], low: float, high: float) -> 
     """For `check` methods: refuse values outside `low <= value < high`, and NaN."""
     if not np.all((values >= low) & (values < high)):
         raise FormatError(f"array {name} of the saved model has values outside [{low}, {high})")
+
+
+def require_finite(state: Any, exempt: tuple[str, ...] = ()) -> None:
+    """For `check` methods: refuse NaN and infinity, but in arrays whose names end in `exempt`."""
+    for name, array in learned_arrays(state).items():
+        if not name.endswith(exempt) and not np.isfinite(array).all():
+            raise FormatError(f"array {name} of the saved model is not finite")

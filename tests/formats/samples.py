@@ -30,6 +30,8 @@ MODELS = {
         for name in ("SigmoidStump", "HistogramStump", "Adaline")
     },
     "BoostedTrees": TREES,
+    "StreamBoost": "StreamBoost()",
+    "Encoded": "Encoded(OSBoost(GaussianNB(), n_models=3))",
 }
 LATE = {
     "name": "late",

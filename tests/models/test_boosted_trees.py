@@ -73,11 +73,11 @@ def test_it_recovers_from_drift_when_full_and_does_not_grow():
     assert model._nbytes == size
 
 
-def test_ten_classes_and_a_hundred_features_fit_32_megabytes():
+def test_ten_classes_and_a_hundred_features_fit_6_megabytes():
     model, random = BoostedTrees(seed=1), np.random.default_rng(0)
     model.learn_many(random.normal(size=(6000, 100)), random.integers(10, size=6000))
     assert len(model._engine.state.window.y) == model.window
-    assert len(dumps(model)) < 32e6
+    assert len(dumps(model)) < 6e6
 
 
 @pytest.mark.parametrize("missing_is_high", [False, True])
@@ -98,6 +98,16 @@ def test_categories_interact_and_share_one_importance():
     model = BoostedTrees(seed=1)
     assert late_accuracy(model, X, X["shop"].isin(["a", "c", "f"]) == (X["sum"] > 0)) > 0.95
     assert set(model.feature_importances) == {"shop", "sum"}
+
+
+def test_older_examples_lack_a_new_category_and_miss_a_new_number():
+    model = BoostedTrees(seed=1)
+    for i in range(20):
+        model.learn_one({"shop": "a"}, i % 2)
+    model.learn_one({"shop": "b", "sum": 5.0}, 0)
+    _, shop, amount = model._engine.state.window.x[:, :21]
+    assert shop.tolist() == [0] * 20 + [1]
+    assert np.isnan(amount[:20]).all()
 
 
 def test_features_and_classes_may_come_and_go():

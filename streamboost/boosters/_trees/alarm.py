@@ -29,6 +29,11 @@ class Alarm(NamedTuple):
     def blank(cls) -> "Alarm":
         return cls(np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(1), np.zeros(1, np.int64))
 
+    def dismiss(self) -> None:
+        """Forget the present rise."""
+        self.excess[0] = 0.0
+        self.rising[0] = 0
+
     def update(self, error: float) -> int:
         """Take an error in [0, 1]. Returns 0, or on an alarm the length of the rise."""
         self.events[0] = min(self.events[0] + 1.0, _MEMORY)
@@ -41,6 +46,6 @@ class Alarm(NamedTuple):
         if self.excess[0] < _LIMIT:
             return 0
         lasted = self.rising[0]
-        self.events[0] = self.excess[0] = 0.0
-        self.rising[0] = 0
+        self.events[0] = 0.0
+        self.dismiss()
         return lasted

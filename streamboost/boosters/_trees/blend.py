@@ -18,6 +18,7 @@ from streamboost.boosters._trees.lanes import (
 )
 from streamboost.boosters._trees.linear import Linear
 from streamboost.core.jit import Floats, compiled
+from streamboost.core.state import stored_as
 from streamboost.core.vectors import normalize, softmax
 
 _FIRST_WEIGHTS = (0.7, 0.3)
@@ -39,6 +40,7 @@ _LEAST_PROBABILITY = 1e-4
 
 
 @compiled
+@stored_as(tree_squares="moments", linear_squares="moments", products="moments")
 class Blend(NamedTuple):
     """A weighted sum of the two scores, plus corrections that learn from every event.
 
@@ -49,7 +51,9 @@ class Blend(NamedTuple):
 
     k: int
     weights: Floats  # (2,) of the trees and of the linear model
-    moments: Floats  # (3,) fading products of their gradients: first², second², first × second
+    tree_squares: Floats  # (1,) fading sum of the squared gradients of the trees' weight
+    linear_squares: Floats  # (1,)
+    products: Floats  # (1,) of the two gradients
     leaves: Singles  # (trees, nodes, classes * LANES)
     intercept: Singles  # (classes * LANES,)
     loss: Floats  # (LANES,) fading sum
@@ -64,7 +68,9 @@ class Blend(NamedTuple):
         return cls(
             forest.k,
             weights=np.array(_FIRST_WEIGHTS),
-            moments=np.zeros(3),
+            tree_squares=np.zeros(1),
+            linear_squares=np.zeros(1),
+            products=np.zeros(1),
             leaves=singles(*forest.left.shape, width),
             intercept=singles(width),
             loss=np.zeros(LANES),
@@ -87,10 +93,13 @@ class Blend(NamedTuple):
         for lane in range(LANES):
             probabilities(self.tmp_p[lane], self.k, self.tmp_p[lane])
 
-    def predict(self, out: Floats) -> None:
+    def weigh_lanes(self) -> None:
         for lane in range(LANES):
             self.tmp_mix[lane] = -_SHARPNESS * self.loss[lane]
         softmax(self.tmp_mix)
+
+    def predict(self, out: Floats) -> None:
+        self.weigh_lanes()
         for c in range(self.k):
             out[c] = 0.0
             for lane in range(LANES):
@@ -116,17 +125,18 @@ class Blend(NamedTuple):
         """An online Newton step on the two weights, by the lane that has no corrections."""
         first = w * slope_and_curvature(forest.tmp_score, self.tmp_p[0], self.k, y)[0]
         second = w * slope_and_curvature(linear.tmp_score, self.tmp_p[0], self.k, y)[0]
-        moments, keep = self.moments, 1.0 - 1.0 / _WEIGHT_MEMORY
-        moments[0] = keep * moments[0] + first * first
-        moments[1] = keep * moments[1] + second * second
-        moments[2] = keep * moments[2] + first * second
-        a, b = _DAMPING * moments[0] + _WEIGHT_PRIOR, _DAMPING * moments[1] + _WEIGHT_PRIOR
-        determinant = a * b - moments[2] * moments[2]
+        keep = 1.0 - 1.0 / _WEIGHT_MEMORY
+        self.tree_squares[0] = keep * self.tree_squares[0] + first * first
+        self.linear_squares[0] = keep * self.linear_squares[0] + second * second
+        self.products[0] = keep * self.products[0] + first * second
+        a = _DAMPING * self.tree_squares[0] + _WEIGHT_PRIOR
+        b = _DAMPING * self.linear_squares[0] + _WEIGHT_PRIOR
+        determinant = a * b - self.products[0] * self.products[0]
         self.weights[0] = max(
-            self.weights[0] + (b * first - moments[2] * second) / determinant, 0.0
+            self.weights[0] + (b * first - self.products[0] * second) / determinant, 0.0
         )
         self.weights[1] = max(
-            self.weights[1] + (a * second - moments[2] * first) / determinant, 0.0
+            self.weights[1] + (a * second - self.products[0] * first) / determinant, 0.0
         )
 
     def forget(self, t: int) -> None:

@@ -1,5 +1,6 @@
 """The state of `BoostedTrees`: what happens with each event, and when a tree is replaced."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,13 @@ from streamboost.boosters._trees.blend import Blend
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.leaves import LeafFitter
 from streamboost.boosters._trees.linear import Linear
+from streamboost.boosters._trees.random_cuts import RandomCuts
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import Splitter
 from streamboost.boosters._trees.window import Window
-from streamboost.core.errors import FormatError
 from streamboost.core.jit import Floats, Ints, compiled
-from streamboost.core.state import learned_arrays, require_within
+from streamboost.core.state import require_finite, require_within
+from streamboost.core.weights import relative_weight
 
 # A tree is grown when the events since the start, or the last drift, have risen by one part in
 # `_GROWTH`, but at most every `_SHORTEST_WAIT` and at least every `_LONGEST_WAIT` events.
@@ -22,9 +24,6 @@ _GROWTH = 20
 _SHORTEST_WAIT = 2
 _SHORTEST_LATER = 32
 _LONGEST_WAIT = 128
-# Weights count relative to their mean over about this many events.
-_WEIGHT_MEMORY = 1000
-_LIGHTEST = 1e-6
 
 
 @compiled
@@ -42,13 +41,16 @@ class TreeEnsemble(NamedTuple):
     since_tree: Ints  # (1,) events
 
     @classmethod
-    def blank(cls, forest: Forest, window: Window, rate: float, seed: int) -> "TreeEnsemble":
-        rows = len(window.y)
+    def blank(
+        cls, forest: Forest, capacity: int, room: int, rate: float, seed: int
+    ) -> "TreeEnsemble":
+        window = Window.blank(forest, forest.d, capacity, room)
+        residuals = Residuals.blank(forest.k, len(window.y))
         return cls(
             forest,
             window,
-            Residuals.blank(forest.k, rows),
-            Splitter.blank(forest, rows, seed),
+            residuals,
+            Splitter.blank(forest, residuals, RandomCuts.blank(forest), seed),
             LeafFitter.blank(forest, rate),
             Linear.blank(forest.d, forest.k),
             Blend.blank(forest),
@@ -61,9 +63,10 @@ class TreeEnsemble(NamedTuple):
     def check(self) -> None:
         require_within("events", self.events, 0, 2**62)
         require_within("since_tree", self.since_tree, 0, 2**62)
-        for name, array in learned_arrays(self).items():
-            if name not in ("forest.threshold", "window.x") and not np.isfinite(array).all():
-                raise FormatError(f"array {name} of the saved model is not finite")
+        require_finite(self, exempt=("forest.threshold", "window.x"))
+
+    def add_category(self, column: int) -> None:
+        self.window.x[column, : self.window.size()] = 0.0
 
     def has_room(self) -> bool:
         return self.window.has_room()
@@ -79,10 +82,8 @@ class TreeEnsemble(NamedTuple):
     def learn(self, x: Floats, y: int, w: float) -> None:
         self.window.append(self.forest, x, y, w)
         self.events[0] += 1
-        share = 1.0 / min(self.events[0], _WEIGHT_MEMORY)
-        self.mean_weight[0] += share * (w - self.mean_weight[0])
-        relative = max(w / self.mean_weight[0], _LIGHTEST)
-        self.forest.judge(y, relative)
+        relative = relative_weight(self.mean_weight, self.events[0], w)
+        self.forest.judge(self.forest.tmp_score, y, relative)
         self.blend.learn(self.forest, self.linear, y, relative)
         self.linear.learn(x, y, relative)
 
@@ -103,10 +104,11 @@ class TreeEnsemble(NamedTuple):
         window.add_tree(forest, t, -1.0)
         window.scale(forest.shrink())
         self.residuals.measure(window, self.mean_weight[0])
-        count, depth = self.splitter.grow(forest, t, window, self.residuals)
-        window.route(forest, t, depth)
+        sampled = self.residuals.sample(window, self.splitter.rng)
+        count, depth = self.splitter.grow(forest, t, window, self.residuals, sampled)
+        window.route(forest, t, depth, window)
         self.fitter.fit(forest, t, count, window, self.residuals)
         window.add_tree(forest, t, 1.0)
         self.blend.forget(t)
-        window.age(self.since_tree[0])
+        window.fade(math.exp(-self.since_tree[0] / window.capacity))
         self.since_tree[0] = 0

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,50 +13,84 @@ from streamboost.core.jit import Floats
 from streamboost.core.rows import Key
 
 
-def importances(forest: Forest, keys: Sequence[Key]) -> dict[Hashable, float]:
-    """Each feature's share of the variance that the splits give to the scores, largest first."""
+def variances(forest: Forest) -> Floats:
+    """The variance that the splits on each feature give to the scores."""
     t, node = np.nonzero((forest.share > 0) & (forest.left != np.arange(forest.left.shape[1])))
     variance = np.zeros(len(t))
     for side in (0, 1):
         child = forest.left[t, node] + side
         change = (forest.value[t, child] - forest.value[t, node]).astype(float)
         variance += forest.share[t, child] * (change**2).sum(axis=1)
-    by_column = np.bincount(forest.feature[t, node], variance, len(keys))
-    total = by_column.sum() or 1.0
+    return np.bincount(forest.feature[t, node], variance, forest.d).astype(float)
+
+
+def importances(names: Iterable[Hashable], amounts: Floats) -> dict[Hashable, float]:
+    """Each name's share of the amounts, largest first. Names may repeat."""
+    total = amounts.sum() or 1.0
     by_name: dict[Hashable, float] = defaultdict(float)
-    for (name, _), amount in zip(keys, by_column, strict=False):
+    for name, amount in zip(names, amounts, strict=True):
         by_name[name] += float(amount / total)
     return dict(sorted(by_name.items(), key=lambda item: -item[1]))
 
 
+def steps(forest: Forest, x: Floats) -> tuple[Floats, Floats]:
+    """How the splits on each feature move the scores on the way of `x` down the trees.
+
+    Returns that, of shape (features, classes), and the splits met, of shape (trees, features).
+    """
+    trees = np.arange(len(forest.born))
+    moved, splits = np.zeros((forest.d, forest.k)), np.zeros((len(trees), forest.d))
+    node = np.zeros_like(trees)
+    for _ in range(forest.depth):
+        feature = forest.feature[trees, node]
+        child = forest.child(trees, node, x[feature])
+        change = forest.value[trees, child] - forest.value[trees, node]
+        np.add.at(moved, feature, change[:, : forest.k])
+        splits[trees, feature] += child != node
+        node = child
+    return moved, splits
+
+
+def ranked(p: Sequence[float]) -> list[int]:
+    """The classes, the likeliest first."""
+    return sorted(range(len(p)), key=lambda c: -p[c])
+
+
+def framed(lines: Iterable[str], p: Sequence[float], classes: Sequence[Any]) -> str | None:
+    """`debug_one`'s text, around the `lines` that explain the lead of the likeliest class."""
+    if not p:
+        return None
+    best, *others = ranked(p)
+    text = []
+    if others:
+        rival = classes[others[0]]
+        text = [f"Log-odds of {classes[best]} against {rival}, and where they come from:", *lines]
+    text.append(f"Class {classes[best]}:")
+    return "\n".join(text + [f"\tP({classes[c]}) = {p[c]:.3f}" for c in (best, *others)])
+
+
 def report(
-    state: TreeEnsemble, x: Floats, p: Sequence[float], keys: Sequence[Key], classes: Sequence[Any]
+    state: TreeEnsemble, x: Floats, p: Sequence[float], keys: Sequence[Key]
 ) -> Iterator[str]:
     """The lines that explain the probabilities `p`, which `state` has just predicted for `x`."""
     forest, blend = state.forest, state.blend
-    best, *others = sorted(range(len(p)), key=lambda c: -p[c])
-    if others:
-        rival = others[0]
+    best, rival = ranked(p)[:2]
 
-        def lead(scores: Any) -> Any:
-            return scores[best] - scores[rival]
+    def lead(scores: Any) -> Any:
+        return scores[best] - scores[rival]
 
-        yield f"Log-odds of {classes[best]} against {classes[rival]}, and where they come from:"
-        leads = {
-            t: blend.weights[0] * lead(forest.value[t, forest.tmp_leaf[t]])
-            for t in np.flatnonzero(forest.born).tolist()
-        }
-        for t in sorted(leads, key=lambda t: -abs(leads[t])):
-            path = " and ".join(_path(forest, t, x, keys)) or "always"
-            yield f"{leads[t]:+8.3f}  tree {t}: {path}"
-        linear = blend.weights[1] * lead(state.linear.tmp_score)
-        yield f"{linear:+8.3f}  linear model"
-        odds = math.log(p[best] / p[rival])
-        yield f"{odds - linear - sum(leads.values()):+8.3f}  recent events"
-        yield f"{odds:+8.3f}  in all"
-    yield f"Class {classes[best]}:"
-    for c in (best, *others):
-        yield f"\tP({classes[c]}) = {p[c]:.3f}"
+    leads = {
+        t: blend.weights[0] * lead(forest.value[t, forest.tmp_leaf[t]])
+        for t in np.flatnonzero(forest.born).tolist()
+    }
+    for t in sorted(leads, key=lambda t: -abs(leads[t])):
+        path = " and ".join(_path(forest, t, x, keys)) or "always"
+        yield f"{leads[t]:+8.3f}  tree {t}: {path}"
+    linear = blend.weights[1] * lead(state.linear.tmp_score)
+    yield f"{linear:+8.3f}  linear model"
+    odds = math.log(p[best] / p[rival])
+    yield f"{odds - linear - sum(leads.values()):+8.3f}  recent events"
+    yield f"{odds:+8.3f}  in all"
 
 
 def _path(forest: Forest, t: int, x: Floats, keys: Sequence[Key]) -> list[str]:

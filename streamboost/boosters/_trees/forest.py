@@ -16,22 +16,19 @@ from streamboost.boosters._trees.lanes import (
     slope_and_curvature,
 )
 from streamboost.core.jit import Floats, Ints, compiled
-from streamboost.core.state import require_within
+from streamboost.core.state import require_within, stored_as
 
 Bytes = NDArray[np.uint8]
 
-# A tree's credit is an average over about this many events.
-_CREDIT_MEMORY = 1000.0
 # The newest trees, one in this many, have had too few events to be judged.
 _PROBATION = 8
-# Scores fade by this much an event, so that noise fitted long ago does not pile up.
-_FADE = 1e-4
 # Curvature that the evidence for shrinking the scores must outweigh.
 _SHRINK_PRIOR = 20.0
 _LEAST_SHRINK = 0.5
 
 
 @compiled
+@stored_as(sum_gradients="fit", sum_hessians="fit", events="fit")
 class Forest(NamedTuple):
     """Node arrays have shape (trees, nodes), and node 0 is the root.
 
@@ -42,6 +39,8 @@ class Forest(NamedTuple):
     d: int
     k: int
     depth: int
+    credit_memory: float  # a tree's credit is an average over about this many events
+    fade: float  # of the scores with each event, so that noise fitted long ago does not pile up
     feature: NDArray[np.uint32]
     threshold: Floats
     missing_right: Bytes
@@ -51,18 +50,31 @@ class Forest(NamedTuple):
     born: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty place
     credit: Floats  # (trees,) fading sum of the log loss that the tree saved on new events
     trials: Floats  # (trees,) the weight behind `credit`
-    fit: Floats  # slope, curvature and events since the last tree, along the scores themselves
+    sum_gradients: Floats  # (1,) along the scores themselves, since the last tree
+    sum_hessians: Floats  # (1,)
+    events: Floats  # (1,) since the last tree
     tmp_leaf: Bytes  # (trees,)
     tmp_score: Singles
     tmp_p: Singles
 
     @classmethod
-    def blank(cls, d: int, k: int, trees: int, leaves: int, depth: int) -> "Forest":
+    def blank(
+        cls,
+        d: int,
+        k: int,
+        trees: int,
+        leaves: int,
+        depth: int,
+        credit_memory: float = 1000.0,
+        fade: float = 1e-4,
+    ) -> "Forest":
         shape = trees, 2 * leaves
         return cls(
             d,
             k,
             depth,
+            credit_memory,
+            fade,
             feature=np.zeros(shape, np.uint32),
             threshold=np.full(shape, np.inf),
             missing_right=np.zeros(shape, np.uint8),
@@ -72,7 +84,9 @@ class Forest(NamedTuple):
             born=np.zeros(trees, np.int64),
             credit=np.zeros(trees),
             trials=np.zeros(trees),
-            fit=np.zeros(3),
+            sum_gradients=np.zeros(1),
+            sum_hessians=np.zeros(1),
+            events=np.zeros(1),
             tmp_leaf=np.zeros(trees, np.uint8),
             tmp_score=singles(padded(k)),
             tmp_p=singles(padded(k)),
@@ -86,11 +100,9 @@ class Forest(NamedTuple):
         require_within("left", self.left, 0, self.left.shape[1] - 1)
         require_within("missing_right", self.missing_right, 0, 2)
 
-    def child(self, t: int, node: Any, value: float) -> Any:
+    def child(self, t: Any, node: Any, value: Any) -> Any:
         """Where `node` of tree `t` sends this value of its feature."""
-        right = (value > self.threshold[t, node]) | (
-            math.isnan(value) & self.missing_right[t, node]
-        )
+        right = (value > self.threshold[t, node]) | (np.isnan(value) & self.missing_right[t, node])
         return self.left[t, node] + right
 
     def look(self, x: Floats) -> None:
@@ -105,29 +117,32 @@ class Forest(NamedTuple):
         for t in range(len(leaf)):
             add(self.tmp_score, self.value[t, leaf[t]], 1.0)
 
-    def judge(self, y: int, w: float) -> None:
-        """Score each tree, and the size of their sum, on an event that none was grown from."""
+    def judge(self, score: Singles, y: int, w: float) -> None:
+        """Score each tree, and the size of their sum, on an event that none was grown from.
+
+        `score` is that sum, with whatever the trees were grown on top of.
+        """
         p = self.tmp_p
-        probabilities(self.tmp_score, self.k, p)
-        keep = 1.0 - 1.0 / _CREDIT_MEMORY
+        probabilities(score, self.k, p)
+        keep = 1.0 - 1.0 / self.credit_memory
         for t in range(len(self.born)):
             slope, curvature = slope_and_curvature(self.value[t, self.tmp_leaf[t]], p, self.k, y)
             # To second order, the log loss that would be added by taking the tree away.
             self.credit[t] = keep * self.credit[t] + w * (slope + 0.5 * curvature)
             self.trials[t] = keep * self.trials[t] + w
         slope, curvature = slope_and_curvature(self.tmp_score, p, self.k, y)
-        self.fit[0] += w * slope
-        self.fit[1] += w * curvature
-        self.fit[2] += 1.0
+        self.sum_gradients[0] += w * slope
+        self.sum_hessians[0] += w * curvature
+        self.events[0] += 1.0
 
     def shrink(self) -> float:
         """Scale all values down as far as new events found them too bold, and return the factor.
 
         This one Newton step undoes both overfitting and what a drift has made wrong.
         """
-        step = self.fit[0] / (self.fit[1] + _SHRINK_PRIOR)
-        factor = min(max((1.0 + step) * (1.0 - _FADE * self.fit[2]), _LEAST_SHRINK), 1.0)
-        self.fit[0] = self.fit[1] = self.fit[2] = 0.0
+        step = self.sum_gradients[0] / (self.sum_hessians[0] + _SHRINK_PRIOR)
+        factor = min(max((1.0 + step) * (1.0 - self.fade * self.events[0]), _LEAST_SHRINK), 1.0)
+        self.sum_gradients[0] = self.sum_hessians[0] = self.events[0] = 0.0
         for t in range(len(self.born)):
             for node in range(self.value.shape[1]):
                 add(self.value[t, node], self.value[t, node], factor - 1.0)

@@ -33,6 +33,15 @@ def singles(*shape: int) -> Singles:
     return np.zeros(shape, np.float32)
 
 
+def packed(k: int, *shape: int) -> tuple[Singles, Singles]:
+    """Rows of one number a class, and a view of one more number in the padding of each.
+
+    Adding or clearing a row does the same to its extra number, in the same instruction.
+    """
+    rows = singles(*shape, padded(k + 1))
+    return rows, rows[..., k]
+
+
 def fade_add(target: Singles, keep: tuple[float, ...], source: Singles, scale: Any) -> None:
     """`target = keep * target + scale * source`, where `keep` has one factor a lane.
 

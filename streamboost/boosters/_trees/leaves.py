@@ -5,15 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamboost.boosters._trees.forest import Forest
-from streamboost.boosters._trees.lanes import Singles, add, clear, dot, padded, singles
+from streamboost.boosters._trees.lanes import Singles, add, clear, dot, packed
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.window import Window
 from streamboost.core.jit import Floats, compiled
 
 # The ridge is this plus the noise: the squared gradient for each unit of curvature.
 _RIDGE = 0.5
-# A split whose gain is this many times the noise has half of its effect.
-_DOUBT = 2.0
 # A forest that is sure and wrong has no curvature, but must still learn.
 _MOST_NOISE = 4.0
 _LONGEST_STEP = 8.0
@@ -25,16 +23,19 @@ class LeafFitter(NamedTuple):
 
     k: int
     rate: float
-    tmp_gradient: Singles  # (nodes, padded k + 1), sums of the rows of `Residuals`
+    doubt: float  # a split whose gain is this many times the noise has half of its effect
+    tmp_gradient: Singles  # these four are the sums, for each node, of those of `Residuals`
+    tmp_sum_hessians: Singles
     tmp_hessian: Singles
+    tmp_sum_squares: Singles
     tmp_weight: Floats  # (nodes,)
     tmp_step: Floats  # (nodes, k)
 
     @classmethod
-    def blank(cls, forest: Forest, rate: float) -> "LeafFitter":
+    def blank(cls, forest: Forest, rate: float, doubt: float = 2.0) -> "LeafFitter":
         nodes, k = forest.left.shape[1], forest.k
-        sums = singles(nodes, padded(k + 1))
-        return cls(k, rate, sums, sums.copy(), np.zeros(nodes), np.zeros((nodes, k)))
+        sums = *packed(k, nodes), *packed(k, nodes)
+        return cls(k, rate, doubt, *sums, np.zeros(nodes), np.zeros((nodes, k)))
 
     def add_up(
         self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals
@@ -58,13 +59,13 @@ class LeafFitter(NamedTuple):
 
     def merit(self, node: int | np.int64, ridge: float) -> float:
         sums = self.tmp_gradient[node]
-        return dot(sums, sums, self.k) / (sums[self.k] + 2.0 * ridge)
+        return dot(sums, sums, self.k) / (self.tmp_sum_hessians[node] + 2.0 * ridge)
 
     def fit(self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals) -> None:
         """Set the values of the first `count` nodes of tree `t`, and clear the rest."""
         self.add_up(forest, t, count, window, residuals)
         k, gradient, hessian, step = self.k, self.tmp_gradient, self.tmp_hessian, self.tmp_step
-        noise = hessian[0, k] / (gradient[0, k] + 1e-9)
+        noise = self.tmp_sum_squares[0] / (self.tmp_sum_hessians[0] + 1e-9)
         ridge = _RIDGE + min(noise, _MOST_NOISE)
         for c in range(k):
             step[0, c] = gradient[0, c] / (hessian[0, c] + ridge)
@@ -73,7 +74,7 @@ class LeafFitter(NamedTuple):
             if left == node:
                 continue
             gain = self.merit(left, ridge) + self.merit(left + 1, ridge) - self.merit(node, ridge)
-            trust = max(gain, 1e-9) / (max(gain, 1e-9) + _DOUBT * (ridge - _RIDGE))
+            trust = max(gain, 1e-9) / (max(gain, 1e-9) + self.doubt * (ridge - _RIDGE))
             for child in range(left, left + 2):
                 for c in range(k):
                     own = (gradient[child, c] + ridge * step[node, c]) / (hessian[child, c] + ridge)

@@ -11,15 +11,13 @@ from streamboost.boosters._trees.lanes import (
     add,
     clear,
     dot,
-    padded,
+    packed,
     probabilities,
-    singles,
 )
 from streamboost.boosters._trees.window import Window
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled
 
-_SAMPLE = 768
 # The part of the sample that is drawn without regard to the gradient.
 _EVEN = 0.15
 # Bounds on an example's weight over the mean weight, which keep float32 sums in range.
@@ -28,20 +26,32 @@ _LIGHTEST, _HEAVIEST = 1e-9, 1e4
 
 @compiled
 class Residuals(NamedTuple):
-    """Rows of k + 1 numbers, padded. Gradients are of the log-likelihood, times the weight."""
+    """Gradients are of the log-likelihood, times the weight. See `lanes.packed` for the pairs."""
 
     k: int
-    tmp_gradient: Singles  # (rows, ...) one a class, then the sum of the Hessians
-    tmp_hessian: Singles  # (rows, ...) one a class, then the squared length of the gradient
-    tmp_row: NDArray[np.uint32]  # (rows,) the window's row for each one sampled
-    tmp_sampled: Singles  # (rows, ...) their gradients, over the chance of being sampled
+    sample_size: int
+    tmp_gradient: Singles  # (rows, ...) one a class
+    tmp_sum_hessians: Singles  # (rows,) over the classes
+    tmp_hessian: Singles  # (rows, ...) one a class
+    tmp_sum_squares: Singles  # (rows,) of the gradients
+    tmp_row: NDArray[np.uint32]  # the window's row for each one sampled
+    tmp_sampled_gradient: Singles  # over the chance of being sampled
+    tmp_sampled_sum_hessians: Singles
     tmp_length: Floats  # (rows,) of the gradient
 
     @classmethod
-    def blank(cls, k: int, rows: int) -> "Residuals":
-        shape = rows, padded(k + 1)
-        index = np.zeros(rows, np.uint32)
-        return cls(k, singles(*shape), singles(*shape), index, singles(*shape), np.zeros(rows))
+    def blank(cls, k: int, rows: int, sample_size: int = 768) -> "Residuals":
+        most = min(rows, sample_size + 2)
+        index = np.zeros(most, np.uint32)
+        return cls(
+            k,
+            sample_size,
+            *packed(k, rows),
+            *packed(k, rows),
+            index,
+            *packed(k, most),
+            np.zeros(rows),
+        )
 
     def measure(self, window: Window, mean_weight: float) -> None:
         k = self.k
@@ -58,8 +68,8 @@ class Residuals(NamedTuple):
                 curvature += hessian[c]
             gradient[window.y[row]] += w
             square = dot(gradient, gradient, k)
-            gradient[k] = curvature
-            hessian[k] = square if square > 1e-30 else 0.0
+            self.tmp_sum_hessians[row] = curvature
+            self.tmp_sum_squares[row] = square if square > 1e-30 else 0.0
             self.tmp_length[row] = math.sqrt(square)
 
     def sample(self, window: Window, random: rng.Rng) -> int:
@@ -70,16 +80,16 @@ class Residuals(NamedTuple):
         size, total = window.size(), 0.0
         for row in range(size):
             total += self.tmp_length[row]
-        by_length = _SAMPLE * (1.0 - _EVEN) / max(total, 1e-30)
-        even = _SAMPLE * _EVEN / size if size > _SAMPLE else 1.0
+        by_length = self.sample_size * (1.0 - _EVEN) / max(total, 1e-30)
+        even = self.sample_size * _EVEN / size if size > self.sample_size else 1.0
         due, n = rng.uniform(random), 0
         for row in range(size):
             chance = min(even + by_length * self.tmp_length[row], 1.0)
             due += chance
-            if due >= 1.0:
+            if due >= 1.0 and n < len(self.tmp_row):
                 due -= 1.0
                 self.tmp_row[n] = row
-                clear(self.tmp_sampled[n])
-                add(self.tmp_sampled[n], self.tmp_gradient[row], 1.0 / chance)
+                clear(self.tmp_sampled_gradient[n])
+                add(self.tmp_sampled_gradient[n], self.tmp_gradient[row], 1.0 / chance)
                 n += 1
         return n

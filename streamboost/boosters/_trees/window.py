@@ -1,7 +1,7 @@
 """The latest examples, with the forest's present scores for each."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,15 @@ class Window(NamedTuple):
     nodes: int
 
     @classmethod
-    def blank(cls, forest: Forest, capacity: int, room: int) -> "Window":
+    def blank(cls, forest: Forest, d: int, capacity: int, room: int) -> "Window":
+        """`d` is 0 if the features are kept elsewhere."""
         rows = min(capacity, _FIRST_ROWS * room)
         trees, nodes = forest.left.shape
         return cls(
             capacity,
             forest.k,
             seen=np.zeros(1, np.int64),
-            x=np.full((forest.d, rows), np.nan),
+            x=np.full((d, rows), np.nan),
             y=np.zeros(rows, np.int64),
             weight=np.zeros(rows),
             leaf=np.zeros((trees, rows), np.uint8),
@@ -68,6 +69,9 @@ class Window(NamedTuple):
         self.seen[0] += 1
         for j in range(len(x)):
             self.x[j, row] = x[j]
+        self.put(row, forest, y, w)
+
+    def put(self, row: int, forest: Forest, y: int, w: float) -> None:
         self.y[row] = y
         self.weight[row] = w
         for t in range(len(forest.tmp_leaf)):
@@ -75,9 +79,10 @@ class Window(NamedTuple):
         for c in range(self.k):
             self.score[row, c] = forest.tmp_score[c]
 
-    def age(self, events: float) -> None:
-        """Fade the weights, by a factor of e over the window's length."""
-        factor = math.exp(-events / self.capacity)
+    def value(self, j: Any, row: Any) -> float:
+        return self.x[j, row]
+
+    def fade(self, factor: float) -> None:
         for row in range(self.size()):
             self.weight[row] *= factor
 
@@ -100,8 +105,8 @@ class Window(NamedTuple):
                 kept += 1
         self.seen[0] = kept
 
-    def route(self, forest: Forest, t: int, levels: int) -> None:
-        """Find the leaves of the new tree `t`."""
+    def route(self, forest: Forest, t: int, levels: int, columns: Any) -> None:
+        """Find the leaves of the new tree `t`. `columns.value` gives a row's features."""
         leaf = self.leaf[t]
         size = self.size()
         for row in range(size):
@@ -109,7 +114,7 @@ class Window(NamedTuple):
         for _ in range(levels):
             for row in range(size):
                 node = leaf[row]
-                leaf[row] = forest.child(t, node, self.x[forest.feature[t, node], row])
+                leaf[row] = forest.child(t, node, columns.value(forest.feature[t, node], row))
 
     def add_tree(self, forest: Forest, t: int, sign: float) -> None:
         for row in range(self.size()):

@@ -1,0 +1,186 @@
+"""Boosted trees on a long, weighted sample of the stream, which keeps its rare classes."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamboost.boosters._trees.bins import Bins
+from streamboost.boosters._trees.forest import Forest
+from streamboost.boosters._trees.histograms import Histograms
+from streamboost.boosters._trees.lanes import Singles, add, clear, padded, singles
+from streamboost.boosters._trees.leaves import LeafFitter
+from streamboost.boosters._trees.residuals import Residuals
+from streamboost.boosters._trees.splitter import Splitter
+from streamboost.boosters._trees.window import Window
+from streamboost.core import rng
+from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.state import require_finite, require_within
+
+T: dict[str, Any] = {
+    "trees": 96,
+    "leaves": 32,
+    "depth": 6,
+    "rate": 0.15,
+    "doubt": 2.0,
+    "sample": 4096,
+    "least_gain": 3.0,
+    "ridge": 1.0,
+    "tries": 8,
+    "credit": 10000.0,
+    "fade": 2e-6,
+    "horizon": 200_000.0,
+    "growth": 60.0,
+    "shortest": 8.0,
+    "longest": 512.0,
+    "haste": 4.0,
+}
+# The part of the rows that survives a round of thinning, at most.
+_KEPT = 0.75
+
+
+@compiled
+class LongMemory(NamedTuple):
+    """The trees add to an offset, which is given with each example and kept with it.
+
+    When the window is full, a cursor goes round it and thins it by priority sampling. A row that
+    is lighter than its class's `level` stays only by chance, and then weighs that much, so sums
+    over the window stay unbiased. Classes share the rows by the square root of their weight.
+    """
+
+    horizon: float
+    growth: float
+    shortest: float
+    longest: float
+    haste: float
+    forest: Forest
+    window: Window
+    bins: Bins
+    residuals: Residuals
+    splitter: Splitter
+    fitter: LeafFitter
+    offset: Singles  # (rows, padded classes), part of the window's scores
+    rows: Floats  # (classes,) in the window
+    level: Floats  # (classes,)
+    cursor: Ints  # (1,)
+    events: Floats  # (1,)
+    since_tree: Floats  # (1,) events
+    progress: Floats  # (1,) a tree is grown when this reaches 1
+    tmp_score: Singles  # of the example looked at, with its offset
+    tmp_class_mass: Floats  # (classes,)
+
+    @classmethod
+    def blank(cls, d: int, k: int, capacity: int, room: int, seed: int) -> "LongMemory":
+        forest = Forest.blank(d, k, T["trees"], T["leaves"], T["depth"], T["credit"], T["fade"])
+        window = Window.blank(forest, 0, capacity, room)
+        rows = len(window.y)
+        residuals = Residuals.blank(k, rows, T["sample"])
+        cuts = Histograms.blank(d, k, T["tries"] + 2 * math.isqrt(d), T["ridge"])
+        return cls(
+            T["horizon"], T["growth"], T["shortest"], T["longest"], T["haste"],
+            forest,
+            window,
+            Bins.blank(d, rows),
+            residuals,
+            Splitter.blank(forest, residuals, cuts, seed, T["least_gain"]),
+            LeafFitter.blank(forest, T["rate"], T["doubt"]),
+            offset=singles(rows, padded(k)),
+            rows=np.zeros(k),
+            level=np.zeros(k),
+            cursor=np.zeros(1, np.int64),
+            events=np.zeros(1),
+            since_tree=np.zeros(1),
+            progress=np.zeros(1),
+            tmp_score=singles(padded(k)),
+            tmp_class_mass=np.zeros(k),
+        )  # fmt: skip
+
+    def take_over(self, old: "LongMemory") -> None:
+        """The older examples have found a new class as unlikely as their number makes it."""
+        new = np.s_[: old.window.size(), old.forest.k : self.forest.k]
+        self.offset[new] = self.window.score[new] = -math.log(1.0 + old.events[0])
+
+    def check(self) -> None:
+        require_finite(self, exempt=("forest.threshold", "bins.low", "bins.high"))
+        require_within("cursor", self.cursor, 0, len(self.window.y))
+        require_within("progress", self.progress, 0, 2**10)
+        require_within("seen", self.window.seen, 0, self.window.capacity + 1)
+
+    def look(self, x: Floats, offset: Singles) -> None:
+        self.forest.look(x)
+        clear(self.tmp_score)
+        add(self.tmp_score, self.forest.tmp_score, 1.0)
+        add(self.tmp_score, offset, 1.0)
+
+    def learn(self, x: Floats, offset: Singles, y: int, w: float) -> None:
+        """Judge the trees by the example, and keep it. `w` is relative to the mean weight."""
+        window = self.window
+        self.forest.judge(self.tmp_score, y, w)
+        row = window.size()
+        if row < window.capacity:
+            window.seen[0] += 1
+        else:
+            row = self.thin()
+        self.rows[y] += 1.0
+        window.put(row, self.forest, y, w)
+        for c in range(len(self.rows)):
+            self.offset[row, c] = offset[c]
+            window.score[row, c] += offset[c]
+            self.tmp_class_mass[c] = 1.0 / max(self.rows[c], 1.0)
+        self.bins.put(row, x, window, self.tmp_class_mass)
+
+        self.events[0] += 1.0
+        self.since_tree[0] += 1.0
+        wait = min(max(self.events[0] / self.growth, self.shortest), self.longest)
+        # Each of a rare class's first examples teaches as much as many of a common one.
+        early = self.haste / max(self.rows[y], 1.0)
+        self.progress[0] += 1.0 / wait + early * (1.0 - self.forest.tmp_p[y]) * (
+            wait > self.shortest
+        )
+
+    def thin(self) -> int:
+        """Free a row of the full window."""
+        window = self.window
+        row = self.cursor[0]
+        for _ in range(window.capacity):
+            row = (row + 1) % window.capacity
+            level = self.level[window.y[row]]
+            if window.weight[row] <= level * rng.uniform(self.splitter.rng):
+                break
+            window.weight[row] = max(window.weight[row], level)
+        self.cursor[0] = row
+        self.rows[window.y[row]] -= 1.0
+        return row
+
+    def replace_tree(self) -> None:
+        """One round of gradient boosting on the window, in place of the least useful tree."""
+        forest, window = self.forest, self.window
+        t = forest.vacate()
+        window.add_tree(forest, t, -1.0)
+        factor = forest.shrink()
+        for row in range(window.size()):
+            add(window.score[row], window.score[row], factor - 1.0)
+            add(window.score[row], self.offset[row], 1.0 - factor)
+        self.residuals.measure(window, 1.0)
+        sampled = self.residuals.sample(window, self.splitter.rng)
+        count, depth = self.splitter.grow(forest, t, self.bins, self.residuals, sampled)
+        window.route(forest, t, depth, self.bins)
+        self.fitter.fit(forest, t, count, window, self.residuals)
+        window.add_tree(forest, t, 1.0)
+        window.fade(math.exp(-self.since_tree[0] / self.horizon))
+        self.set_levels()
+        self.since_tree[0] = 0.0
+        self.progress[0] -= 1.0
+
+    def set_levels(self) -> None:
+        window, level = self.window, self.level
+        for c in range(len(level)):
+            level[c] = 0.0
+        for row in range(window.size()):
+            level[window.y[row]] += window.weight[row]
+        total = 0.0
+        for c in range(len(level)):
+            level[c] = math.sqrt(level[c])
+            total += level[c]
+        for c in range(len(level)):
+            level[c] *= total / (_KEPT * window.capacity)

@@ -1,0 +1,112 @@
+"""The default model, which takes raw events."""
+
+import contextlib
+from collections.abc import Hashable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, cast
+
+from msgspec import Meta
+
+from streamboost.boosters._stack import reasons
+from streamboost.boosters._stack.state import Stack
+from streamboost.boosters._trees import explain
+from streamboost.core.errors import InputError
+from streamboost.core.params import Seed
+from streamboost.core.rows import Features
+from streamboost.core.state import State
+from streamboost.features.classifier import RawClassifier
+from streamboost.features.reader import Reader
+from streamboost.features.values import plain_event
+
+
+@dataclass(eq=False)
+class StreamBoost(RawClassifier):
+    """Boosted trees for raw events, with ids, text, times, rare classes and late labels.
+
+    It tells the kinds of field apart and encodes them. Two sets of trees learn from that: quick
+    ones from the latest examples, and others from a long memory that keeps rare classes. These and
+    two regressions are mixed by how each did when it predicted, which for a late label is long
+    before it learns. The defaults are meant for any stream.
+
+    Parameters
+    ----------
+    seed
+        Makes the model repeatable.
+    window
+        Examples in the long memory. They are part of a saved model, at one byte a feature.
+
+    Examples
+    --------
+    >>> from streamboost import boosters
+    >>> model = boosters.StreamBoost(seed=1)
+    >>> for i in range(2000):
+    ...     event = {"shop": f"s{i % 50}", "time": f"2026-03-01T{i % 23:02}:15:00", "sum": i % 97}
+    ...     model.learn_one(event, "fraud" if i % 50 == 7 else "fine")
+    >>> event = {"shop": "s7", "time": "2026-03-02T09:30:00", "sum": 12}
+    >>> model.predict_one(event)
+    'fraud'
+    >>> next(iter(model.explain_one(event)))
+    'shop'
+    >>> model.field_kinds
+    {'shop': 'category', 'sum': 'number', 'time': 'time'}
+    """
+
+    seed: Seed = None
+    _: KW_ONLY
+    window: Annotated[int, Meta(ge=16, le=2**20)] = 36_000
+
+    # The key of `explain_one` that is no field.
+    BASELINE = reasons.BASELINE
+
+    def _fresh(self, d: int, k: int, room: int) -> State:
+        return Stack.blank(d, k, room, self.window, self._entropy)
+
+    @contextlib.contextmanager
+    def _leaving_no_trace(self) -> Iterator[Stack]:
+        with self._engine.lock:
+            state = cast(Stack, self._engine.state)
+            state.pending.tmp_paused[0] = True
+            try:
+                yield state
+            finally:
+                state.pending.tmp_paused[0] = False
+
+    def explain_one(self, x: Features, label: Any = None) -> dict[Hashable, float]:
+        """What each field adds to the log-odds of `label`, against the likeliest other class.
+
+        By default `label` is the one predicted. Fields come largest in size first, under their
+        flat names. An absent one is listed if its absence counts. Last comes `BASELINE`, which has
+        how common the classes are and have lately been. All add up to the log-odds of
+        `predict_proba_one`. The result is empty until two classes have been learned.
+        """
+        return self._explain(plain_event(x), label)[1]
+
+    def _explain(self, x: Features, label: Any) -> tuple[list[float], dict[Hashable, float]]:
+        with self._leaving_no_trace() as state:
+            p, classes = self._engine.predict_one(x), self.classes
+            if len(p) < 2:
+                return p, {}
+            if label is not None and label not in classes:
+                raise InputError(f"the model has not learned the label {label!r:.80}")
+            ranked = explain.ranked(p)
+            chosen = ranked[0] if label is None else classes.index(label)
+            rival = next(c for c in ranked if c != chosen)
+            reader = cast(Reader, self._engine.columns)
+            found = reasons.contributions(state, reader.keys, reader.read(x)[2], chosen, rival)
+        listed = {*x, self.BASELINE}
+        return p, {name: amount for name, amount in found.items() if amount or name in listed}
+
+    def debug_one(self, x: Features) -> str | None:
+        """`explain_one` as text, with the probabilities. None before the first example."""
+        event = plain_event(x)
+        p, found = self._explain(event, None)
+        return explain.framed(reasons.report(event, found), p, self.classes)
+
+    @property
+    def feature_importances(self) -> dict[Hashable, float]:
+        """How much each field has lately moved the scores, largest first.
+
+        The shares sum to 1, or are all 0 at first. The words of a bag share the name "(words)".
+        """
+        with self._engine.lock:
+            return reasons.importances(cast(Stack, self._engine.state), self._engine.columns.keys)

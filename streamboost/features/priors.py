@@ -1,0 +1,62 @@
+"""How common each class is, over a long time and lately."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.state import require_within
+from streamboost.core.weights import relative_weight
+
+T: dict[str, Any] = {"memory": 50_000.0, "recent": 200.0, "lean": 5.0}
+
+
+@compiled
+class Priors(NamedTuple):
+    memory: float
+    recent_memory: float
+    lean: float
+    events: Ints  # (1,)
+    mean_weight: Floats  # (1,)
+    weight: Floats  # (classes,) fading
+    recent_weight: Floats
+    tmp_share: Floats
+    tmp_log_share: Floats
+    tmp_trend: Floats  # the logarithm of the recent share over the long one
+
+    @classmethod
+    def blank(cls, k: int) -> "Priors":
+        return cls(
+            T["memory"],
+            T["recent"],
+            T["lean"],
+            np.zeros(1, np.int64),
+            np.zeros(1),
+            *np.zeros((5, k)),
+        )
+
+    def check(self) -> None:
+        require_within("events", self.events, 0, 2**62)
+
+    def look(self) -> None:
+        total = recent = 0.0
+        for c in range(len(self.weight)):
+            total += self.weight[c] + 0.5
+            recent += self.recent_weight[c]
+        for c in range(len(self.weight)):
+            share = self.tmp_share[c] = (self.weight[c] + 0.5) / total
+            self.tmp_log_share[c] = math.log(share)
+            ratio = (self.recent_weight[c] + self.lean) / (share * recent + self.lean)
+            self.tmp_trend[c] = math.log(ratio)
+
+    def learn(self, y: int, w: float) -> float:
+        """Count an example, and return its weight relative to the mean."""
+        self.events[0] += 1
+        relative = relative_weight(self.mean_weight, self.events[0], w)
+        for c in range(len(self.weight)):
+            self.weight[c] *= 1.0 - 1.0 / self.memory
+            self.recent_weight[c] *= 1.0 - 1.0 / self.recent_memory
+        self.weight[y] += relative
+        self.recent_weight[y] += relative
+        return relative

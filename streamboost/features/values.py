@@ -1,0 +1,103 @@
+"""Raw values as the few types that the reader knows."""
+
+import math
+from collections.abc import Hashable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from streamboost.core.errors import InputError
+from streamboost.core.nested import MAX_DEPTH, flatten
+from streamboost.core.rows import Features, is_missing, read_value
+
+PLAIN = frozenset((float, int, bool, str, datetime, type(None)))
+_SECONDS_A_DAY = 86_400
+
+
+def plain_event(x: Features) -> Features:
+    """The event with flat names, and values whose types are `PLAIN`."""
+    if not isinstance(x, Mapping):
+        raise InputError(f"features must be a dictionary, not a {type(x).__name__}")
+    if PLAIN.issuperset(map(type, x.values())):
+        return x
+    # Only the nested values, so that the other names keep their types.
+    nested = {name: _as_json(value) for name, value in x.items() if _is_nested(value)}
+    flat = flatten(nested)
+    event = {name: value for name, value in x.items() if name not in nested}
+    for name in flat.keys() & event.keys():
+        raise InputError(f"two values flatten to the name {name[:80]!r}")
+    return {name: _plain_value(name, value) for name, value in (event | flat).items()}
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, Mapping | list | tuple) or np.ndim(value) > 0
+
+
+def _as_json(value: Any, depth: int = 0) -> Any:
+    """Counters, tuples and arrays as dictionaries and lists, as deep as `flatten` goes."""
+    if type(value) in PLAIN or depth > MAX_DEPTH or not _is_nested(value):
+        return value
+    if isinstance(value, Mapping):
+        return {name: _as_json(item, depth + 1) for name, item in value.items()}
+    return [_as_json(item, depth + 1) for item in value]
+
+
+def _plain_value(name: Hashable, value: Any) -> Any:
+    if type(value) in PLAIN:
+        return value
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if is_missing(value):
+        return None
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day)
+    if isinstance(value, timedelta | np.timedelta64):
+        return float(np.timedelta64(value) / np.timedelta64(1, "s"))
+    if isinstance(value, UUID):
+        return str(value)
+    return int(value) if isinstance(value, np.integer) else read_value(name, value)
+
+
+def parse_time(text: str) -> datetime | None:
+    """The time in an ISO 8601 string, or None."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def days(time: datetime) -> float:
+    """Since the year 1. A time without a zone counts as UTC."""
+    offset = time.utcoffset()
+    seconds = 3600 * time.hour + 60 * time.minute + time.second
+    return time.toordinal() + (seconds - (offset.total_seconds() if offset else 0)) / _SECONDS_A_DAY
+
+
+def as_category(value: Any) -> str | None:
+    """The same for 7, 7.0 and "7"."""
+    if type(value) is not float:
+        return str(value)
+    return None if not math.isfinite(value) else str(int(value) if value.is_integer() else value)
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        return float(value.timestamp() if type(value) is datetime else value)
+    except (OverflowError, ValueError):
+        return None
+
+
+def as_time(value: Any) -> datetime | None:
+    """A number counts seconds since 1970, or milliseconds if it is too large for that."""
+    if type(value) is datetime:
+        return value
+    if type(value) is str:
+        return parse_time(value)
+    try:
+        return datetime.fromtimestamp(value / 1000 if abs(value) >= 1e11 else value, UTC)
+    except (OSError, OverflowError, ValueError):
+        return None
