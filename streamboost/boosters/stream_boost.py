@@ -57,6 +57,7 @@ class StreamBoost(RawClassifier):
 
     # The key of `explain_one` that is no field.
     BASELINE = reasons.BASELINE
+    _remembers_predictions = True
 
     def _fresh(self, d: int, k: int, room: int) -> State:
         return Stack.blank(d, k, room, self.window, self._entropy)

@@ -26,6 +26,17 @@ def run_batch(
     return model._process(rows, labels, weights, ask)
 
 
+def peek_batch(model: Classifier, rows: Rows) -> Floats:
+    """What `run_batch` gives for rows without labels, but the model's saved bytes stay the same."""
+    with model._leaving_no_trace():
+        return model._process(rows, [None] * len(rows))
+
+
+def remembers_predictions(model: Classifier) -> bool:
+    """Whether `run_batch` changes the model's state by predicting alone."""
+    return model._remembers_predictions
+
+
 def best_labels(model: Classifier, probabilities: Floats) -> NDArray[np.object_]:
     """The most probable label of each row of `run_batch`, or None where it was not predicted."""
     return model._best_labels(probabilities)

@@ -1,6 +1,7 @@
 """The base of every classifier: River's interface in front of a compiled state."""
 
 import abc
+import contextlib
 import copy
 import dataclasses
 import secrets
@@ -49,6 +50,8 @@ class Classifier(base.MiniBatchClassifier):
     _format: ClassVar[Format] = Format()
     # Whether the state may be built for more features than there are: see `state.narrowed`.
     _spare_features: ClassVar[bool] = False
+    # Whether it keeps what it predicted, to judge itself by when the label comes.
+    _remembers_predictions: ClassVar[bool] = False
     # Every subclass, by the name under which it is saved.
     _kinds: ClassVar[dict[str, type["Classifier"]]] = {}
 
@@ -123,6 +126,10 @@ class Classifier(base.MiniBatchClassifier):
     ) -> Floats:
         """See `batches.run_batch`."""
         return self._engine.process(rows, labels, weights, ask)
+
+    def _leaving_no_trace(self) -> contextlib.AbstractContextManager[Any]:
+        """A context in which predicting leaves the state as it is."""
+        return contextlib.nullcontext()
 
     def _read_table(self, X: Any) -> Rows:
         return Rows.from_table(X)

@@ -14,7 +14,7 @@ from river import checks
 from streamboost.boosters import StreamBoost
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core import container
-from streamboost.core.batches import run_batch
+from streamboost.core.batches import peek_batch, remembers_predictions, run_batch
 from streamboost.core.errors import FormatError, InputError
 from streamboost.core.nested import flatten
 from streamboost.core.rows import Rows
@@ -120,6 +120,17 @@ def test_predicting_changes_no_answer():
     before = model.predict_proba_one(events[-1])
     model.predict_proba_many(events)
     assert model.predict_proba_one(events[-1]) == before
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_peek_gives_the_same_answers_and_leaves_no_trace(spec):
+    events, labels = payments(300)
+    model, rows = parse_model(spec, 1), Rows.from_dicts([{"new": "x"}, *map(flatten, events)])
+    model.learn_many(events[:200], labels[:200])
+    before, peeked = dumps(model), peek_batch(model, rows)
+    assert dumps(model) == before
+    assert peeked.tolist() == run_batch(model, rows, [None] * len(rows)).tolist()
+    assert (dumps(model) != before) == remembers_predictions(model)
 
 
 def runs(n):
