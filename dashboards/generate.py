@@ -119,7 +119,7 @@ def rare_class() -> list[Json]:
         series(
             "Drift of scores and features",
             "The population stability index of the latest hours against the same hours of earlier "
-            "days. Over 0.25 is a large change. It starts after two days of events.",
+            "days. Over 0.25 is a large change. It needs two days of events.",
             {
                 "scores of {{model}}": mean("score_drift", "model"),
                 "{{feature}}": mean("feature_drift", "feature"),

@@ -185,7 +185,8 @@ groups:
           summary: "{{ $labels.pipeline }}: {{ $labels.model }} flags {{ $labels.class }} over three times as often as usual, or under a third as often"
 
       - alert: StreamboostScoresMoved
-        expr: avg by (pipeline, model) (max by (pipeline, model, partition) (streamboost_score_drift)) > 0.25
+        # A model that learns moves its scores even on a steady stream. Hence the higher bar.
+        expr: avg by (pipeline, model) (max by (pipeline, model, partition) (streamboost_score_drift)) > 0.5
         for: 15m
         labels:
           severity: warning

@@ -6,6 +6,7 @@ ordinary difference between day and night is no drift.
 
 import math
 import zlib
+from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.rows import read_value
+from streamboost.pipeline.join.rates import RATE_SUFFIX
 from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.times import NEVER, Watermark
 from streamboost.scoring.predictions import Floats
@@ -26,7 +28,31 @@ _DAILY_FADING = 0.8
 _WATCHED, _EXPORTED = 32, 5
 # A bin for missing values, and eleven for numbers or for categories.
 _BINS, _BELOW, _ABOVE, _COMMON = 12, 1, 11, 8
+_RARE_BINS = (_BELOW, _ABOVE - 1, _ABOVE)  # shared by all categories but the common ones
+_SCORE_BIN = 2.0  # in log-odds
+_SCORE_EDGES = [_SCORE_BIN * k for k in range(-5, 5)]
 _GOLDEN = 0x9E3779B9  # its multiples are spread evenly over any period that a stream may have
+
+
+def _hash(category: str) -> int:
+    return zlib.crc32(category.encode(errors="replace"))
+
+
+def _is_input(name: str) -> bool:
+    """Rates of labels are learned, and so are meant to move."""
+    return not name.endswith(RATE_SUFFIX)
+
+
+def _blurred(score: float, number: int) -> float | None:
+    """Log-odds, moved evenly by up to half a bin.
+
+    A model that learns is always shifting its scores a little. Unblurred, a crowd of them that
+    crossed a bin's edge would look like a great change.
+    """
+    if score != score:
+        return None
+    log_odds = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
+    return log_odds + _SCORE_BIN * (number * math.sqrt(2) % 1 - 0.5)
 
 
 class _Profile:
@@ -37,27 +63,31 @@ class _Profile:
         # The first day's numbers, and its categories' hashes. They decide the bins.
         self.numbers: list[float] = []
         self.hashes: list[int] = []
-        self.latest = np.zeros((_HOURS, _BINS), np.uint16)
+        self._cells = array("H", [0] * (_HOURS * _BINS))  # quicker to count in than NumPy's
+        self.latest = np.frombuffer(self._cells, np.uint16).reshape(_HOURS, _BINS)
         self.usual = np.zeros((_HOURS, _BINS), np.float32)
 
-    def add(self, value: float | str | None, hour: int) -> None:
+    def add(self, value: Any, hour: int) -> None:
         """After the first day, `numbers` are the bins' edges and `hashes` the commonest ones."""
-        if isinstance(value, str):
-            code = zlib.crc32(value.encode(errors="replace"))
         if self.hours < _HOURS:
-            if len(self.numbers) + len(self.hashes) < (self.hours + 1) * _FIRST_DAY_SAMPLES:
-                if isinstance(value, str):
-                    self.hashes.append(code)
-                elif value is not None:
-                    self.numbers.append(value)
-        elif value is None:
-            self.latest[hour, 0] += 1
-        elif not isinstance(value, str):
-            self.latest[hour, _BELOW + bisect_right(self.numbers, value)] += 1
-        elif code in self.hashes:
-            self.latest[hour, _BELOW + 1 + self.hashes.index(code)] += 1
+            self._collect(read_value(None, value))
+            return
+        if type(value) is str:
+            code = _hash(value)
+            common = code in self.hashes
+            place = _BELOW + 1 + self.hashes.index(code) if common else _RARE_BINS[code % 3]
+        elif value is None or value != value:
+            place = 0
         else:
-            self.latest[hour, (_BELOW, _ABOVE - 1, _ABOVE)[code % 3]] += 1
+            place = _BELOW + bisect_right(self.numbers, value)
+        self._cells[hour * _BINS + place] += 1
+
+    def _collect(self, value: float | str | None) -> None:
+        if len(self.numbers) + len(self.hashes) < (self.hours + 1) * _FIRST_DAY_SAMPLES:
+            if isinstance(value, str):
+                self.hashes.append(_hash(value))
+            elif value is not None:
+                self.numbers.append(value)
 
     def start_hour(self, hour: int) -> None:
         self.hours += 1
@@ -112,6 +142,7 @@ class DriftWatch:
         self._watermark = Watermark()
         self._sampled_at = NEVER
         self._profiles: dict[str | None, _Profile] = {}  # None is the score
+        self._met: set[str] = set()  # the fields of an event that can add no more profiles
 
     def observe(
         self, fields: Sequence[Mapping[str, Any]], times: Sequence[float], scores: Floats
@@ -123,14 +154,14 @@ class DriftWatch:
                 continue
             self._watermark.observe(times[number - first])
             if self._watermark.time > self._sampled_at + _SAMPLE_SECONDS:
-                self._sample(fields[number - first], float(scores[number - first]))
+                self._sample(fields[number - first], _blurred(scores.item(number - first), number))
 
     def score_drift(self) -> float | None:
         return self._drift(None)
 
     def feature_drift(self) -> dict[str, float]:
         """Of the five most important features, or else of the five that moved most."""
-        important = self._important()
+        important = [name for name in self._important() if name in self._profiles][:_EXPORTED]
         found = {name: self._drift(name) for name in important or self._features()}
         drifts = Counter({name: drift for name, drift in found.items() if drift is not None})
         return dict(drifts.most_common(_EXPORTED))
@@ -167,36 +198,39 @@ class DriftWatch:
 
     def _important(self) -> list[str]:
         names = [name for name, share in self._importances().items() if share > 0]
-        return [name for name in names if isinstance(name, str)][:_EXPORTED]
+        return [name for name in names if isinstance(name, str) and _is_input(name)]
 
     def _drift(self, name: str | None) -> float | None:
         profile = self._profiles.get(name)
         return profile.drift(int(self._sampled_at // _HOUR_SECONDS)) if profile else None
 
-    def _sample(self, fields: Mapping[str, Any], score: float) -> None:
+    def _sample(self, fields: Mapping[str, Any], score: float | None) -> None:
         hour = int(self._watermark.time // _HOUR_SECONDS)
         if self._profiles and hour > (previous := int(self._sampled_at // _HOUR_SECONDS)):
             self._start_hours(range(max(previous, hour - _HOURS) + 1, hour + 1))
         self._sampled_at = self._watermark.time
 
         profiles = self._profiles
-        if score == score and None not in profiles:
+        if score is not None and None not in profiles:
             profiles[None] = _Profile()
-        if not fields.keys() <= profiles.keys():
-            new = [name for name in fields if name not in profiles]
-            for name in new[: _WATCHED - len(self._features())]:
+            profiles[None].hours, profiles[None].numbers = _HOURS, _SCORE_EDGES
+        if not fields.keys() <= self._met:
+            self._met = set(fields)
+            new = [name for name in fields if name not in profiles and _is_input(name)]
+            for name in new[: _WATCHED - len(profiles) + (None in profiles)]:
                 profiles[name] = _Profile()
+        hour %= _HOURS
         for key, profile in profiles.items():
-            profile.add(read_value(key, score if key is None else fields.get(key)), hour % _HOURS)
+            profile.add(score if key is None else fields.get(key), hour)
 
     def _start_hours(self, hours: range) -> None:
         for name, profile in self._profiles.items():
             for hour in hours:
                 profile.start_hour(hour % _HOURS)
-            if profile.outgrown():
+            if name is not None and profile.hours % _HOURS < len(hours) and profile.outgrown():
                 self._profiles[name] = _Profile()
         if len(self._features()) == _WATCHED:
-            important = self._important()
+            important = self._important()[:_EXPORTED]
             spare = [name for name in self._features() if name not in important]
             for name in important:
                 if name not in self._profiles:

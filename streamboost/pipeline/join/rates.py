@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SUFFIX = ":label_rate"
+RATE_SUFFIX = ":label_rate"
 _BITS = 15
 _WIDTH = 1 << _BITS
 _LONGEST = 64  # characters of a value that may be an id or a category
@@ -50,7 +50,7 @@ class LabelRates:
         events, labels, prior = self._events, self._labels, _PRIOR * self._unit
         usual = labels[-1] / events[-1] if events[-1] else 0.0
         return {
-            name + _SUFFIX: math.log(
+            name + RATE_SUFFIX: math.log(
                 (min(labels[a], labels[b]) + prior) / (min(events[a], events[b]) * usual + prior)
             )
             for name, a, b in self._cells(features)
