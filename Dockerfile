@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY streamboost streamboost
 RUN python -m venv /opt/streamboost \
-    && /opt/streamboost/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
+    && /opt/streamboost/bin/pip install --no-cache-dir --constraint constraints.txt ".[registry,s3,sftp]"
 
 FROM python:3.12.11-slim-bookworm
 COPY --from=build /opt/streamboost /opt/streamboost
@@ -13,6 +13,7 @@ RUN useradd --uid 10001 --create-home streamboost \
 ENV PATH=/opt/streamboost/bin:$PATH NUMBA_CACHE_DIR=/cache PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /home/streamboost
+RUN streamboost compile
 EXPOSE 9464
 ENTRYPOINT ["streamboost"]
 CMD ["--help"]

@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. Only Python 3.11 to 3.13 has to be there.
+# Every target sets up what it needs in .venv. Only Python 3.11 to 3.14 has to be there.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile

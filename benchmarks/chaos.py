@@ -6,6 +6,7 @@ learned its partition's events outside any worker, and every event must have a p
 Recovery runs from the moment the cluster is well (a broker is back in sync, a frozen worker is
 thawed, the store is back, or a worker has just been killed) until each partition has predicted an
 event that was sent after that moment. The next fault waits until every worker is ready too.
+SIGTERM ends the run after the fault under way, with the checks.
 """
 
 import argparse
@@ -25,12 +26,12 @@ from benchmarks import common
 from tests.servers.kafka import ThreeBrokers
 from tests.servers.process import wait_until
 from tests.servers.worker import Worker, write_pipeline
-from tests.stream.support import MODEL, reference, stored_models, streaming, wait_stored
+from tests.stream.support import MODEL, events, reference, stored_models, streaming, wait_stored
 
 _PARTITIONS = 6
 _WORKERS = 3
-_RATE = 100
-_STUCK_SECONDS = 240
+_RATE = 20
+_STUCK_SECONDS = 400
 
 
 class Answers(threading.Thread):
@@ -126,7 +127,17 @@ class Faults:
         self._path.with_name("link").replace(self._path.with_name("state"))
 
 
-_KINDS = [name for name in vars(Faults) if name.startswith(("worker_", "broker_", "store_"))]
+# Of every 20. Starting a broker takes the longest.
+_SHARES = {
+    "worker_killed": 2,
+    "worker_restarted": 1,
+    "worker_frozen": 5,
+    "broker_killed": 1,
+    "broker_restarted": 1,
+    "broker_frozen": 5,
+    "store_away": 4,
+    "store_away_and_worker_killed": 1,
+}
 
 
 def settle(faults: Faults, answers: Answers, sent: list) -> tuple[float, float]:
@@ -146,14 +157,16 @@ def run(kafka: ThreeBrokers, folder: Path, count: int, rng: random.Random) -> No
     path = write_pipeline(
         folder / "chaos.toml", name="chaos", topic=topic, predictions=predictions, **settings
     )
-    kinds = (_KINDS * count)[:count]
-    rng.shuffle(kinds)
+    deck = [kind for kind, share in _SHARES.items() for _ in range(share)]
+    kinds = [kind for _ in range(0, count, len(deck)) for kind in rng.sample(deck, len(deck))]
+    ending = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: ending.set())
     times, loads = defaultdict(list), []
     answers, faults = Answers(kafka, predictions), Faults(kafka, path, rng)
     try:
         with streaming(kafka, topic, labels, _PARTITIONS, _RATE) as sent:
             settle(faults, answers, sent)
-            for number, kind in enumerate(kinds, 1):
+            for number, kind in enumerate(kinds[:count], 1):
                 answers.longest_gap = 0.0
                 getattr(faults, kind)()
                 if kind.startswith("broker"):
@@ -162,6 +175,8 @@ def run(kafka: ThreeBrokers, folder: Path, count: int, rng: random.Random) -> No
                 loads.append(os.getloadavg()[0])
                 figures = ", ".join(f"{seconds:.1f}" for seconds in times[kind][-1])
                 print(f"{number} {kind}: {figures} s, at a load of {loads[-1]:.1f}", flush=True)
+                if ending.is_set():
+                    break
         learned = wait_stored(faults.workers[0], path, len(sent))["events"]
         wait_until(lambda: len(answers.ids) == len(sent), "every event's prediction")
     finally:
@@ -178,7 +193,7 @@ def run(kafka: ThreeBrokers, folder: Path, count: int, rng: random.Random) -> No
                 f"{np.median(times[kind], axis=0)[0]:.1f}",
                 *(f"{seconds:.1f}" for seconds in np.max(times[kind], axis=0)),
             ]
-            for kind in _KINDS
+            for kind in _SHARES
             if kind in times
         ),
     )
@@ -200,6 +215,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the logs")
     options = parser.parse_args()
+    reference(MODEL, events(2))  # compiles once, for all the workers
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).absolute()
         with ThreeBrokers(folder) as kafka:

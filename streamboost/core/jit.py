@@ -94,6 +94,9 @@ def entry_point(function: _F, *examples: Any) -> _F:
     """
     key = (function, tuple(map(_fingerprint, examples)))
     if key not in _entry_points:
+        # Imported here, which keeps it out of the digest: it has no part in the code.
+        from streamboost.core.compile_cache import CompileCache
+
         signature = tuple(map(numba.typeof, examples))
         modules = {function.__module__, *_tuple_modules(examples)}
         # Numba names cache files after the function and checks only that function's file for
@@ -102,10 +105,8 @@ def entry_point(function: _F, *examples: Any) -> _F:
         digest = hashlib.sha256(repr((signature, _source_digests(modules))).encode()).hexdigest()
         copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
         copy.__qualname__ = f"{function.__name__}_{digest[:20]}"
-        try:
-            dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(copy)
-        except RuntimeError:  # no writable folder for the cache
-            dispatcher = numba.njit(nogil=True, **_OPTIONS)(copy)
+        dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(copy)
+        dispatcher._cache = CompileCache(copy)
         entry = dispatcher.compile(signature)
         _dispatchers.append(dispatcher)
         _entry_points[key] = entry
