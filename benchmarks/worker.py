@@ -1,7 +1,8 @@
 """A worker's throughput beside a Faust agent that does nothing, and its latency, on Apache Kafka.
 
-Throughput is wall time on a backlog of elec, repeated, in one partition, with snapshots and
-metrics on. Latency is from `produce` in a client to the prediction's arrival in the same client.
+Throughput is wall time on a backlog of elec or flights, repeated, in one partition, with
+predictions, snapshots and metrics on. Latency is from `produce` in a client to the prediction's
+arrival in the same client.
 """
 
 import itertools
@@ -20,8 +21,8 @@ from streamboost import readers
 from tests.servers.kafka import Kafka
 from tests.servers.worker import Worker, write_pipeline
 
-_PERCEPTRONS = "OSBoost(Perceptron(), n_models=100)"
 _TREES = "BoostedTrees()"
+_RAW = "StreamBoost()"
 BACKLOG = 500_000
 _IDLE_EVENTS = 45_000
 _SECONDS = 6
@@ -29,7 +30,11 @@ _RATE = 1000
 
 
 def elec_events(folder: Path, count: int) -> list[bytes]:
-    rows = itertools.islice(itertools.cycle(readers.read(folder / "elec.csv")), count)
+    return repeated(readers.read(folder / "elec.csv"), count)
+
+
+def repeated(data: readers.DataFile, count: int) -> list[bytes]:
+    rows = itertools.islice(itertools.cycle(data), count)
     return [msgspec.json.encode({"id": i, **x, "label": y}) for i, (x, y) in enumerate(rows)]
 
 
@@ -63,7 +68,9 @@ def worker_seconds(worker: Worker) -> tuple[float, float]:
     return wall / events, cpu / events
 
 
-def latencies(kafka: Kafka, topic: str, answers: str, events: list[bytes]) -> np.ndarray:
+def latencies(
+    kafka: Kafka, topic: str, answers: str, events: list[bytes], rate: int = _RATE
+) -> np.ndarray:
     """Milliseconds from event to prediction, after a second of warming up."""
     producer, consumer = kafka.producer(**{"linger.ms": 0}), kafka.consumer(answers)
     sent, arrived = np.zeros(len(events)), np.full(len(events), np.nan)
@@ -71,7 +78,7 @@ def latencies(kafka: Kafka, topic: str, answers: str, events: list[bytes]) -> np
     def send() -> None:
         start = time.perf_counter()
         for i, event in enumerate(events):
-            time.sleep(max(0, start + i / _RATE - time.perf_counter()))
+            time.sleep(max(0, start + i / rate - time.perf_counter()))
             sent[i] = time.perf_counter()
             producer.produce(topic, event)
         producer.flush()
@@ -84,27 +91,41 @@ def latencies(kafka: Kafka, topic: str, answers: str, events: list[bytes]) -> np
         if not message.error():
             arrived[msgspec.json.decode(message.value())["id"]] = time.perf_counter()
     consumer.close()
-    return (arrived - sent)[_RATE:] * 1000
+    return (arrived - sent)[rate:] * 1000
 
 
 def main() -> None:
-    events = elec_events(common.parser(__doc__).parse_args().data, BACKLOG)
+    parser = common.parser(__doc__)
+    parser.add_argument("streams", type=Path, help="the folder with the raw streams")
+    options = parser.parse_args()
+    events = elec_events(options.data, BACKLOG)
+    flights = readers.read(options.streams / "flights.csv.gz", ignore=["label_known_at"])
     with tempfile.TemporaryDirectory() as name, Kafka(Path(name) / "kafka") as kafka:
-        folder, topic = Path(name), kafka.topic()
-        kafka.send(topic, events)
-        seconds = {"Faust agent that does nothing": (idle := idle_seconds(kafka, topic))}
-        for model, predictions in itertools.product((_PERCEPTRONS, _TREES), (False, True)):
-            with start_worker(kafka, folder, topic, model, predictions=predictions) as worker:
-                seconds[f"`{model}`" + ", predictions out" * predictions] = worker_seconds(worker)
-        common.print_table(
-            ["Agent", "Events/s", "Times the idle agent", "CPU µs an event"],
+        folder, rows = Path(name), []
+        for stream, values, runs in (
             (
-                [agent, f"{1 / wall:,.0f}", f"{idle[0] / wall:.1f}", f"{cpu * 1e6:.1f}"]
-                for agent, (wall, cpu) in seconds.items()
+                "elec",
+                events,
+                [(_TREES, "partition"), (_TREES, "shared"), (_RAW, "partition"), (_RAW, "shared")],
             ),
+            ("flights", repeated(flights, BACKLOG), [(_RAW, "partition"), (_RAW, "shared")]),
+        ):
+            kafka.send(topic := kafka.topic(), values)
+            seconds = {"Faust agent that does nothing": (idle := idle_seconds(kafka, topic))}
+            for model, learning in runs:
+                with start_worker(kafka, folder, topic, model, learning=learning) as worker:
+                    seconds[f"`{model}`" + ", shared" * (learning == "shared")] = worker_seconds(
+                        worker
+                    )
+            rows += (
+                [stream, agent, f"{1 / wall:,.0f}", f"{idle[0] / wall:.1f}", f"{cpu * 1e6:.1f}"]
+                for agent, (wall, cpu) in seconds.items()
+            )
+        common.print_table(
+            ["Stream", "Agent", "Events/s", "Times the idle agent", "CPU µs an event"], rows
         )
         rows = []
-        for model in (_PERCEPTRONS, _TREES):
+        for model in (_TREES, _RAW):
             topic, answers = kafka.topic(), kafka.topic()
             with start_worker(kafka, folder, topic, model, predictions=answers) as worker:
                 worker.wait_ready()

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,14 +24,50 @@ LEVELS = {
 }
 
 
-def imported_packages(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+# Within `stream`, in the same way.
+STREAM_LEVELS = {"kafka": 0, "state": 0, "http": 1, "runtime": 2, "site": 3}
+# What `pipeline` must do without, so that a file and a topic can share it.
+NO_IO = {"aiohttp", "aiokafka", "asyncio", "confluent_kafka", "faust", "fsspec", "kafka"}
+# Named tuples' methods, and what of River and aiokafka has no public form.
+NOT_OURS = {
+    "_asdict",
+    "_fields",
+    "_make",
+    "_replace",
+    "_get_params",
+    "_last_step",
+    "_multiclass",
+    "_records",
+}
+
+
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
+def imported(path):
+    for node in nodes(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names:
-                top, _, rest = (prefix + alias.name).partition(".")
-                if top == "streamboost":
-                    yield rest.partition(".")[0]
+            yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
+def imported_packages(path, within=("streamboost",)):
+    depth = len(within)
+    return (name[depth] for name in imported(path) if tuple(name[:depth]) == within)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def private_members(folder):
+    """The underscored methods and attributes that a package's classes define."""
+    for node in (node for path in folder.rglob("*.py") for node in nodes(path)):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield node.name
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield node.attr
 
 
 def test_the_package_has_these_parts():
@@ -47,6 +84,51 @@ def test_imports_point_one_way(package):
         if other != package and LEVELS.get(other, len(LEVELS)) >= LEVELS[package]
     ]
     assert not upward
+
+
+@pytest.mark.parametrize("package", STREAM_LEVELS)
+def test_imports_within_stream_point_one_way(package):
+    upward = [
+        f"{path.name} imports {other}"
+        for path in (PACKAGE / "stream" / package).glob("*.py")
+        for other in imported_packages(path, ("streamboost", "stream"))
+        if other != package and STREAM_LEVELS[other] >= STREAM_LEVELS[package]
+    ]
+    assert not upward
+
+
+def test_the_pipeline_package_knows_no_kafka_and_no_store():
+    found = {name[0] for path in (PACKAGE / "pipeline").rglob("*.py") for name in imported(path)}
+    assert "numpy" in found
+    assert not found & NO_IO
+
+
+def test_no_package_has_more_than_twenty_files():
+    sizes = Counter(path.parent.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+    assert not {folder: size for folder, size in sizes.items() if size > 20}
+
+
+@pytest.mark.parametrize("package", LEVELS)
+def test_no_package_uses_anothers_underscored_names(package):
+    """A class may use those of its own base, through `self`, `cls` or `super()`."""
+    own = set(private_members(PACKAGE / package))
+    others = (
+        {name for other in LEVELS for name in private_members(PACKAGE / other)} - own - NOT_OURS
+    )
+    used = [
+        f"{path.relative_to(PACKAGE)}: {ast.unparse(node)}"
+        for path in (PACKAGE / package).rglob("*.py")
+        for node in nodes(path)
+        if isinstance(node, ast.Attribute) and is_private(node.attr) and node.attr in others
+        if ast.unparse(node.value) not in ("self", "cls", "super()")
+    ]
+    used += [
+        f"{path.relative_to(PACKAGE)} imports {'.'.join(name)}"
+        for path in (PACKAGE / package).rglob("*.py")
+        for name in imported(path)
+        if name[0] == "streamboost" and name[1] != package and any(map(is_private, name))
+    ]
+    assert not used
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,9 @@ from streamboost.core.errors import InputError
 CLASSIFIERS: dict[str, type[Classifier]] = {
     name: getattr(package, name) for package in (boosters, learners) for name in package.__all__
 }
-DEFAULT_MODEL = "BoostedTrees()"
+DEFAULT_MODEL = "StreamBoost()"
 # What `evaluate` and `demo` run unless they are told.
-DEFAULT_MODELS = (DEFAULT_MODEL,)
+DEFAULT_MODELS = (DEFAULT_MODEL, "BoostedTrees()")
 
 
 def parse_model(spec: str, seed: int | None = None) -> Classifier:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamboost.cli.data import data_options, open_data
-from streamboost.cli.tables import json_option, print_scores, say, scores_table
+from streamboost.cli.support.data import data_options, open_data
+from streamboost.cli.support.tables import json_option, print_scores, say, scores_table
 
 if TYPE_CHECKING:
     from streamboost.scoring import Totals
@@ -62,7 +62,7 @@ def command(
     say("Starting a broker and a worker. The very first run compiles the models: allow a minute.")
 
     from streamboost.boosters.catalog import DEFAULT_MODELS
-    from streamboost.cli.embedded import demo_worker, run_demo
+    from streamboost.cli.support.embedded import demo_worker, run_demo
 
     # The libraries log what the embedded broker lacks. A real failure is raised.
     logging.getLogger().addHandler(logging.NullHandler())

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamboost.cli.data import data_options, open_replay, progress_bar, replay_options
-from streamboost.cli.outputs import OUTPUT, check_outputs
-from streamboost.cli.pipelines import load_pipeline
-from streamboost.cli.plot import check_plot, plot_curves
-from streamboost.cli.tables import (
+from streamboost.cli.support.data import data_options, open_replay, progress_bar, replay_options
+from streamboost.cli.support.outputs import OUTPUT, check_outputs
+from streamboost.cli.support.pipelines import load_pipeline
+from streamboost.cli.support.plot import check_plot, plot_curves
+from streamboost.cli.support.tables import (
     SELECTABLE,
     best_model,
     default_score,
@@ -21,7 +21,7 @@ from streamboost.cli.tables import (
 from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:
-    from streamboost.cli.replay import Replay
+    from streamboost.cli.support.replay import Replay
     from streamboost.pipeline.settings import Pipeline
 
 _FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
@@ -90,7 +90,7 @@ def command(
     replay = open_replay(file, given, **reading)
 
     from streamboost.boosters.catalog import DEFAULT_MODELS, parse_model
-    from streamboost.cli import backtest
+    from streamboost.cli.support import backtest
     from streamboost.core import saved
     from streamboost.pipeline.decoding import Decoder
     from streamboost.pipeline.definitions import ModelDefinitions, compile_all
@@ -145,7 +145,7 @@ def _for_files(
     """The pipeline as the options change it. Late labels are waited for, if it does not say."""
     import msgspec
 
-    from streamboost.cli.replay import NAME_THE_TIME
+    from streamboost.cli.support.replay import NAME_THE_TIME
     from streamboost.pipeline.settings import Labels, Pipeline
 
     pipeline = given or Pipeline(name="evaluate", topic="events")

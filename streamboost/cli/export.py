@@ -2,7 +2,7 @@
 
 import click
 
-from streamboost.cli.tables import say
+from streamboost.cli.support.tables import say
 
 
 @click.command()
@@ -10,8 +10,11 @@ from streamboost.cli.tables import say
 @click.argument("out")
 @click.option("--model", "name", metavar="NAME", help="By default, the first model.")
 @click.option("--partition", type=int, metavar="P", help="By default, the one with most events.")
-def command(pipeline_file: str, out: str, name: str | None, partition: int | None) -> None:
-    """Save a model from a pipeline's latest snapshot.
+@click.option("--at", metavar="TIME", help="The newest version at or before this ISO 8601 time.")
+def command(
+    pipeline_file: str, out: str, name: str | None, partition: int | None, at: str | None
+) -> None:
+    """Save a model from a pipeline's latest snapshot, or from its history.
 
     `streamboost.load` reads the file OUT, and a pipeline can start from it.
     """
@@ -19,6 +22,6 @@ def command(pipeline_file: str, out: str, name: str | None, partition: int | Non
     from streamboost.pipeline.settings import Pipeline
     from streamboost.stream.state.stored import stored_model
 
-    model, source = stored_model(Pipeline.from_file(pipeline_file), name, partition)
+    model, source = stored_model(Pipeline.from_file(pipeline_file), name, partition, at)
     save(model, out)
     say(f"Wrote {out}: {source}.")

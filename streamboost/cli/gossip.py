@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamboost.cli.data import open_data
-from streamboost.cli.outputs import OUTPUT, check_outputs
-from streamboost.cli.plot import check_plot
-from streamboost.cli.tables import json_option, printable, say
+from streamboost.cli.support.data import open_data
+from streamboost.cli.support.outputs import OUTPUT, check_outputs
+from streamboost.cli.support.plot import check_plot
+from streamboost.cli.support.tables import json_option, printable, say
 
 if TYPE_CHECKING:
     from streamboost.gossip.simulation.failures import Failures

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from streamboost.cli.interrupts import no_lost_interrupt
+from streamboost.cli.support.interrupts import no_lost_interrupt
 from streamboost.core.errors import StreamboostError
 
 # Each is the `command` of the module with its name. Those modules import Numba, River and Faust
@@ -16,10 +16,14 @@ _COMMANDS = (
     "evaluate",
     "export",
     "gossip",
+    "history",
     "inspect",
     "models",
+    "pause",
     "produce",
     "redrive",
+    "resume",
+    "rollback",
     "run",
 )
 _INTERRUPTED = 130

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streamboost.cli.tables import json_option
+from streamboost.cli.support.tables import json_option
 
 
 @click.command()

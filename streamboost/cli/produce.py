@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from streamboost.cli.data import data_options, open_replay, progress_bar, replay_options
-from streamboost.cli.tables import json_option, say
+from streamboost.cli.support.data import data_options, open_replay, progress_bar, replay_options
+from streamboost.cli.support.tables import json_option, say
 from streamboost.core.errors import InputError
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from streamboost.cli.pipelines import load_pipeline
-from streamboost.cli.tables import say
+from streamboost.cli.support.pipelines import load_pipeline
+from streamboost.cli.support.tables import say
 
 
 @click.command()

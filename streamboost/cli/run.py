@@ -4,14 +4,15 @@ import logging
 
 import click
 
-from streamboost.cli.pipelines import load_pipeline
+from streamboost.cli.support.pipelines import load_pipeline
 
 
 @click.command()
 @click.argument("pipeline_file", metavar="PIPELINE.toml")
 @click.option("--metrics", metavar="HOST:PORT", help="Serve metrics here, whatever the file says.")
+@click.option("--serve", metavar="HOST:PORT", help="Serve /predict here, whatever the file says.")
 @click.option("--verbose", is_flag=True, help="Also log what Faust and the Kafka clients do.")
-def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
+def command(pipeline_file: str, metrics: str | None, serve: str | None, verbose: bool) -> None:
     """Run a worker. Start more to share the partitions.
 
     SIGTERM or Ctrl-C writes a last snapshot and stops it.
@@ -21,19 +22,19 @@ def command(pipeline_file: str, metrics: str | None, verbose: bool) -> None:
     from streamboost.pipeline.settings import parse_address
 
     pipeline = load_pipeline(pipeline_file)
-    if metrics is not None:
-        parse_address(metrics)
-        pipeline = msgspec.structs.replace(pipeline, metrics=metrics)
+    for name, address in (("metrics", metrics), ("serve", serve)):
+        if address is not None:
+            parse_address(address, name)
+            pipeline = msgspec.structs.replace(pipeline, **{name: address})
     _start_logging(verbose)
     if pipeline.gossip:
         from streamboost.stream.site.worker import run_site
 
         run_site(pipeline)
     else:
-        from streamboost.stream.runtime.app import run_worker
-        from streamboost.stream.runtime.worker import Worker
+        from streamboost.stream.runtime.app import new_worker, run_worker
 
-        run_worker(Worker(pipeline))
+        run_worker(new_worker(pipeline))
 
 
 def _start_logging(verbose: bool) -> None:

@@ -32,6 +32,12 @@ class ClassLimits:
             classes.fits(label) for classes in (self._scored, *self._models)
         )
 
+    def admit(self, label: Any) -> bool:
+        """Add a label if it fits."""
+        if fits := self.fits(label):
+            self.add(label)
+        return fits
+
     def all_known(self, labels: Iterable[Any]) -> bool:
         return self._everywhere.issuperset(labels)
 

@@ -94,6 +94,10 @@ class Decider:
             found.append(thresholds)
         return found[0]
 
+    def forget(self) -> None:
+        """The models have been replaced, so their recent scores say nothing."""
+        self._rates = {name: _FlagRate(self._settings.flag_rate or 0.0) for name in self._rates}
+
     def dump(self) -> StoredPart:
         debts = {name: rate.debt for name, rate in self._rates.items()}
         scores = {name: np.array(rate.scores, float) for name, rate in self._rates.items()}

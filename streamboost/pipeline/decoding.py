@@ -161,12 +161,12 @@ def _from_numpy(value: Any) -> Any:
     raise TypeError(f"a field holds a {type(value).__name__}")
 
 
-_ENCODER = msgspec.json.Encoder(enc_hook=_from_numpy, decimal_format="number")
+to_json = msgspec.json.Encoder(enc_hook=_from_numpy, decimal_format="number").encode
 
 
 def _plain(value: Any) -> Any:
     """The value in JSON's types alone, with None for NaN, which the rest of the worker assumes."""
-    return msgspec.json.decode(_ENCODER.encode(value))
+    return msgspec.json.decode(to_json(value))
 
 
 def _too_long(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import pickle
 import re
 import zlib
@@ -18,6 +19,8 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.pipeline.settings import Pipeline, SavedModel
 from streamboost.scoring import Scoreboard
+
+log = logging.getLogger(__name__)
 
 _DEFAULT_NAME = "champion"
 
@@ -43,6 +46,7 @@ class ModelDefinitions:
         self.names = tuple(given)
         Scoreboard(self.names)  # refuses the baselines' names
         self._allow_pickle = allow_pickle
+        self._files = {name: m.load for name, m in given.items() if isinstance(m, SavedModel)}
         self._starts: dict[str, StoredModel] = {}
         # What the user has chosen of each model. The rest may differ from the snapshot's.
         self._chosen: dict[str, dict[str, Any]] = {}
@@ -70,6 +74,21 @@ class ModelDefinitions:
     def restore(self, stored: Mapping[str, StoredModel]) -> dict[str, Any]:
         """Each model as it was stored, or as it starts if it is new."""
         return {name: self._restore(name, stored.get(name)) for name in self.names}
+
+    def note_ignored_files(self, stored: Mapping[str, StoredModel]) -> None:
+        """Say, once, of each `load` that a snapshot takes the place of."""
+        for name in stored:
+            if file := self._files.pop(name, None):
+                log.warning(
+                    "The model %r goes on from its snapshot, so %s is ignored. To start from that "
+                    "file, give the model a new name; to go back, use `streamboost rollback`.",
+                    *(name, file),
+                )
+
+    def matching(self, stored: Mapping[str, StoredModel]) -> dict[str, Any]:
+        """Those of the stored models that the pipeline still has, under the same definition."""
+        names = [name for name in self.names if name in stored]
+        return {n: self._restore(n, stored[n]) for n in names if not self._difference(n, stored[n])}
 
     def _restore(self, name: str, stored: StoredModel | None) -> Any:
         start = self._starts[name]

@@ -34,6 +34,16 @@ class Record(Protocol):
     def headers(self) -> Sequence[tuple[str, bytes]]: ...
 
 
+class PlainRecord(NamedTuple):
+    """A `Record` that is in no topic."""
+
+    offset: int
+    timestamp: int
+    value: bytes | None = None
+    key: None = None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
 class RejectedError(Exception):
     """A record that belongs on the dead-letter topic, for one of `REASONS`."""
 

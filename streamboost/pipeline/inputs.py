@@ -1,6 +1,8 @@
 """A processor's input topics, and the order in which their records are taken."""
 
+import sys
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamboost.pipeline.events import EventBatch
@@ -70,7 +72,9 @@ class Input:
         known += rest[:-_LOOKAHEAD]
         return known + rest[-_LOOKAHEAD:] if self.fetched_all else known[:]
 
-    def take(self, count: int) -> EventBatch:
+    def take(self, count: int, merge_times: Sequence[float] = ()) -> EventBatch:
+        if count and merge_times:
+            self.last_merge_time = merge_times[count - 1]
         del self._merge_times[:count]
         return self.pending.take(count)
 
@@ -105,7 +109,7 @@ class Taken(NamedTuple):
     events: EventBatch
     labels: EventBatch
     label_times: list[float]  # as their neighbours bear them out; `NEVER` if none has a time
-    order: list[bool]  # for each in turn, whether it is a label
+    order: list[bool]  # with a labels topic, for each in turn whether it is a label
     settled: int  # how many of them the other topic can no longer precede
     odd_times: int
 
@@ -116,7 +120,7 @@ class Inputs(dict[str, Input]):
     version = 1
     odd_times = 0
 
-    def take(self, timed: bool) -> Taken:
+    def take(self, timed: bool, most: int | None) -> Taken:
         """Merge by time. A topic is held back while the other has records that are not here yet.
 
         Once the other is read to its end, holding on would delay every prediction of a live
@@ -124,14 +128,17 @@ class Inputs(dict[str, Input]):
         """
         events, *others = self.values()
         if others:
-            order, settled, label_times = _merge(events, others[0])
+            event_times, label_times = events.merge_times(), others[0].merge_times()
+            order, settled = _merge(events, others[0], event_times, label_times)
+            order = order[:most]
+            count = sum(order)
+            batches = (
+                events.take(len(order) - count, event_times),
+                others[0].take(count, label_times),
+            )
         else:
-            order, settled, label_times = [False] * events.pending.size, events.pending.size, []
-        count = sum(order)
-        batches = (
-            events.take(len(order) - count),
-            others[0].take(count) if others else EventBatch.empty(),
-        )
+            batches = events.take(min(events.pending.size, most or sys.maxsize)), EventBatch.empty()
+            order, settled, label_times = [], 0, []
         odd = sum(map(Input.count_odd, self.values(), batches)) if timed else 0
         self.odd_times += odd
         return Taken(*batches, label_times, order, settled, odd)
@@ -147,8 +154,9 @@ class Inputs(dict[str, Input]):
                 self[name].last_time, self[name].last_merge_time = times
 
 
-def _merge(events: Input, labels: Input) -> tuple[list[bool], int, list[float]]:
-    event_times, label_times = events.merge_times(), labels.merge_times()
+def _merge(
+    events: Input, labels: Input, event_times: list[float], label_times: list[float]
+) -> tuple[list[bool], int]:
     order, i, j = [], 0, 0
     while i < len(event_times) and j < len(label_times):
         is_label = label_times[j] < event_times[i]
@@ -163,7 +171,4 @@ def _merge(events: Input, labels: Input) -> tuple[list[bool], int, list[float]]:
             rest = source.pending.records[done : len(times)]
             order += [source is labels] * len(rest)
             settled += sum(record.offset < source.settled_end for record in rest)
-            done = len(times)
-        if done:
-            source.last_merge_time = times[done - 1]
-    return order, settled, label_times
+    return order, settled

@@ -4,23 +4,26 @@ import inspect
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streamboost.core.batches import run_batch, takes_weight
+from streamboost.core.batches import peek_batch, run_batch, takes_weight
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import StreamboostError
-from streamboost.core.jit import Floats
+from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.rows import Rows
 from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.steps import Steps
-from streamboost.scoring.predictions import NO_ANSWER
+from streamboost.scoring.predictions import NO_ANSWER, widened
 
 log = logging.getLogger(__name__)
+
+_CONTROLS = ("paused", "command", "rolled_back_at")
 
 
 class Models(dict[str, Any]):
@@ -30,7 +33,10 @@ class Models(dict[str, Any]):
 
     def __init__(self, definitions: ModelDefinitions) -> None:
         super().__init__(definitions.restore({}))
-        self._definitions = definitions
+        self.definitions = definitions
+        self.paused = False
+        self.command = 0  # the id of the last one obeyed
+        self.rolled_back_at = 0.0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._unweighted: set[str] = set()
 
@@ -38,28 +44,49 @@ class Models(dict[str, Any]):
     def champion(self) -> Any:
         return next(iter(self.values()))
 
-    def run(self, steps: Steps, classes: ClassIndex) -> list[Floats]:
-        """Each model's predictions, as in `scoring.predictions`. New classes are added."""
-        ours = [model for model in self.values() if isinstance(model, Classifier)]
-        for model in ours:  # one that was trained elsewhere brings classes
-            classes.encode(model.classes)
+    def run(self, steps: Steps, classes: ClassIndex) -> Floats:
+        """Predictions as [row, model, 1 + class]: see `scoring.predictions`. Classes are added."""
+        if self.paused:
+            steps = replace(steps, weights=[0.0] * len(steps))
+        rows = self._prepare(steps.features, classes)
         taught = classes.encode(steps.labels)
         weights, ask = np.array(steps.weights), np.array(steps.ask)
         taught[weights == 0] = NO_LABEL
-        rows = Rows.from_dicts(steps.features) if ours else None
+
+        def compiled(model: Classifier) -> Floats:
+            known = len(model.classes)
+            proba = run_batch(model, rows, steps.labels, weights, ask)
+            out, columns = _lay_out(proba, model, classes)
+            for position, column in enumerate(columns[known:], known):
+                unaware = slice(int(np.argmax(taught == column)) + 1)
+                out[unaware, 1 + column] = np.nan
+                if position == 0:
+                    out[unaware, 0] = NO_ANSWER
+            return out
+
+        return self._each(compiled, steps, classes)
+
+    def peek(self, features: list[dict[str, Any]], classes: ClassIndex) -> Floats:
+        """As `run` for unlabelled steps, but a model that remembers its predictions does not."""
+        n, rows = len(features), self._prepare(features, classes)
+        steps = Steps([0] * n, features, [None] * n, [0.0] * n, [True] * n)
+        return self._each(lambda m: _lay_out(peek_batch(m, rows), m, classes)[0], steps, classes)
+
+    def _prepare(self, features: list[dict[str, Any]], classes: ClassIndex) -> Rows:
+        ours = [model for model in self.values() if isinstance(model, Classifier)]
+        for model in ours:  # one that was trained elsewhere brings classes
+            classes.encode(model.classes)
+        return Rows.from_dicts(features if ours else [])
+
+    def _each(
+        self, compiled: Callable[[Classifier], Floats], steps: Steps, classes: ClassIndex
+    ) -> Floats:
         results = []
         for name, model in self.items():
-            started = time.thread_time()
-            if rows is not None and isinstance(model, Classifier):
-                known = len(model.classes)
-                proba = run_batch(model, rows, steps.labels, weights, ask)
-                results.append(
-                    _lay_out(proba, classes.encode(model.classes), known, taught, classes)
-                )
-            else:
-                results.append(self._run_row_by_row(name, steps, classes))
+            started, ours = time.thread_time(), isinstance(model, Classifier)
+            results.append(compiled(model) if ours else self._run_row_by_row(name, steps, classes))
             self.seconds[name] += time.thread_time() - started
-        return results
+        return np.stack([widened(result, len(classes)) for result in results], axis=1)
 
     def _run_row_by_row(self, name: str, steps: Steps, classes: ClassIndex) -> Floats:
         answers: dict[int, tuple[Any, Mapping[Any, float]]] = {}
@@ -97,11 +124,14 @@ class Models(dict[str, Any]):
         model.learn_one(x, label)
 
     def dump(self) -> StoredPart:
-        models = {name: self._definitions.dump(model) for name, model in self.items()}
-        return store_models(models)
+        stored = store_models({name: self.definitions.dump(model) for name, model in self.items()})
+        stored.header.update({name: getattr(self, name) for name in _CONTROLS})
+        return stored
 
     def restore(self, stored: StoredPart) -> None:
-        self.update(self._definitions.restore(stored_models(stored)))
+        self.update(self.definitions.restore(stored_models(stored)))
+        for name in stored.header.keys() & _CONTROLS:
+            setattr(self, name, stored.header[name])
 
 
 def store_models(models: Mapping[str, StoredModel]) -> StoredPart:
@@ -116,17 +146,13 @@ def stored_models(stored: StoredPart) -> dict[str, StoredModel]:
     }
 
 
-def _lay_out(proba: Floats, columns: Any, known: int, taught: Any, classes: ClassIndex) -> Floats:
-    """A model's columns as `classes`' own. It knew only the first `known` before the batch."""
+def _lay_out(proba: Floats, model: Classifier, classes: ClassIndex) -> tuple[Floats, Ints]:
+    """A model's probabilities as predictions over `classes`, and where its own classes went."""
+    columns = classes.encode(model.classes)
     out = np.full((len(proba), 1 + len(classes)), np.nan)
     out[:, 0] = columns[proba.argmax(axis=1)] if len(columns) else NO_ANSWER
     out[:, 1 + columns] = proba
-    for position, column in enumerate(columns[known:], known):
-        unaware = slice(int(np.argmax(taught == column)) + 1)
-        out[unaware, 1 + column] = np.nan
-        if position == 0:
-            out[unaware, 0] = NO_ANSWER
-    return out
+    return out, columns
 
 
 def _ask(model: Any, x: dict[str, Any]) -> tuple[Any, Mapping[Any, float]]:

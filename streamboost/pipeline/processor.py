@@ -6,8 +6,8 @@ decode → per-key windows → predict → decide → (wait for its label) → s
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,19 @@ import numpy as np
 from streamboost.core.jit import Floats
 from streamboost.pipeline import outputs
 from streamboost.pipeline.classes import ClassLimits
-from streamboost.pipeline.decision import Decider
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.events import EventBatch, RejectedError
+from streamboost.pipeline.features.selection import Selection
+from streamboost.pipeline.features.windows import Windows
 from streamboost.pipeline.inputs import Input, Inputs, Taken
 from streamboost.pipeline.join import Joined, LabelJoin, Waiting
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.parts import Part, StoredPart, restore_part
+from streamboost.pipeline.predictor import Predictor
 from streamboost.pipeline.remarks import partitions_added, remarks
-from streamboost.pipeline.selection import Selection
-from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.settings import Decision, Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.watch import DriftWatch
-from streamboost.pipeline.windows import Windows
 from streamboost.scoring import Scoreboard
 
 # A quiet stream's clock is worth a snapshot this often.
@@ -58,6 +58,8 @@ class Processor:
     Put decoded records into `inputs`, and call `advance`. Between calls all parts describe the
     same moment, so they may be dumped then. After an exception they may not, and the object must
     be dropped unsaved.
+
+    `shared` are models that others teach and store. Set `predictor.divert` to hand them the steps.
     """
 
     def __init__(
@@ -67,12 +69,11 @@ class Processor:
         offsets: Mapping[str, int],
         stored: Mapping[str, StoredPart] | None = None,
         number: int = 0,
+        shared: Models | None = None,
     ) -> None:
         self.pipeline, self.number = pipeline, number
         self.revision = 0  # raised whenever a snapshot would differ from the last
         self.topic_partitions = 1
-        # If set, it is given the labelled steps, and the models here only predict.
-        self.divert: Callable[[Steps], None] | None = None
         self._stored = dict(stored or {})
         self._parts: dict[str, Part] = {}
         self._selection = Selection(pipeline.events)
@@ -81,8 +82,9 @@ class Processor:
 
         self.inputs = Inputs({topic: Input(topic, offsets[topic]) for topic in pipeline.inputs})
         self.add_part("inputs", self.inputs)
-        self.models, scores = Models(definitions), _Scores(Scoreboard(()))
-        self.add_part("models", self.models)
+        self.models, scores = shared or Models(definitions), _Scores(Scoreboard(()))
+        if not shared:
+            self.add_part("models", self.models)
         self.add_part("scores", scores)
         self.board = scores.board
         self.board.set_models(definitions.names)
@@ -100,9 +102,9 @@ class Processor:
                 pipeline.labels, pipeline.events.time, self.board.names, self._limits
             )
             self.add_part("join", self.join)
-        self.decider: Decider | None = None
-        if pipeline.decision and pipeline.decision.positive is not None:
-            self.decider = Decider(pipeline.decision, definitions.names)
+        self.predictor = Predictor(self.models, pipeline.decision or Decision(), number)
+        self.decider = self.predictor.decider
+        if self.decider:
             self.add_part("decision", self.decider)
 
     def add_part(self, name: str, part: Part) -> None:
@@ -123,17 +125,43 @@ class Processor:
         self.models[name] = model
         self.revision += 1
 
+    def models_changed(self, replaced: bool) -> None:
+        """Say that a command has changed the models, and whether they are other ones now."""
+        self.revision += 1
+        if replaced and self.decider:
+            self.decider.forget()
+
     def see_partitions(self, count: int) -> str | None:
         """Say how many partitions the topics have now. Returns a warning, if that calls for one."""
         self.topic_partitions = count
         if self.join and self.join.see_partitions(count) and (stranded := self.join.stranded):
+            self.revision += 1
             return partitions_added(self.pipeline, stranded)
         return None
 
-    def advance(self) -> Outcome:
-        """Take every record in `inputs` whose turn has come."""
+    @property
+    def has_news(self) -> bool:
+        """Whether `advance` may have something to do."""
+        return any(source.pending.size for source in self.inputs.values())
+
+    @property
+    def unfinished_from(self) -> int:
+        """No event before this offset will ever be learned that has not been."""
+        if self.join and self.join.events:
+            return self.join.events.oldest().number
+        return self.inputs[self.pipeline.topic].offset
+
+    def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
+        """The record that each of these events would get if it came next. Nothing changes."""
+        features = self._features(events, count=False)
+        if self.join and self.join.rates:
+            features = [x | self.join.rates.describe(x) for x in features]
+        return self.predictor.peek(events.ids, features, self.board.index.labels, reasons)
+
+    def advance(self, most: int | None = None) -> Outcome:
+        """Take the records in `inputs` whose turn has come, or at `most` so many of them."""
         outcome, dropped = Outcome(), self.windows.dropped
-        taken = self.inputs.take(timed=bool(self.join or self.windows))
+        taken = self.inputs.take(timed=bool(self.join or self.windows), most=most)
         outcome.odd_times = taken.odd_times
         if self.join:
             events, joined = self._join(self.join, taken, outcome)
@@ -190,8 +218,8 @@ class Processor:
         )
         return False
 
-    def _features(self, events: EventBatch) -> list[dict[str, Any]]:
-        described = self.windows.describe(events) if self.windows else ()
+    def _features(self, events: EventBatch, count: bool = True) -> list[dict[str, Any]]:
+        described = self.windows.describe(events, count) if self.windows else ()
         features = self._selection.features(events.fields)
         for x, more in zip(features, described, strict=False):
             x |= more
@@ -222,14 +250,18 @@ class Processor:
         """Predict `events`, learn, and score each label against the predictions of its time."""
         steps, board = joined.steps, self.board
         if steps:
-            answers, reasons = self._run(steps)
+            results, reasons = self.predictor.run(steps, board.index)
+            answers = board.predictions(results, steps.labels, steps.ask)
             asked = answers if len(steps) == events.size else answers[np.array(steps.ask)]
             thresholds = self.decider.decide(asked, board.classes) if self.decider else None
             if events.size:
                 self._observe(events, steps, asked)
             outcome.event_times = [record.timestamp for record in events.records]
             if self.pipeline.predictions and events.size:
-                records = self._predictions(events, asked, thresholds, reasons)
+                offsets = list(map(_offset, events.records))
+                records = self.predictor.records(
+                    events.ids, offsets, asked, board.classes, thresholds, reasons
+                )
                 values = map(outputs.encode, records)
                 outcome.predictions = list(zip(map(_key, events.records), values, strict=True))
             if asked is not answers:
@@ -255,39 +287,6 @@ class Processor:
             scores = asked[:, 0, 1 + k]
         features = list(itertools.compress(steps.features, steps.ask))
         self.watch.observe(features, events.times, scores)
-
-    def _run(self, steps: Steps) -> tuple[Floats, list[Any]]:
-        """The scoreboard's predictions for every step, and the reasons of those that are asked."""
-        work = steps
-        if self.divert:
-            self.divert(steps)
-            work = replace(steps, weights=[0.0] * len(steps))
-        results = self.models.run(work, self.board.index)
-        return self.board.predictions(results, steps.labels, steps.ask), []
-
-    def _predictions(
-        self, events: EventBatch, answers: Floats, thresholds: Floats | None, reasons: list[Any]
-    ) -> list[outputs.Prediction]:
-        classes, (champion, *challengers) = self.board.classes, self.models
-        offsets = list(map(_offset, events.records))
-        records = outputs.predictions(
-            events.ids, offsets, answers[:, 0], classes, champion, self.number
-        )
-        if self.decider and thresholds is not None:
-            positive = self.decider.positive(classes)
-            for record, answer, threshold in zip(
-                records, answers[:, 0, 0].tolist(), thresholds.tolist(), strict=True
-            ):
-                record.flagged, record.threshold = answer == positive, min(threshold, 1.0)
-        if self.pipeline.decision and self.pipeline.decision.challengers:
-            columns = [
-                outputs.probabilities(answers[:, 1 + i], classes) for i in range(len(challengers))
-            ]
-            for record, *others in zip(records, *columns, strict=True):
-                record.challengers = dict(zip(challengers, others, strict=True))
-        for record, found in zip(records, reasons, strict=False):
-            record.reasons = found
-        return records
 
     def _count(self, steps: Steps, answers: Floats, outcome: Outcome) -> None:
         truth = self.board.index.encode(steps.labels)

@@ -114,6 +114,13 @@ class Decision(_Table, frozen=True, kw_only=True):
             raise ValueError("give `positive` and one of `threshold` and `flag_rate`")
 
 
+class History(_Table, frozen=True, kw_only=True):
+    """The versions of the models that are kept for a roll-back."""
+
+    seconds: _Seconds = 60
+    megabytes: Annotated[float, Meta(ge=0, le=1e9)] = 1024
+
+
 class Security(_Table, frozen=True, kw_only=True):
     """TLS and SASL. It holds no secret: passwords are read when a client is built."""
 
@@ -173,6 +180,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     broker: _Text = DEFAULT_BROKER
     state: _Text = "state"
     metrics: str | bool = "127.0.0.1:9464"
+    serve: str | bool = False
+    learning: Literal["partition", "shared"] = "partition"
     predictions: _Topic | bool = True
     dead_letters: _Topic | bool = True
     create_topics: bool = True
@@ -187,12 +196,19 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     features: dict[_Text, Feature] = field(default_factory=dict)
     labels: Labels | None = None
     decision: Decision | None = None
+    history: History = field(default_factory=History)
     security: Security = field(default_factory=Security)
     schema_registry: SchemaRegistry | None = None
     gossip: GossipSettings | None = None
 
     def __post_init__(self) -> None:
         topics = [*self.inputs, *self.outputs, *([self.gossip.topic] if self.gossip else [])]
+        if self.learning == "shared":
+            topics.append(self.examples_topic)
+            if self.gossip:
+                raise ValueError(
+                    "a gossip site's partitions share a model already; drop `learning`"
+                )
         if len(set(topics)) < len(topics):
             raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
         taken = {self.events.label, self.events.weight} - {None}
@@ -203,6 +219,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
             raise ValueError("schema_registry and events.decoder cannot both decode records")
         if self.metrics is not False:
             parse_address(str(self.metrics))
+        if self.serve is not False:
+            parse_address(str(self.serve), "serve")
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -220,6 +238,11 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     @property
     def dead_letters_topic(self) -> str | None:
         return self._output(self.dead_letters, "dead-letters")
+
+    @property
+    def examples_topic(self) -> str:
+        """Where the partitions of a shared pipeline write what all workers learn."""
+        return f"{self.name}-examples"
 
     def _output(self, setting: str | bool, suffix: str) -> str | None:
         if isinstance(setting, str):
@@ -270,11 +293,11 @@ class Pipeline(_Table, frozen=True, kw_only=True):
         )
 
 
-def parse_address(text: str) -> tuple[str, int]:
+def parse_address(text: str, setting: str = "metrics") -> tuple[str, int]:
     """Split HOST:PORT. Without a host it means loopback."""
     host, _, port = text.rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) < 65536):
-        raise InputError(f"metrics must be HOST:PORT, such as 127.0.0.1:9464, not {text!r}")
+        raise InputError(f"{setting} must be HOST:PORT, such as 127.0.0.1:9464, not {text!r}")
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
@@ -289,6 +312,7 @@ def _explain(message: str) -> str:
             "labels": Labels,
             "features[...]": Feature,
             "decision": Decision,
+            "history": History,
             "security": Security,
             "schema_registry": SchemaRegistry,
             "gossip": GossipSettings,

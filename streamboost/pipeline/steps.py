@@ -1,6 +1,8 @@
 """The work that a batch of records makes for the models."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 
@@ -28,3 +30,20 @@ class Steps:
 
     def cut(self, start: int, stop: int) -> Self:
         return type(self)(*(column[start:stop] for column in vars(self).values()))
+
+    def select(self, flags: Sequence[bool]) -> Self:
+        return type(self)(*(list(compress(column, flags)) for column in vars(self).values()))
+
+    def extend(self, other: "Steps") -> None:
+        for column, more in zip(vars(self).values(), vars(other).values(), strict=True):
+            column.extend(more)
+
+    def between_lessons(self) -> Iterator[Self]:
+        """Runs of steps in which every prediction comes before anything is learned."""
+        start, taught = 0, False
+        for i, (label, ask) in enumerate(zip(self.labels, self.ask, strict=True)):
+            if ask and taught:
+                yield self.cut(start, i)
+                start, taught = i, False
+            taught |= label is not None
+        yield self.cut(start, len(self))

@@ -23,3 +23,17 @@ def find_class(classes: Sequence[Any], wanted: Any) -> int | None:
     if wanted in classes:
         return classes.index(wanted)
     return next((k for k, label in enumerate(classes) if as_text(label) == as_text(wanted)), None)
+
+
+def widened(predictions: Floats, n_classes: int) -> Floats:
+    """Predictions from when there were fewer classes, with the later ones as unknown."""
+    if predictions.shape[-1] > n_classes:
+        return predictions
+    out = np.full((*predictions.shape[:-1], 1 + n_classes), np.nan)
+    out[..., : predictions.shape[-1]] = predictions
+    return out
+
+
+def plain(labels: Sequence[Any]) -> tuple[Any, ...]:
+    """A model that was trained on an array has NumPy's scalars for classes."""
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)

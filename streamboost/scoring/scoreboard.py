@@ -11,7 +11,7 @@ from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
-from streamboost.scoring.predictions import Floats, find_class
+from streamboost.scoring.predictions import Floats, find_class, plain
 from streamboost.scoring.scorecard import Labelled, Scorecard, under_prefix, with_prefix
 
 _VERSION = 2
@@ -55,7 +55,7 @@ class Scoreboard:
     @property
     def classes(self) -> tuple[Any, ...]:
         """The labels in the order of their arrival, which never changes."""
-        return tuple(y.item() if isinstance(y, np.generic) else y for y in self.index.labels)
+        return plain(self.index.labels)
 
     @property
     def positive(self) -> Any:
@@ -87,13 +87,12 @@ class Scoreboard:
             for name in (*names, *BASELINES)
         }
 
-    def predictions(self, results: Sequence[Floats], labels: Sequence[Any], ask: Any) -> Floats:
+    def predictions(self, results: Floats, labels: Sequence[Any], ask: Any) -> Floats:
         """The models' `results` beside the baselines', which learn the labels. Scores nothing."""
         indices = self.index.encode(labels)
         out = self._blank(len(labels))
-        for position, result in enumerate(results):
-            out[:, position, : result.shape[1]] = result
-        self._baselines.run(indices, out[:, len(results) :])
+        out[:, : results.shape[1], : results.shape[2]] = results
+        self._baselines.run(indices, out[:, results.shape[1] :])
         if not all(ask):
             out[~np.asarray(ask, bool)] = np.nan
         return out

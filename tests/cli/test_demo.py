@@ -11,7 +11,7 @@ import urllib.request
 import pytest
 from river import datasets
 
-from streamboost.cli.embedded import demo_worker
+from streamboost.cli.support.embedded import demo_worker
 from streamboost.stream.http.endpoint import AddressError
 from tests.servers.process import HOST, Process
 from tests.servers.worker import STREAMBOOST, Scrape
@@ -25,7 +25,7 @@ def test_the_demo_ends_by_itself_with_the_scores():
     scores = json.loads(done.stdout)
     assert (scores["events"], scores["rejected"]) == (500, 0)
     best_baseline = max(row["accuracy"] for row in scores["baselines"].values())
-    assert len(scores["models"]) == 4
+    assert len(scores["models"]) == 5
     assert min(row["accuracy"] for row in scores["models"].values()) > 3 * best_baseline
 
 

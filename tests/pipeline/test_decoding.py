@@ -13,7 +13,7 @@ from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
 from streamboost.pipeline.decoding import Decoder, TryAgain, from_function
 from streamboost.pipeline.events import RejectedError
-from streamboost.pipeline.selection import Selection
+from streamboost.pipeline.features.selection import Selection
 from tests.stream.support import (
     MODEL,
     OTHER,

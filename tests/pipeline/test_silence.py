@@ -154,7 +154,9 @@ def test_events_from_before_partitions_were_added_get_no_default():
 def test_an_early_label_raises_its_shops_rate_for_later_events_and_never_for_its_own():
     taught = []
     part = partition(**silent(rates=True))
-    part.divert = lambda steps: taught.extend(zip(steps.features, steps.labels, strict=True))
+    part.predictor.divert = lambda steps: taught.extend(
+        zip(steps.features, steps.labels, strict=True)
+    )
     shops = [{"id": i, "shop": f"s{i % 10}"} for i in range(120)]
     feed(part, shops[:100])
     feed(part, [{"id": i, "label": "fraud"} for i in range(3, 100, 10)], "labels")

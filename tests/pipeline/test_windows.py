@@ -39,7 +39,7 @@ def described(batches, features=FEATURES, **settings):
     found, settings = [], {"features": features, **settings}
     part = partition(**settings)
     for batch in batches:
-        part.divert = lambda steps: found.extend(steps.features)
+        part.predictor.divert = lambda steps: found.extend(steps.features)
         feed(part, [x for _, x in batch], times=[round(1000 * time) for time, _ in batch])
         part = restarted(part, **settings)
     return found, part

@@ -27,7 +27,8 @@ def run(board, models, features, labels, weights=None, ask=None):
     steps = Steps(
         list(range(n)), list(features), list(labels), weights or [1.0] * n, ask or [True] * n
     )
-    return board.predictions(running.run(steps, board.index), steps.labels, steps.ask)
+    results = running.run(steps, board.index) if models else np.zeros((n, 0, 1))
+    return board.predictions(results, steps.labels, steps.ask)
 
 
 def feed(board, models, data, size=97):

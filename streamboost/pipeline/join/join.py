@@ -68,7 +68,7 @@ class LabelJoin:
         self._in_order = settings.in_order or settings.default is not None
         self._ids = Ids(settings.max_waiting)
         self._labels = ClassIndex()  # of the events that wait for their turn
-        # False from the start, and after an eviction, until the default class is taught: others
+        # False from the start, and after an eviction, until the default class is met: others
         # must not be learned ahead of their time then, or they would be all that is learned.
         self._balanced = settings.default is None
         self._partitions = 0
@@ -99,9 +99,7 @@ class LabelJoin:
         since = self.clock.see_event(time, settled)
         self._release()
         if self.rates:
-            described = self.rates.describe(event.features)
-            self.rates.count(event.features, labelled=False)
-            event.features |= described
+            event.features |= self.rates.describe(event.features, count=True)
         steps, number = self._joined.steps, self._ids.get(key) if key else None
         waits = number is not None and number >= 0
         if label is None and waits:  # the first stays, since its prediction was made first
@@ -171,8 +169,10 @@ class LabelJoin:
 
     def _accept(self, event: Waiting, label: Any) -> None:
         self._limits.add(label, event.weight)
-        if self.rates and label != self._settings.default:
-            self.rates.count(event.features, labelled=True)
+        if label == self._settings.default:
+            self._balanced = True
+        elif self.rates:
+            self.rates.count_label(event.features)
 
     def _release(self) -> None:
         """Let go of the oldest events and labels, for as long as their turn has come."""
@@ -257,8 +257,8 @@ class LabelJoin:
         self.counts.update(header["counts"])
         self.clock.restore(header["clock"])
         self._labels = ClassIndex(header["labels"])
-        for label in filter(self._limits.fits, self._labels.labels):
-            self._limits.add(label)
+        for label in self._labels.labels:
+            self._limits.admit(label)
         self._balanced |= header["balanced"]
         self._partitions, self._stranded_before = header["partitions"], header["stranded_before"]
         self.events.restore(

@@ -45,22 +45,27 @@ class LabelRates:
             self._epoch, half_lives = clock, 0.0
         self._unit = 2.0**half_lives
 
-    def describe(self, features: dict[str, Any]) -> dict[str, float]:
-        """The companions of an event's fields."""
+    def describe(self, features: dict[str, Any], count: bool = False) -> dict[str, float]:
+        """The companions of an event's fields. With `count`, the event is then counted."""
         events, labels, prior = self._events, self._labels, _PRIOR * self._unit
-        usual = labels[-1] / events[-1] if events[-1] else 0.0
-        return {
+        usual, cells = labels[-1] / events[-1] if events[-1] else 0.0, self._cells(features)
+        described = {
             name + RATE_SUFFIX: math.log(
                 (min(labels[a], labels[b]) + prior) / (min(events[a], events[b]) * usual + prior)
             )
-            for name, a, b in self._cells(features)
+            for name, a, b in cells
         }
+        if count:
+            self._count(events, cells)
+        return described
 
-    def count(self, features: dict[str, Any], labelled: bool) -> None:
-        """An event that has come, or one that has been given a label other than the default."""
-        counts, unit = self._labels if labelled else self._events, self._unit
-        counts[-1] += unit
-        for _, a, b in self._cells(features):
+    def count_label(self, features: dict[str, Any]) -> None:
+        """An event has been given a label other than the default."""
+        self._count(self._labels, self._cells(features))
+
+    def _count(self, counts: "array[float]", cells: list[tuple[str, int, int]]) -> None:
+        counts[-1] += (unit := self._unit)
+        for _, a, b in cells:
             counts[a] += unit
             counts[b] += unit
 

@@ -102,6 +102,8 @@ _GAUGES = {
     "lag": "Offsets between that one and the end of the topic's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
+    "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
+    "rollback_time_seconds": "When the models were last rolled back, in Unix seconds; else 0.",
     "stranded_events": "Waiting events from before partitions were added, which moved their keys.",
     "watermark_seconds": "The event time, in Unix seconds, by which waiting events expire.",
     "decision_threshold": "The probability of the positive class from which a model flags.",
@@ -223,6 +225,8 @@ def _partition_samples(owned: Measured) -> Iterator[Sample]:
     yield "waiting_events", len(partition.join.events) if partition.join else 0, {}
     yield "waiting_labels", len(partition.join.early) if partition.join else 0, {}
     yield "snapshot_age_seconds", 0 if since is None else time.monotonic() - since, {}
+    yield "paused", partition.models.paused, {}
+    yield "rollback_time_seconds", partition.models.rolled_back_at, {}
     if partition.join:
         clock = partition.join.clock.time
         yield "stranded_events", partition.join.stranded, {}

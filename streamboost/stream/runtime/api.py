@@ -7,6 +7,43 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import faust
 
+    from streamboost.stream.runtime.answers import Answerer
+
+
+class PipelineHandle:
+    """What `add_pipeline` returns."""
+
+    def __init__(self, answerer: "Answerer") -> None:
+        self._answerer = answerer
+
+    async def predict(
+        self,
+        events: Any,
+        *,
+        reasons: int | None = None,
+        key: str | None = None,
+        partition: int | None = None,
+    ) -> Any:
+        """As `POST /predict`: a prediction record for an event, or a list of them for a list.
+
+        Call it on the app's event loop. It changes nothing. A bad event raises `ValueError`, and
+        a partition that no worker answers for raises `ConnectionError`.
+        """
+        import msgspec
+
+        from streamboost.pipeline.decoding import to_json
+        from streamboost.stream.http.predictions import Question, RequestError, events_in
+
+        try:
+            values, as_list = events_in(to_json(events))
+            found = await self._answerer.answer(Question(values, reasons, partition, key))
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        except RequestError as error:
+            raise (ConnectionError if error.status >= 500 else ValueError)(str(error)) from None
+        records = list(map(msgspec.json.decode, found))
+        return records if as_list else records[0]
+
 
 def add_pipeline(
     app: "faust.App",
@@ -15,7 +52,7 @@ def add_pipeline(
     *,
     decoder: Callable[[bytes], Any] | None = None,
     allow_pickle: bool = False,
-) -> None:
+) -> PipelineHandle:
     """Add the agent that `streamboost run` has to your own Faust app.
 
     It uses the app's brokers, credentials and consumer group, and starts and stops with it. From
@@ -44,7 +81,7 @@ def add_pipeline(
     from streamboost.pipeline.settings import Pipeline
     from streamboost.stream.kafka import transport
     from streamboost.stream.kafka.cluster import Cluster
-    from streamboost.stream.runtime.worker import Worker
+    from streamboost.stream.runtime.app import new_worker
 
     if isinstance(settings, Mapping):
         pipeline = Pipeline.from_dict({"name": app.conf.id, **settings})
@@ -56,4 +93,6 @@ def add_pipeline(
     cluster = Cluster(",".join(security.pop("bootstrap_servers")), given_security=security)
     definitions = ModelDefinitions(pipeline, models, allow_pickle)
     given = Decoder(pipeline, from_function(decoder)) if decoder else None
-    Worker(pipeline, cluster, definitions, given).attach(app)
+    worker = new_worker(pipeline, cluster, definitions, given)
+    worker.attach(app)
+    return PipelineHandle(worker.answerer)

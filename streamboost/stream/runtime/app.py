@@ -15,11 +15,17 @@ from faust.auth import OAuthCredentials
 from streamboost.core.errors import StreamboostError
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.kafka.cluster import Cluster
+from streamboost.stream.runtime.shared import SharedWorker
 from streamboost.stream.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 30.0
+
+
+def new_worker(pipeline: Pipeline, *more: Any) -> Worker:
+    """The kind of worker that the pipeline's `learning` calls for. See `Worker` for the rest."""
+    return (SharedWorker if pipeline.learning == "shared" else Worker)(pipeline, *more)
 
 
 def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.App:

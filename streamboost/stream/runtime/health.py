@@ -18,6 +18,7 @@ class Health:
     def __init__(self, assignment: Assignment) -> None:
         self.rejoin_seconds = math.inf  # how long it may take to get into the group
         self._assignment = assignment
+        self.waiting_for: str | None = None  # beside the group and the snapshots
         self._troubles: dict[str, str] = {}
         self._beat: float | None = None
         self._outside_since: float | None = None
@@ -55,4 +56,6 @@ class Health:
             return f"cannot {' or '.join(troubles)}"
         if self._assignment.numbers is None or self._outside_since:
             return "not in the consumer group yet"
-        return "restoring snapshots" if self._assignment.missing else None
+        if self._assignment.missing:
+            return "restoring snapshots"
+        return self.waiting_for and f"waiting for {self.waiting_for}"

@@ -5,6 +5,7 @@ import time
 import msgspec
 
 from streamboost.pipeline.definitions import ModelDefinitions, compile_all
+from streamboost.pipeline.models import Models
 from streamboost.pipeline.processor import Processor
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
@@ -19,10 +20,12 @@ class Partition(Processor):
         definitions: ModelDefinitions,
         origin: Origin,
         snapshot: Snapshot | None = None,
+        shared: Models | None = None,
     ) -> None:
         offsets = {topic: origin.positions[topic].offset for topic in pipeline.inputs}
         parts = snapshot.parts if snapshot else None
-        super().__init__(pipeline, definitions, offsets, parts, origin.partition)
+        super().__init__(pipeline, definitions, offsets, parts, origin.partition, shared)
+        self.topic_partitions = origin.topic_partitions
         compile_all(self.models)  # a snapshot may hold another kind than a new pipeline gets
         self._origin = origin
 

@@ -85,13 +85,12 @@ class Restorer:
         partition = self.build(origin, snapshot)
         for topic, source in partition.inputs.items():
             source.saw_end(logs[topic].end)
-        grown = partition.see_partitions(logs[self.pipeline.topic].partitions)
-        if grown:
+        if grown := partition.see_partitions(logs[self.pipeline.topic].partitions):
             log.warning("Partition %d: %s", number, grown)
         if snapshot:
             self._retire(snapshot, partition)
         if (
-            grown
+            partition.revision
             or not snapshot
             or (snapshot.origin, [*snapshot.models]) != (origin, [*partition.models])
         ):

@@ -14,19 +14,24 @@ from faust.types import TP
 
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.predictor import require_reasons
 from streamboost.pipeline.processor import Outcome
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import Endpoint
 from streamboost.stream.http.metrics import Metrics
+from streamboost.stream.http.peers import Peers
+from streamboost.stream.http.predictions import PredictionServer
 from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from streamboost.stream.kafka.decoders import topic_decoder
 from streamboost.stream.kafka.outbox import Outbox
 from streamboost.stream.kafka.topics import prepare_topics, replace_output
+from streamboost.stream.runtime.answers import Answerer
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
 from streamboost.stream.runtime.checkpointer import Checkpointer
 from streamboost.stream.runtime.continuity import Continuity
+from streamboost.stream.runtime.control import Control, poll
 from streamboost.stream.runtime.end_offsets import watch_end_offsets
 from streamboost.stream.runtime.health import Health
 from streamboost.stream.runtime.intake import Intake
@@ -34,6 +39,7 @@ from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.restorer import Restorer
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store
+from streamboost.stream.state.stored import shared_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +51,7 @@ _LONGEST_TICK = 0.25  # seconds; more than that is a stall of the worker, and no
 class Worker:
     """Building one checks the settings and touches nothing. `attach` puts it to work.
 
-    A subclass may extend `build_partition`, and register more metrics in `metrics.registry`.
+    A subclass may extend `new_partition`, and register more metrics in `metrics.registry`.
     """
 
     def __init__(
@@ -58,6 +64,9 @@ class Worker:
         self.pipeline = pipeline
         self.cluster = cluster or Cluster.of(pipeline)
         self.definitions = definitions or ModelDefinitions(pipeline)
+        if pipeline.decision:
+            champion, *_ = self.definitions.restore({}).values()
+            require_reasons(champion, pipeline.decision.reasons)
         self.decoder = decoder or topic_decoder(pipeline)
         self.store = Store(pipeline)
         self.assignment = Assignment()
@@ -69,6 +78,9 @@ class Worker:
             lambda: not self.health.unready(),
         )
         self.endpoint: Endpoint | None = None
+        self.answerer = Answerer(pipeline, self.assignment, lambda: self.answering)
+        self._server: PredictionServer | None = None
+        self._own_models = Control(pipeline, self.store, self.assignment)
         self.saved_all = True  # whether the last partitions it gave up are all in the store
         self.on_failure: Callable[[Exception], Awaitable[None]] | None = None  # else it crashes
         self._checkpointer: Checkpointer | None = None
@@ -104,6 +116,13 @@ class Worker:
         if isinstance(self.pipeline.metrics, str):
             checks = {"/health": self.health.unhealthy, "/ready": self.health.unready}
             self.endpoint = Endpoint(self.pipeline.metrics, self.metrics.registry, checks)
+        if isinstance(self.pipeline.serve, str):
+            self._server = PredictionServer(
+                self.pipeline.name, self.pipeline.serve, self.answerer.answer
+            )
+            self.metrics.registry.register(self._server)
+            self.answerer.peers = Peers(self.store, self._server)
+            log.info("Predictions are at %s", self._server.url)
         prepare_topics(self.pipeline, self.cluster)
         self.store.check_writable()
         if self.endpoint:
@@ -118,15 +137,39 @@ class Worker:
         if self.endpoint:
             self.endpoint.close()
             self.endpoint = None
+        if self._server:
+            self._server.close()
 
     def totals(self) -> Totals:
         """The counts of the partitions that it holds now. Any thread may ask."""
         with self.assignment.visit() as partitions:
             return sum((owned.partition.board.totals() for owned in partitions.values()), Totals())
 
+    @property
+    def answering(self) -> bool:
+        """Whether its partitions' models are fit to be asked."""
+        return True
+
     def build_partition(self, origin: Origin, snapshot: Snapshot | None) -> Partition:
         """It runs in a thread of its own."""
-        return Partition(self.pipeline, self.definitions, origin, snapshot)
+        partition = self.new_partition(origin, snapshot)
+        self.answerer.adopt(partition)
+        return partition
+
+    def new_partition(self, origin: Origin, snapshot: Snapshot | None) -> Partition:
+        if snapshot and not snapshot.models and (shared := shared_snapshot(self.pipeline)):
+            parts = snapshot.parts | {"models": shared.parts["models"]}  # it was shared until now
+            snapshot = Snapshot(snapshot.origin, snapshot.time, parts)
+        self.definitions.note_ignored_files(snapshot.models if snapshot else {})
+        partition = Partition(self.pipeline, self.definitions, origin, snapshot)
+        if not self.pipeline.gossip:
+            self._own_models.prepare(partition, snapshot)
+        return partition
+
+    async def _control(self) -> None:
+        """Obey new commands, and keep the versions that are due."""
+        if self._checkpointer and not self.pipeline.gossip:
+            await self._own_models.work(self._checkpointer.checkpoint)
 
     async def start(self, consumer: transport.BatchConsumer) -> None:
         await asyncio.to_thread(self.prepare)
@@ -142,6 +185,8 @@ class Worker:
             watch_end_offsets(pipeline.inputs, consumer, self.assignment, self.health),
             self._outbox.deliver(self._mend_output),
             self._tick_forever(consumer),
+            poll(self._control, self.health),
+            *([self._server.run()] if self._server else []),
         )
 
     def run_beside(self, *jobs: Awaitable[None]) -> None:
@@ -153,6 +198,8 @@ class Worker:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self.answerer.peers:
+            await self.answerer.peers.close()
         self.close()
 
     async def fail(self, error: Exception) -> None:
@@ -197,11 +244,12 @@ class Worker:
         """Hand a partition the batches of all its topics, and only then let it advance."""
         owned = self.assignment.get(fetch.partition)
         if owned and await self._intake.receive(owned, fetch.batches):
+            self.answerer.observe(owned.partition)
             self._advance(owned)
 
-    def _advance(self, owned: OwnedPartition) -> None:
+    def _advance(self, owned: OwnedPartition, most: int | None = None) -> None:
         with self.assignment.change(owned) as partition:
-            outcome = partition.advance()
+            outcome = partition.advance(most)
             self.metrics.record(outcome)
         self._send(partition.number, outcome)
 

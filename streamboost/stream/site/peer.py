@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamboost.core import saved
+from streamboost.core.batches import best_labels, run_batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError, NewerFormatError
 from streamboost.core.rows import Rows
@@ -169,7 +170,7 @@ class Peer:
         new = walker.examples < settings.min_examples
         count = settings.min_examples if new else settings.examples_per_visit
         features, labels, weights = zip(*reservoir.draw(self._reservoirs(), count), strict=True)
-        answers = model._best_labels(model._process(Rows.from_dicts(features), labels, weights))
+        answers = best_labels(model, run_batch(model, Rows.from_dicts(features), labels, weights))
         messages.require_finite(model)
         score = walker.score
         for answer, label in zip(answers, labels, strict=True):

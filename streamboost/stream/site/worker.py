@@ -68,7 +68,7 @@ class Site(Worker, Collector):
             self.definitions.names[0], self._settings.reservoir
         )
         partition.add_part("gossip", part)
-        partition.divert = part.keep
+        partition.predictor.divert = part.keep
         return partition
 
     def attach(self, app: faust.App) -> None:

@@ -67,7 +67,8 @@ class Snapshot:
 
     @property
     def models(self) -> dict[str, StoredModel]:
-        return stored_models(self.parts["models"])
+        """Empty for a partition whose models are shared."""
+        return stored_models(self.parts["models"]) if "models" in self.parts else {}
 
     @property
     def segments(self) -> dict[str, bytes]:

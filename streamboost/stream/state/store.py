@@ -34,11 +34,15 @@ class StoreError(StreamboostError):
     """The store cannot be read or written. That never means that it is empty."""
 
 
+class _MissingError(StoreError, FileNotFoundError):
+    pass
+
+
 class Store:
     """One pipeline's snapshots, at `<state>/<name>/partition-<n>/<progress>.snapshot`."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        url = f"{pipeline.state.rstrip('/')}/{pipeline.name}"
+    def __init__(self, pipeline: Pipeline, folder: str = "") -> None:
+        url = f"{pipeline.state.rstrip('/')}/{pipeline.name}/{folder}".rstrip("/")
         self._secrets = re.findall(r"://([^/]*@)", url) + re.findall(r"\?.+", pipeline.state)
         self.location = self._redacted(url)
         # By partition's folder and snapshot, the segments of the snapshots written from here.
@@ -58,7 +62,7 @@ class Store:
             self._fs.rm_file(f"{self._root}/{name}")
 
     def partitions(self) -> list[int]:
-        folders = map(_FOLDER.fullmatch, self._list(""))
+        folders = map(_FOLDER.fullmatch, self.names(""))
         return sorted(int(match[1]) for match in folders if match)
 
     def latest(self, partition: int, segments: bool = True) -> Snapshot | None:
@@ -90,7 +94,7 @@ class Store:
         folder, segments = f"partition-{snapshot.partition}", snapshot.segments
         # Listed anew each time, so that whatever a stale worker has pruned is written again.
         present = (
-            set(self._list(f"{folder}/segments")) if segments or folder in self._needed else set()
+            set(self.names(f"{folder}/segments")) if segments or folder in self._needed else set()
         )
         files = {
             f"segments/{name}": segments[name]
@@ -112,8 +116,7 @@ class Store:
             if len(needed) == len(kept):  # else another worker's snapshot may need any of them
                 pruned += [f"{folder}/segments/{s}" for s in present.difference(*needed.values())]
         for name in pruned:
-            with self._errors("prune"), suppress(FileNotFoundError):
-                self._fs.rm_file(f"{self._root}/{name}")
+            self.remove(name)
         return sum(map(len, files.values()))
 
     def _read_segments(self, partition: int, names: list[str]) -> list[Segment]:
@@ -127,6 +130,26 @@ class Store:
             self._corrupt |= corrupt
             raise FormatError("one of its segments is torn or corrupt")
         return segments
+
+    def read(self, name: str) -> bytes:
+        """A file that is not there is a `StoreError` and a `FileNotFoundError`."""
+        with self._errors("read"):
+            try:
+                data: bytes = self._fs.cat_file(f"{self._root}/{name}")
+            except FileNotFoundError:
+                raise _MissingError(f"there is no {self.location}/{name}") from None
+        return data
+
+    def remove(self, name: str) -> None:
+        with self._errors("prune"), suppress(FileNotFoundError):
+            self._fs.rm_file(f"{self._root}/{name}")
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of each file in a folder, by name."""
+        with self._errors("read"), suppress(FileNotFoundError):
+            entries = self._fs.ls(f"{self._root}/{folder}", detail=True)
+            return {entry["name"].rpartition("/")[2]: entry["size"] or 0 for entry in entries}
+        return {}
 
     def write(self, name: str, data: bytes) -> None:
         path = f"{self._root}/{name}"
@@ -142,10 +165,10 @@ class Store:
     def _files(self, partition: int) -> list[tuple[str, int, bool]]:
         """Name, progress and whether it is an unfinished write, newest first."""
         folder = f"partition-{partition}"
-        matches = map(_FILE.fullmatch, sorted(self._list(folder), reverse=True))
+        matches = map(_FILE.fullmatch, sorted(self.names(folder), reverse=True))
         return [(f"{folder}/{m[0]}", int(m[1]), bool(m[2])) for m in matches if m]
 
-    def _list(self, folder: str) -> list[str]:
+    def names(self, folder: str) -> list[str]:
         with self._errors("read"), suppress(FileNotFoundError):
             paths = self._fs.ls(f"{self._root}/{folder}".rstrip("/"), detail=False)
             return [path.rstrip("/").rpartition("/")[2] for path in paths]

@@ -1,5 +1,6 @@
 """Reads a pipeline's latest snapshots without a broker, for `inspect` and `export`."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -8,8 +9,18 @@ from streamboost.boosters import catalog
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.pipeline import join
+from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.times import read_time
 from streamboost.scoring import Totals
+from streamboost.stream.state.history import (
+    SHARED,
+    History,
+    Version,
+    iso_time,
+    owner_of,
+    unpack_models,
+)
 from streamboost.stream.state.snapshot import Snapshot
 from streamboost.stream.state.store import Store
 
@@ -35,7 +46,7 @@ def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
                 "events": totals.events,
                 "rejected": totals.rejected,
                 "offsets": {topic: at.offset for topic, at in snapshot.origin.positions.items()},
-                "time": datetime.fromtimestamp(snapshot.time, UTC).isoformat(timespec="seconds"),
+                **_controls(snapshot),
                 "labels": join.summary(parts["join"]) if "join" in parts else None,
                 "odd_timestamps": parts["inputs"].header["odd_times"] if "inputs" in parts else 0,
             }
@@ -43,24 +54,92 @@ def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
     return {**total.scores(), "partitions": partitions}
 
 
+def shared_report(pipeline: Pipeline) -> dict[str, Any] | None:
+    """Where a shared pipeline's stored models stand."""
+    snapshot = shared_snapshot(pipeline) if pipeline.learning == "shared" else None
+    if snapshot is None:
+        return None
+    return {"events": _events(snapshot), "offset": snapshot.progress, **_controls(snapshot)}
+
+
+def _controls(snapshot: Snapshot) -> dict[str, Any]:
+    header = snapshot.parts["models"].header if "models" in snapshot.parts else {}
+    return {
+        "time": datetime.fromtimestamp(snapshot.time, UTC).isoformat(timespec="seconds"),
+        "paused": header.get("paused", False),
+    }
+
+
+def shared_snapshot(pipeline: Pipeline) -> Snapshot | None:
+    return Store(pipeline, SHARED).latest(0)
+
+
+def model_snapshots(pipeline: Pipeline) -> dict[str, Snapshot]:
+    """The latest snapshots that hold the pipeline's models, by their owner."""
+    if pipeline.gossip:
+        raise InputError("a gossip site's model belongs to its network, so it takes no commands")
+    return _model_snapshots(pipeline)
+
+
+def _model_snapshots(pipeline: Pipeline) -> dict[str, Snapshot]:
+    found = {owner_of(n): s for n, s in latest_snapshots(pipeline).items() if s.models}
+    if (pipeline.learning == "shared" or not found) and (shared := shared_snapshot(pipeline)):
+        return {SHARED: shared}
+    if not found:
+        raise InputError(f"there are no models in {Store(pipeline).location} yet")
+    return found
+
+
+def versions_at(pipeline: Pipeline, moment: str) -> dict[str, Version]:
+    """Each owner's newest version at or before an ISO 8601 time, if it has one that old."""
+    if math.isnan(time := read_time(moment)):
+        raise InputError(f"{moment!r:.80} is no ISO 8601 time, such as 2026-10-01T09:30:00Z")
+    history, owners = History(Store(pipeline), pipeline.history), model_snapshots(pipeline)
+    found = {owner: history.at(owner, time) for owner in owners}
+    if lacking := [owner for owner, version in found.items() if version is None]:
+        oldest = [versions[0].time for owner in lacking if (versions := history.versions(owner))]
+        since = (
+            f"the earliest time that serves is {iso_time(max(oldest))}"
+            if oldest
+            else "none is kept"
+        )
+        raise InputError(f"{', '.join(lacking)}: no version is as old as {iso_time(time)}; {since}")
+    return {owner: version for owner, version in found.items() if version}
+
+
 def stored_model(
-    pipeline: Pipeline, name: str | None = None, partition: int | None = None
+    pipeline: Pipeline, name: str | None = None, partition: int | None = None, at: str | None = None
 ) -> tuple[Classifier, str]:
     """A model and a description of where it is from.
 
-    By default it is the first model, from the partition that has learned the most events.
+    By default it is the first model as it is now, from the partition that has learned the most.
     """
-    snapshots = latest_snapshots(pipeline)
-    events = {number: snapshot.scoreboard().events for number, snapshot in snapshots.items()}
-    if partition is None:
-        partition = max(events, key=events.__getitem__)
-    elif partition not in snapshots:
-        raise InputError(f"partition {partition} has no snapshot; these have: {list(snapshots)}")
-    models = snapshots[partition].models
+    snapshots = _model_snapshots(pipeline)
+    events = {owner: _events(snapshot) for owner, snapshot in snapshots.items()}
+    owner = max(events, key=events.__getitem__)
+    if partition is not None and owner != SHARED:
+        owner = owner_of(partition)
+    if owner not in snapshots:
+        numbers = [snapshot.partition for snapshot in snapshots.values()]
+        raise InputError(f"partition {partition} has no snapshot; these have: {numbers}")
+    models, learned = snapshots[owner].models, events[owner]
+    if at is not None:
+        version = versions_at(pipeline, at)[owner]
+        models, learned = (
+            stored_models(unpack_models(Store(pipeline).read(version.file))),
+            version.events,
+        )
     name = name or next(iter(models))
     if name not in models:
         raise InputError(f"the snapshot has no model {name!r}, only {', '.join(models)}")
     if models[name].pickled_as:
         raise InputError(f"the model {name!r} is a pickle, which the command line never opens")
-    source = f"{name} of partition {partition}, which has learned {events[partition]:,} events"
-    return catalog.loads(models[name].data), source
+    whose = "all partitions" if owner == SHARED else owner.replace("-", " ")
+    return catalog.loads(
+        models[name].data
+    ), f"{name} of {whose}, which has learned {learned:,} events"
+
+
+def _events(snapshot: Snapshot) -> int:
+    ledger = snapshot.parts.get("ledger")
+    return int(ledger.header["examples"]) if ledger else snapshot.scoreboard().events

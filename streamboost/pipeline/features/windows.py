@@ -164,6 +164,9 @@ class Window:
         self.behind = 0
         self._keys: dict[int, _Count] = {}
 
+    def __contains__(self, key: Any) -> bool:
+        return key is not None and fingerprint(key) in self._keys
+
     def read(self, key: Any, time: float) -> float | None:
         """As of an event at `time`, and without it. Nothing changes."""
         time = max(time, self.watermark.time) if time == time else self.watermark.time
@@ -224,6 +227,11 @@ class Windows(dict[str, Window]):
     @property
     def dropped(self) -> int:
         return sum(window.dropped for window in self.values())
+
+    def holds(self, fields: Mapping[str, Any], by: str | None) -> bool:
+        """Whether a window has met this event's key: one by the field `by`, or else the first."""
+        chosen = [w for w in self.values() if w.settings.by == by] or list(self.values())[:1]
+        return any(fields.get(window.settings.by) in window for window in chosen)
 
     def describe(self, events: EventBatch, add: bool = True) -> list[dict[str, float | None]]:
         """Each event's features. Unless `add` is false, it then counts for those that follow."""

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamboost.cli.tables import printable
+from streamboost.cli.support.tables import printable
 from streamboost.core.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamboost.cli.tables import say
+from streamboost.cli.support.tables import say
 
 if TYPE_CHECKING:
-    from streamboost.cli.replay import Replay
+    from streamboost.cli.support.replay import Replay
     from streamboost.pipeline.settings import Pipeline
     from streamboost.readers import DataFile
 
@@ -81,7 +81,7 @@ def open_replay(
     """Opens a file and its labels. With `late`, labels leave their rows even without a delay."""
     import msgspec
 
-    from streamboost.cli.replay import Replay
+    from streamboost.cli.support.replay import Replay
     from streamboost.pipeline.settings import Events
 
     names = pipeline.events if pipeline else Events()

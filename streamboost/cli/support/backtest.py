@@ -4,14 +4,13 @@ import itertools
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from streamboost.cli.replay import Entry, Replay
-from streamboost.cli.tables import say
+from streamboost.cli.support.replay import Entry, Replay
+from streamboost.cli.support.tables import say
 from streamboost.core.errors import InputError
 from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.events import EventBatch, fingerprint
+from streamboost.pipeline.events import EventBatch, PlainRecord, fingerprint
 from streamboost.pipeline.processor import Outcome, Processor
 from streamboost.pipeline.times import UNKNOWN, read_time, record_time
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
@@ -19,15 +18,8 @@ from streamboost.stream.state.snapshot import Origin, Position, Snapshot
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 2000
 
 
-class FileRecord(NamedTuple):
-    offset: int
-    timestamp: int  # the entry's position, so that --delay needs no times
-    value: bytes | None = None
-    key: None = None
-    headers: Sequence[tuple[str, bytes]] = ()
-
-
-Decode = Callable[[str, int, list[Entry]], EventBatch]  # from a topic, an offset and entries
+# From a topic, an offset and entries. An entry's position is its timestamp, which serves --delay.
+Decode = Callable[[str, int, list[Entry]], EventBatch]
 
 
 def as_a_worker(replay: Replay, decoder: Decoder) -> Decode:
@@ -39,7 +31,7 @@ def as_a_worker(replay: Replay, decoder: Decoder) -> Decode:
             row = entry.row
             joined_by_line = row.id is None and replay.late and not replay.labels
             value = replay.value(entry, row.line if joined_by_line else row.id)
-            records.append(FileRecord(i, entry.position, value))
+            records.append(PlainRecord(i, entry.position, value))
         return decoder.decode(topic, records)
 
     return decode
@@ -59,7 +51,7 @@ def as_read(replay: Replay) -> Decode:
             times = list(map(record_time, positions))
             if time_field and replay.delay is None:
                 times = [read_time(x.get(time_field)) for x in fields]
-        records = list(map(FileRecord, range(offset, offset + n), positions))
+        records = list(map(PlainRecord, range(offset, offset + n), positions))
         ids = [row.id for row in rows]
         return EventBatch(records, [None] * n, ids, keys, fields, labels, [1.0] * n, times)  # type: ignore[arg-type]
 

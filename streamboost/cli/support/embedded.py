@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import confluent_kafka
 
-from streamboost.cli.replay import Replay
+from streamboost.cli.support.replay import Replay
 from streamboost.pipeline.settings import Events, Pipeline
 from streamboost.readers import DataFile
 from streamboost.scoring import Totals

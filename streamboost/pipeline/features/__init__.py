@@ -1,0 +1,1 @@
+"""From an event's fields to what the models see: those selected, and per-key windows."""

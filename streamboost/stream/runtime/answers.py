@@ -1,0 +1,206 @@
+"""Answers an event as the partition that it would go to would, on this worker or another."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from streamboost.core.errors import StreamboostError
+from streamboost.pipeline import outputs
+from streamboost.pipeline.decoding import Decoder
+from streamboost.pipeline.events import EventBatch, PlainRecord
+from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.http.peers import Peers
+from streamboost.stream.http.predictions import Question, RequestError
+from streamboost.stream.runtime.assignment import Assignment
+from streamboost.stream.runtime.partition import Partition
+from streamboost.stream.runtime.routing import Routing, Rule, likeliest
+
+# Where an event is answered, if not in a partition of known number.
+_ANYWHERE, _HOLDER = -1, -2
+
+
+class _Pending(NamedTuple):
+    question: Question
+    records: list[Any]  # each event's JSON answer, or where it must be asked for
+    done: "asyncio.Future[None]"
+
+
+@dataclass
+class Answerer:
+    """Questions that come in one turn of the event loop go through the models as one batch."""
+
+    pipeline: Pipeline
+    assignment: Assignment
+    ready: Callable[[], bool]
+    peers: Peers | None = None
+
+    def __post_init__(self) -> None:
+        pipeline, replace = self.pipeline, msgspec.structs.replace
+        self._decoder = Decoder(
+            replace(pipeline, labels=None, events=replace(pipeline.events, decoder=None))
+        )
+        rates = pipeline.labels and pipeline.labels.has_rates
+        follows = pipeline.decision and pipeline.decision.flag_rate
+        self._all_alike = pipeline.learning == "shared" and not (
+            pipeline.features or rates or follows
+        )
+        self._routings: WeakKeyDictionary[Partition, Routing] = WeakKeyDictionary()
+        self._rule: Rule | None = None
+        self._queue: list[_Pending] = []
+
+    def adopt(self, partition: Partition) -> None:
+        """In the thread that restores the partition."""
+        self._routings[partition] = routing = Routing(self.pipeline.events.id)
+        partition.add_part("routing", routing)
+        self._rule = None
+        if self.peers:
+            self.peers.announce(partition.number)
+
+    def observe(self, partition: Partition) -> None:
+        """Before the partition takes the records that it has been handed."""
+        events = partition.inputs[self.pipeline.topic].pending
+        if partition.topic_partitions > 1 and events.size:
+            self._routings[partition].observe(events, partition.number, partition.topic_partitions)
+            self._rule = None
+
+    async def answer(self, question: Question) -> list[bytes]:
+        """Each event's prediction record. Raises `RequestError`."""
+        loop = asyncio.get_running_loop()
+        pending = _Pending(question, [], loop.create_future())
+        if not self._queue:
+            loop.call_soon(self._answer_queue)
+        self._queue.append(pending)
+        await pending.done
+        if int in map(type, pending.records):
+            await self._ask_peers(question, pending.records)
+        return pending.records
+
+    def _answer_queue(self) -> None:
+        queue, self._queue = self._queue, []
+        try:
+            self._answer_here(queue)
+        except Exception as error:
+            if len(queue) > 1:  # so that one bad event fails no other request
+                for pending in queue:
+                    self._queue = [pending]
+                    self._answer_queue()
+                return
+            if isinstance(error, StreamboostError) and not isinstance(error, RequestError):
+                error = RequestError(400, "refused", str(error))
+            if not queue[0].done.done():
+                queue[0].done.set_exception(error)
+        for pending in queue:
+            if not pending.done.done():
+                pending.done.set_result(None)
+
+    def _answer_here(self, queue: Sequence[_Pending]) -> None:
+        now = round(time.time() * 1000)
+        values = [
+            PlainRecord(0, now, value) for pending in queue for value in pending.question.events
+        ]
+        events = self._decoder.decode(self.pipeline.topic, values)
+        for row, error in enumerate(events.rejections):
+            if error:
+                status = 413 if error.reason == "oversized" else 400
+                raise RequestError(
+                    status, error.reason, f"event {row}: {error}" if len(values) > 1 else str(error)
+                )
+        partitions = (
+            {o.partition.number: o.partition for o in self.assignment} if self.ready() else {}
+        )
+        usual = self.pipeline.decision.reasons if self.pipeline.decision else 0
+        places: list[Any] = []
+        groups: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        for question, _, _ in queue:
+            for row in range(len(places), len(places) + len(question.events)):
+                places.append(place := self._place(question, events, row, partitions))
+                if place in partitions:
+                    groups[place, usual if question.reasons is None else question.reasons].append(
+                        row
+                    )
+        for (number, reasons), rows in groups.items():
+            batch = events if len(rows) == events.size else events.select(rows)
+            for row, record in zip(rows, partitions[number].answer(batch, reasons), strict=True):
+                places[row] = outputs.encode(record)
+        for question, records, _ in queue:
+            records[:], places = places[: len(question.events)], places[len(question.events) :]
+
+    def _place(
+        self, question: Question, events: EventBatch, row: int, here: dict[int, Partition]
+    ) -> int:
+        """The number of the partition that should answer, or `_ANYWHERE` or `_HOLDER`."""
+        if not here:
+            return _ANYWHERE if question.partition is None else question.partition
+        first = next(iter(here.values()))
+        if question.partition is not None:
+            if question.partition >= first.topic_partitions:
+                raise RequestError(
+                    400, "bad_query", f"the topic has only {first.topic_partitions} partition(s)"
+                )
+            return question.partition
+        if self._all_alike or first.topic_partitions == 1:
+            return first.number
+        rule = self._rule = self._rule or likeliest(self._routings[p] for p in here.values())
+        fields = events.fields[row] | {self.pipeline.events.id: events.ids[row]}
+        key = fields.get(rule.field or "") if question.key is None else question.key
+        if (
+            question.forwarded != "holds"
+            and (number := rule.partition(key, first.topic_partitions)) is not None
+        ):
+            return number
+        if self.pipeline.features and question.forwarded != "here":
+            holders = (number for number, p in here.items() if p.windows.holds(fields, rule.field))
+            holder = next(holders, None)
+            if holder is not None or len(here) < first.topic_partitions:
+                return _HOLDER if holder is None else holder
+        return max(here, key=lambda number: here[number].board.events)
+
+    async def _ask_peers(self, question: Question, records: list[Any]) -> None:
+        """A request is passed on twice at most: by a worker without partitions, and by another."""
+        places: defaultdict[int, list[int]] = defaultdict(list)
+        for row, place in enumerate(records):
+            if type(place) is int:
+                places[place].append(row)
+        if question.forwarded == "holds":
+            records[:] = [b"null" if type(record) is int else record for record in records]
+            return
+        at_its_end = question.forwarded == "here" or (question.forwarded and _ANYWHERE in places)
+        if self.peers is None or at_its_end:
+            raise RequestError(
+                503, "not_here", "this worker does not hold the event's partition now"
+            )
+        await asyncio.gather(
+            *(
+                self._ask_for(self.peers, question, place, rows, records)
+                for place, rows in places.items()
+            )
+        )
+
+    async def _ask_for(
+        self, peers: Peers, question: Question, place: int, rows: list[int], records: list[Any]
+    ) -> None:
+        part = Question([question.events[row] for row in rows], question.reasons, key=question.key)
+        if place == _HOLDER:
+            found = await peers.ask_all(part)
+            if None in found:  # no partition has met the key, so any is as good
+                part.events = [
+                    event
+                    for event, record in zip(part.events, found, strict=True)
+                    if record is None
+                ]
+                part.forwarded = "here"
+                fresh = iter(await self.answer(part))
+                found = [next(fresh) if record is None else record for record in found]
+        else:
+            part.partition, part.forwarded = (
+                (None, "any") if place == _ANYWHERE else (place, "here")
+            )
+            found = list(await peers.ask_owner(max(place, 0), part))
+        for row, record in zip(rows, found, strict=True):
+            records[row] = record

@@ -1,0 +1,116 @@
+"""One worker's copy of a shared pipeline's models. All copies are equal at an offset."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.batches import remembers_predictions
+from streamboost.core.classifier import Classifier
+from streamboost.core.labels import ClassIndex
+from streamboost.pipeline.classes import ClassLimits
+from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.models import Models
+from streamboost.pipeline.parts import StoredPart, as_array, restore_part
+from streamboost.pipeline.steps import Steps
+from streamboost.stream.runtime.examples import Examples
+
+_PAGE_BITS = 15
+_PAGE_BYTES = 1 << (_PAGE_BITS - 3)
+
+
+class _Seen:
+    """Which of one partition's events have been predicted, and which learned.
+
+    Predictions come in order. Late labels do not, and a replay may order them differently again,
+    so each offset from `finished` on has a bit.
+    """
+
+    def __init__(self, finished: int = 0, asked: int = -1) -> None:
+        self.finished, self.asked = finished, asked
+        self.pages: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE_BYTES))
+
+    def first_lesson(self, offset: int) -> bool:
+        if offset < self.finished:
+            return False
+        page, at, bit = (
+            self.pages[offset >> _PAGE_BITS],
+            (offset >> 3) % _PAGE_BYTES,
+            1 << (offset & 7),
+        )
+        new = not page[at] & bit
+        page[at] |= bit
+        return new
+
+    def finish(self, offset: int) -> None:
+        if offset >> _PAGE_BITS > self.finished >> _PAGE_BITS:
+            for number in [number for number in self.pages if number < offset >> _PAGE_BITS]:
+                del self.pages[number]
+        self.finished = max(self.finished, offset)
+
+
+class Replica:
+    """The models, and the ledger by which they learn each event once. It does no I/O."""
+
+    version = 1
+
+    def __init__(self, definitions: ModelDefinitions) -> None:
+        self.models = Models(definitions)
+        self.seeded = False
+        self.examples = 0  # that have come, each counted once, whether paused or not
+        self.last_time = 0.0  # when the last of them was written
+        self._seen: defaultdict[int, _Seen] = defaultdict(_Seen)
+
+    @property
+    def wants_predictions(self) -> bool:
+        """Whether a model must see an event when it is predicted, and not only with its label."""
+        return any(
+            isinstance(m, Classifier) and remembers_predictions(m) for m in self.models.values()
+        )
+
+    def learn(self, records: Iterable[Examples]) -> None:
+        steps, limits = Steps(), ClassLimits(self.models.values(), ())
+        asks = self.wants_predictions
+        for record in records:
+            seen, more = self._seen[record.partition], record.steps
+            for i, (offset, label) in enumerate(zip(more.offsets, more.labels, strict=True)):
+                if more.ask[i]:
+                    more.ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
+                if label is None:
+                    continue
+                # Each partition bounds its own classes, but together they may have more.
+                if seen.first_lesson(offset) and (self.models.paused or limits.admit(label)):
+                    self.examples += 1
+                else:
+                    more.labels[i] = None
+            seen.finish(record.offset)
+            steps.extend(more)
+        if steps:
+            self.models.run(steps, ClassIndex())
+
+    def dump_parts(self) -> dict[str, StoredPart]:
+        return {"models": self.models.dump(), "ledger": self.dump()}
+
+    def restore_parts(self, parts: Mapping[str, StoredPart]) -> None:
+        restore_part("models", self.models, parts["models"])
+        restore_part("ledger", self, parts["ledger"])
+
+    def dump(self) -> StoredPart:
+        partitions, arrays = [], dict[str, Any]()
+        for number, seen in sorted(self._seen.items()):
+            pages = sorted(seen.pages)
+            partitions.append([number, seen.finished, seen.asked, pages])
+            arrays[str(number)] = as_array(b"".join(seen.pages[page] for page in pages))
+        header = {"seeded": self.seeded, "examples": self.examples, "last_time": self.last_time}
+        return StoredPart(self.version, header | {"partitions": partitions}, arrays)
+
+    def restore(self, stored: StoredPart) -> None:
+        header = stored.header
+        self.seeded, self.examples, self.last_time = (
+            header[k] for k in ("seeded", "examples", "last_time")
+        )
+        for number, finished, asked, pages in header["partitions"]:
+            self._seen[number] = seen = _Seen(finished, asked)
+            rows = np.reshape(stored.arrays[str(number)], (-1, _PAGE_BYTES))
+            seen.pages.update(zip(pages, map(bytearray, rows), strict=True))
