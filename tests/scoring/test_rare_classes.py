@@ -31,7 +31,7 @@ def feed(board, fraud, chance, threshold=0.5, silent=0):
     answers = np.c_[board.index.encode(flagged), *(chances[label] for label in board.classes)]
     answers[:silent], answers[:silent, 0] = np.nan, NO_ANSWER
     predictions = board.predictions(
-        [answers] * (len(board.names) - 2), labels, [True] * len(labels)
+        answers[:, None].repeat(len(board.names) - 2, 1), labels, [True] * len(labels)
     )
     board.observe(predictions)
     board.score(labels, predictions)
@@ -119,7 +119,7 @@ def test_the_flag_rate_and_the_distribution_need_no_label():
     board = new_board("fraud")
     board.index.encode(["fine", "fraud"])
     answers = np.array([[0, 0.97, 0.03]] * 3 + [[1, 0.7, 0.3]])
-    board.observe(board.predictions([answers], [None] * 4, [True] * 4))
+    board.observe(board.predictions(answers[:, None], [None] * 4, [True] * 4))
     scores = scores_of(board)
     assert (scores["flag_rate"], scores["events"], scores["pr_auc"]) == (0.25, 0, None)
     assert {band["from"]: band["predicted"] for band in scores["bands"]} == {0.03: 3, 0.3: 1}
@@ -128,7 +128,7 @@ def test_the_flag_rate_and_the_distribution_need_no_label():
 @pytest.mark.parametrize("positive", [None, "fraud"])
 def test_events_may_come_long_before_any_class(positive):
     board = new_board(positive)
-    predictions = board.predictions([np.full((600, 1), NO_ANSWER)], [None] * 600, [True] * 600)
+    predictions = board.predictions(np.full((600, 1, 1), NO_ANSWER), [None] * 600, [True] * 600)
     board.observe(predictions)
     board.score([None] * 600, predictions)
     assert scores_of(board)["events"] == 0
@@ -171,7 +171,7 @@ def test_of_three_classes_only_a_decisions_class_is_ranked():
     for positive in (None, "c"):
         board = new_board(positive)
         board.index.encode(labels)
-        board.score(labels, board.predictions([answers], labels, [True] * 6))
+        board.score(labels, board.predictions(answers[:, None], labels, [True] * 6))
         restored = Scoreboard.restore(*board.dump())
         found[restored.totals().scores()["positive"]] = scores_of(restored)["roc_auc"]
     assert found == {None: None, "c": 0.5}
