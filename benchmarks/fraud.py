@@ -3,6 +3,11 @@
 The data folder holds payments.jsonl, chargebacks.jsonl and truth.csv, which has each id's label.
 """
 
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -11,7 +16,8 @@ from sklearn.metrics import average_precision_score
 from benchmarks.common import parser, print_table
 
 HOUR, DAY = 3600, 86_400
-FIRST_SCORED_DAY = 20
+PIPELINE = Path(__file__).parents[1] / "pipelines" / "fraud.toml"
+FIRST_SCORED_DAY, FIRST_STEADY_DAY = 20, 9  # counted from 0, so the latter is the tenth
 MATURE_SECONDS = 5 * DAY  # no chargeback comes later
 REFIT_SECONDS = 7 * DAY
 HALF_LIFE_SECONDS = 10 * DAY
@@ -103,10 +109,42 @@ def pr_auc(payments, scores):
     return average_precision_score(payments["fraud"][scored], scores[scored])
 
 
+def write_nightly(chargebacks, path):
+    """The chargebacks, each held back until the next midnight."""
+    records = pd.read_json(chargebacks, lines=True, dtype=False)
+    midnights = pd.to_datetime(records["time"]).dt.ceil("D")
+    records["time"] = midnights.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+    records.to_json(path, orient="records", lines=True)
+
+
+def backtest(payments, events, labels, out):
+    """The pipeline's PR AUC, and its least and greatest daily flag rate."""
+    options = ["--pipeline", PIPELINE, "--labels", labels, "--predictions", out]
+    command = [sys.executable, "-m", "streamboost", "evaluate", events, *options]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    records = pd.read_json(out, lines=True, dtype=False, precise_float=True)
+    records = records.set_index("id").loc[payments["id"]].reset_index()
+    scores = records["probabilities"].map(lambda given: given.get("fraud", 0.0))
+    days = payments["seconds"] // DAY
+    # The last bursts of payments spill a few minutes into one more day.
+    whole = (days >= FIRST_STEADY_DAY) & (days.map(days.value_counts()) > 1000)
+    rates = records["flagged"][whole].groupby(days).mean()
+    return pr_auc(payments, scores), rates.min(), rates.max()
+
+
 def main():
-    payments = read(parser(__doc__).parse_args().data)
+    folder = parser(__doc__).parse_args().data
+    payments = read(folder)
     peer = pr_auc(payments, lightgbm_scores(payments))
-    print_table(["Run", "PR AUC"], [["LightGBM on features made by hand", f"{peer:.3f}"]])
+    rows = [["LightGBM on features made by hand", f"{peer:.3f}", "1.00", ""]]
+    with tempfile.TemporaryDirectory() as scratch:
+        prompt, nightly = folder / "chargebacks.jsonl", Path(scratch, "nightly.jsonl")
+        write_nightly(prompt, nightly)
+        for name, labels in {"streamboost": prompt, "with chargebacks nightly": nightly}.items():
+            out = Path(scratch, "predictions.jsonl")
+            ours, least, most = backtest(payments, folder / "payments.jsonl", labels, out)
+            rows.append([name, f"{ours:.3f}", f"{ours / peer:.2f}", f"{least:.2%} to {most:.2%}"])
+    print_table(["Run", "PR AUC", "Of LightGBM's", "Daily flag rate"], rows)
 
 
 if __name__ == "__main__":
