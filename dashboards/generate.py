@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from dashboards.panels import Json, bars, dashboard, row, series, stat
+from dashboards.panels import Json, annotation, bars, dashboard, row, series, stat
 
 FOLDER = Path(__file__).parent / "grafana" / "dashboards"
-MODEL, CLASS = "{{model}}", "{{class}}"
+MODEL, CLASS, WORKER = "{{model}}", "{{class}}", "{{instance}}"
 CHOSEN = 'model="$model"'
 RANKED, MODEL_CLASS, ALL = "model, class", "{{model}}: {{class}}", 'threshold="0"'
 
@@ -25,9 +25,14 @@ def ratio(part: str, whole: str, by: str = "model", match: str = "") -> str:
     return f"{total(part, by, match)} / ({total(whole, by, match)} > 0)"
 
 
-def rate(name: str, by: str = "") -> str:
-    each = f"rate({metric(name)}[$__rate_interval])"
+def rate(name: str, by: str = "", match: str = "") -> str:
+    each = f"rate({metric(name, match)}[$__rate_interval])"
     return f"sum by ({by}) ({each})" if by else f"sum({each})"
+
+
+def percentiles(name: str) -> dict[str, str]:
+    buckets = rate(f"{name}_bucket", "le")
+    return {f"p{p}": f"histogram_quantile({p / 100}, {buckets})" for p in (50, 99)}
 
 
 def growth(name: str, by: str, match: str = "") -> str:
@@ -37,6 +42,14 @@ def growth(name: str, by: str, match: str = "") -> str:
 
 def mean(name: str, by: str) -> str:
     return f"avg by ({by}) (max by (partition, {by}) ({metric(name)}))"
+
+
+def operations() -> list[Json]:
+    rollbacks = f"changes({metric('rollback_time_seconds')}[$__rate_interval])"
+    return [
+        annotation("Roll-backs", "red", f"max({rollbacks}) > 0"),
+        annotation("Pauses", "yellow", f"max({metric('paused')}) > 0"),
+    ]
 
 
 def areas() -> tuple[str, str]:
@@ -205,11 +218,10 @@ def quality() -> Json:
         ),
     ]
     models = metric("lifetime_scored", 'kind="model"')
-    return dashboard("streamboost-quality", "Model quality", panels, model=models)
+    return dashboard("streamboost-quality", "Model quality", panels, operations(), model=models)
 
 
 def health() -> Json:
-    latency = rate("prediction_latency_seconds_bucket", "le")
     cpu = rate("model_cpu_seconds_total", "model")
     watermark = f"max by (partition) ({metric('watermark_seconds')})"
     # The process's own metrics have no pipeline label.
@@ -232,7 +244,7 @@ def health() -> Json:
         series(
             "Time from event to prediction",
             "From the record's timestamp, so a backlog shows here too.",
-            {f"p{p}": f"histogram_quantile({p / 100}, {latency})" for p in (50, 99)},
+            percentiles("prediction_latency_seconds"),
             "s",
         ),
         row("Labels and dead letters"),
@@ -279,6 +291,43 @@ def health() -> Json:
             "Per-key windows are at their bound, so their features count too few events.",
             {"dropped": rate("window_events_dropped_total")},
         ),
+        row("The shared model, pauses and roll-backs"),
+        series(
+            "How far the shared model is behind",
+            'With learning = "shared": the age of the last example learned, while others wait.',
+            {WORKER: metric("shared_lag_seconds")},
+            "s",
+        ),
+        series(
+            "Examples not yet learned",
+            "Those that a worker has written to the examples topic, and not yet read back.",
+            {WORKER: metric("shared_lag_examples")},
+        ),
+        series(
+            "Pauses and roll-backs",
+            "Each is 1 while it holds. Both are marked on all charts too.",
+            {
+                "paused": f"max({metric('paused')})",
+                "just rolled back": f"time() - max({metric('rollback_time_seconds')}) < bool 300",
+            },
+        ),
+        row("Answers over HTTP"),
+        series(
+            "Requests a second",
+            "Requests to /predict, their events, and requests passed on to another worker.",
+            {name: rate(f"http_{name}_total") for name in ("requests", "events", "forwarded")},
+        ),
+        series(
+            "Errors a second",
+            "4xx is the caller's fault, or too many requests at once. 503 is a worker not ready.",
+            {"{{status}}": rate("http_requests_total", "status", 'status!="200"')},
+        ),
+        series(
+            "Time to answer",
+            "Inside the worker.",
+            percentiles("http_request_seconds"),
+            "s",
+        ),
         row("State and resources"),
         series(
             "Snapshot age",
@@ -292,13 +341,16 @@ def health() -> Json:
             {name: rate(f"{name}_failures_total") for name in ("snapshot", "output")},
         ),
         series(
-            "Model size", "Over all partitions.", {MODEL: total("model_bytes", "model")}, "bytes"
+            "Model size",
+            "Over all partitions. Shared models are not shown.",
+            {MODEL: total("model_bytes", "model")},
+            "bytes",
         ),
         series("CPU in each model", "100% is one core.", {MODEL: cpu}, "percentunit", width=12),
         series(
             "Worker memory",
             "Resident memory. Workers report it on Linux only.",
-            {"{{instance}}": f"process_resident_memory_bytes {of_pipeline}"},
+            {WORKER: f"process_resident_memory_bytes {of_pipeline}"},
             "bytes",
             width=12,
         ),
@@ -328,7 +380,7 @@ def health() -> Json:
             )
         ),
     ]
-    return dashboard("streamboost-health", "Pipeline health", panels)
+    return dashboard("streamboost-health", "Pipeline health", panels, operations())
 
 
 def files() -> dict[Path, str]:

@@ -94,7 +94,21 @@ def _panel(
     }
 
 
-def dashboard(uid: str, title: str, panels: Sequence[Json], **choices: str) -> Json:
+def annotation(name: str, color: str, query: str) -> Json:
+    """Marks every chart wherever `query` has a result."""
+    target = {"refId": "Anno", "expr": query}
+    return {
+        "name": name,
+        "datasource": _SOURCE,
+        "enable": True,
+        "iconColor": color,
+        "target": target,
+    }
+
+
+def dashboard(
+    uid: str, title: str, panels: Sequence[Json], annotations: Sequence[Json], **choices: str
+) -> Json:
     """Panels flow from left to right. Each of `choices` is a label to pick, and its series."""
     placed, x, y, tallest = [], 0, 0, 0
     for number, panel in enumerate(panels, 1):
@@ -125,6 +139,7 @@ def dashboard(uid: str, title: str, panels: Sequence[Json], **choices: str) -> J
         "refresh": "5s",
         "time": {"from": "now-15m", "to": "now"},
         "links": [_link_to_siblings()],
+        "annotations": {"list": list(annotations)},
         "templating": {"list": [source, *variables]},
         "panels": placed,
     }

@@ -128,6 +128,33 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has dropped predictions or dead letters that their topic refuses; raise its max.message.bytes"
 
+      - alert: StreamboostSharedModelBehind
+        expr: max by (pipeline) (streamboost_shared_lag_seconds) > 60
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }}: the shared model is over a minute behind; use a cheaper one, or learn fewer events"
+
+      - alert: StreamboostLeftPaused
+        # The range bridges a worker's restart, which would start the day again.
+        expr: max by (pipeline) (max_over_time(streamboost_paused[15m])) == 1
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }} has been paused for a day; `streamboost resume` lets it learn again"
+
+      - alert: StreamboostPredictFailing
+        expr: |
+          sum by (pipeline) (increase(streamboost_http_requests_total{status=~"5.."}[5m]))
+          > 0.01 * sum by (pipeline) (increase(streamboost_http_requests_total[5m]))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pipeline }}: over 1% of the requests to /predict get a server error"
+
       - alert: StreamboostOffsetsSkipped
         expr: sum by (pipeline) (increase(streamboost_offsets_skipped_total[1h])) > 0
         labels:

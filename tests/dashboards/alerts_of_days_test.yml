@@ -26,3 +26,15 @@ tests:
             exp_annotations: {summary: "p: m flags fraud over three times as often as usual, or under a third as often"}
           - exp_labels: {severity: warning, pipeline: stopped, model: m, class: fraud}
             exp_annotations: {summary: "stopped: m flags fraud over three times as often as usual, or under a third as often"}
+
+  - name: a pause of a day, through a restart, and not a shorter one
+    interval: 10m
+    input_series:
+      - {series: 'streamboost_paused{pipeline="p",partition="0"}', values: 1x70 stale 1x80}
+      - {series: 'streamboost_paused{pipeline="q",partition="0"}', values: 0x70 1x80}
+    alert_rule_test:
+      - eval_time: 25h
+        alertname: StreamboostLeftPaused
+        exp_alerts:
+          - exp_labels: {pipeline: p, severity: warning}
+            exp_annotations: {summary: "p has been paused for a day; `streamboost resume` lets it learn again"}

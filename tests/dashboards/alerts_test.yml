@@ -244,3 +244,30 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: p, model: m, class: fraud}
             exp_annotations: {summary: "p: m ranks fraud hardly better than chance"}
+
+  - name: a shared model that stays behind, not one that catches up
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_shared_lag_seconds{pipeline="p",instance="a"}', values: 0x15}
+      - {series: 'streamboost_shared_lag_seconds{pipeline="p",instance="b"}', values: 90+30x15}
+      - {series: 'streamboost_shared_lag_seconds{pipeline="q",instance="c"}', values: 0x8 200x4 0x2}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: StreamboostSharedModelBehind
+        exp_alerts:
+          - exp_labels: {pipeline: p, severity: warning}
+            exp_annotations: {summary: "p: the shared model is over a minute behind; use a cheaper one, or learn fewer events"}
+
+  - name: server errors, not a caller's own
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_http_requests_total{pipeline="p",status="200"}', values: 0+900x15}
+      - {series: 'streamboost_http_requests_total{pipeline="p",status="503"}', values: 0+100x15}
+      - {series: 'streamboost_http_requests_total{pipeline="q",status="400"}', values: 0+900x15}
+      - {series: 'streamboost_http_requests_total{pipeline="q",status="503"}', values: 0+1x15}
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: StreamboostPredictFailing
+        exp_alerts:
+          - exp_labels: {pipeline: p, severity: critical}
+            exp_annotations: {summary: "p: over 1% of the requests to /predict get a server error"}

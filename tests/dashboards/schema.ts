@@ -1,6 +1,6 @@
 // Grafana publishes its dashboard schema as the types in @grafana/schema. A dashboard is valid if
 // the compiler takes it as one of them, which also rules out keys that Grafana does not know.
-import type { Dashboard, FieldConfig, FieldConfigSource, Panel, RowPanel } from "@grafana/schema";
+import type { AnnotationQuery, Dashboard, FieldConfig, FieldConfigSource, Panel, RowPanel } from "@grafana/schema";
 import type * as Bars from "./node_modules/@grafana/schema/dist/types/raw/composable/bargauge/panelcfg/x/BarGaugePanelCfg_types.gen";
 import type * as Stat from "./node_modules/@grafana/schema/dist/types/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
 import type * as Series from "./node_modules/@grafana/schema/dist/types/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
@@ -16,7 +16,8 @@ type Plugin<Type, Options, Custom> = Omit<Panel, "type" | "options" | "fieldConf
 };
 
 export type Valid = Json<
-  Omit<Dashboard, "panels"> & {
+  Omit<Dashboard, "panels" | "annotations"> & {
+    annotations: { list: AnnotationQuery<{ refId: string; expr: string }>[] };
     panels: (
       | RowPanel
       | Plugin<"timeseries", Series.Options, Series.FieldConfig>

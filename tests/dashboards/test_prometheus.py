@@ -7,6 +7,7 @@ import subprocess
 import urllib.parse
 import urllib.request
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ SETTINGS = generate.FOLDER.parents[1] / "prometheus"
 PHISHING = datasets.Phishing()
 MODELS = {"champion": "OSBoost(Perceptron(), n_models=10)", "challenger": "Perceptron()"}
 
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 PAYMENTS, DAY = 16_000, 86_400
 
 
@@ -63,7 +65,7 @@ class Prometheus(Process):
             expression = expression.replace(name, value)
         url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+            with OPENER.open(url) as answer:
                 results = json.load(answer)["data"]["result"]
         except OSError as error:
             if getattr(error, "code", 503) == 503:  # not up yet
@@ -83,7 +85,7 @@ class Prometheus(Process):
 def stack(kafka, tmp_path_factory):
     """Two workers with late labels on four partitions, and a gossip site on the same events.
 
-    A fourth worker flags a rare class on two partitions.
+    A fourth worker flags a rare class on two partitions, with shared models, and serves /predict.
     """
     folder = tmp_path_factory.mktemp("stack")
     topic, labels, own = kafka.topic(4), kafka.topic(4), kafka.topic()
@@ -104,11 +106,13 @@ def stack(kafka, tmp_path_factory):
         models={"champion": "FilterBoost()"},
         **common,
     )
-    cards = kafka.topic(2)
+    cards, serve = kafka.topic(2), f"{HOST}:{free_port()}"
     fraud = write_pipeline(
         folder / "fraud.toml",
         name="fraud",
         topic=cards,
+        learning="shared",
+        serve=serve,
         events={"time": "time"},
         decision={"positive": "fraud", "flag_rate": 0.02},
         models=MODELS,
@@ -137,6 +141,8 @@ def stack(kafka, tmp_path_factory):
             learned = f'sum(streamboost_lifetime_events{{pipeline="{name}"}}) == {events}'
             stored = f'max(streamboost_snapshot_age_seconds{{pipeline="{name}"}}) == 0'
             prometheus.wait_for(f"{learned} and {stored}")
+        OPENER.open(f"http://{serve}/predict", b'{"amount": 20, "risk": 1}').close()
+        prometheus.wait_for('streamboost_http_requests_total{status="200"} == 1')
         prometheus.wait_for("streamboost_gossip_best_examples > 0")
         yield prometheus, shop, workers
 
@@ -145,6 +151,8 @@ def test_every_query_returns_data(stack):
     prometheus, *_ = stack
     of_row = {
         "A rare or flagged class": "fraud",
+        "The shared model, pauses and roll-backs": "fraud",
+        "Answers over HTTP": "fraud",
         "Gossip, if this pipeline is a gossip site": "site",
     }
     empty, pipeline = [], "shop"
@@ -236,3 +244,16 @@ def test_promtool_finds_no_fault_in_a_workers_metrics(stack):
             capture_output=True,
         )
         assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_pause_and_a_rollback_are_marked(stack):
+    prometheus, shop, _ = stack
+    marks = {mark["name"]: mark["target"]["expr"] for mark in DASHBOARDS[0]["annotations"]["list"]}
+    commands = {
+        "Pauses": ["pause"],
+        "Roll-backs": ["rollback", "--to", datetime.now(UTC).isoformat()],
+    }
+    for name, (command, *options) in commands.items():
+        assert not prometheus.query(marks[name], "fraud")
+        subprocess.run([*STREAMBOOST, command, shop.with_stem("fraud"), *options], check=True)
+        prometheus.wait_for(marks[name].replace("$pipeline", "fraud"))
