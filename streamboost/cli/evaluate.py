@@ -78,7 +78,7 @@ def command(
 ) -> None:
     """Compare models on a data file, predicting each row before learning it.
 
-    FILE is CSV, TSV, JSON Lines, LIBSVM or ARFF, plain or compressed, or - for standard input.
+    FILE is CSV, TSV, JSON Lines, Parquet, LIBSVM or ARFF, or - for standard input.
     """
     if specs and pipeline_file:
         raise click.UsageError("--pipeline names its own models, so leave out --model.")

@@ -1,4 +1,4 @@
-"""CSV, JSON Lines, LIBSVM and ARFF files as event streams."""
+"""CSV, JSON Lines, Parquet, LIBSVM and ARFF files as event streams."""
 
 from streamboost.readers.data_file import DataFile, read
 

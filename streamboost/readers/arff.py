@@ -1,102 +1,110 @@
-"""Weka's ARFF, dense or sparse, through River's parser."""
+"""Weka's ARFF, dense or sparse, cut into values as Weka does it: at commas and at blanks.
 
+River's and liac-arff's parsers refuse what MOA writes, and SciPy's cannot stream.
+"""
+
+import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from streamboost.readers.cells import to_label, whole
-from streamboost.readers.columns import assign_roles
-from streamboost.readers.libsvm import MAX_FILLED
-from streamboost.readers.records import Options, Parsed, Record, Unreadable, shown
+from streamboost.readers import typed
+from streamboost.readers.cells import to_label
+from streamboost.readers.records import (
+    SAMPLE_LINES,
+    Lines,
+    Objects,
+    Options,
+    Parsed,
+    Unreadable,
+    shown,
+)
+from streamboost.readers.times import time_reader
 
-_NAME = r"""('[^']*'|"[^"]*"|[^\s{},]+)"""
-_ATTRIBUTE = re.compile(rf"@attribute\s+{_NAME}\s*(\{{\s*{_NAME}.*\}}|\w+).*", re.IGNORECASE)
+_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}]+""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _NUMERIC = ("numeric", "real", "integer")
 
 
-def parse(sample: Sequence[str], rest: Iterable[str], options: Options) -> Parsed:
-    stripped = ((n, text.strip()) for n, text in enumerate(itertools.chain(sample, rest), 1))
-    lines = ((n, text) for n, text in stripped if text and not text.startswith("%"))
-    defaults = _header(lines)
-    roles = assign_roles(list(defaults), options)
+def parse(lines: Lines, options: Options) -> Parsed:
+    lines = ((n, text) for n, text in lines if text and not text.startswith("%"))
+    defaults, dates = _header(lines)
+    first = list(itertools.islice(lines, SAMPLE_LINES))
+    filled = defaults
+    if len(defaults) > typed.MAX_FILLED and first and first[0][1].startswith("{"):
+        options.warn(typed.NOT_FILLED)
+        filled = {name: value for name, value in defaults.items() if value != 0}
+    readers: dict[str, Callable[[str], Any]] = {
+        name: _number if default == 0 else str for name, default in defaults.items()
+    }
+    for name, pattern in dates.items():
+        days = [row[name] for _, row in _rows(iter(first), readers, {}) if row.get(name)]
+        order = dataclasses.replace(options, dates="mdy" if pattern.startswith("M") else "dmy")
+        readers[name] = time_reader(name, days, order) or str
+    rows = _rows(itertools.chain(first, lines), readers, filled)
+    label, records = typed.parse(rows, options, list(defaults))
+    labelled = (r._replace(label=to_label(r.label)) if type(r.label) is str else r for r in records)
+    return Parsed(label, labelled)
 
-    def records() -> Iterator[Record]:
-        for line, values in _rows(lines, defaults, options):
-            features = {
-                name: str(value) if column in roles.text else value
-                for column, name in roles.features.items()
-                if (value := values.get(column)) is not None
-            }
-            label = values.get(roles.label or "")
-            key = None if roles.id not in values else str(whole(values[roles.id]))
-            yield Record(
-                line, key, features, to_label(label) if type(label) is str else whole(label)
-            )
 
-    return Parsed(roles.label, records())
-
-
-def _header(lines: Iterator[tuple[int, str]]) -> dict[str, Any]:
-    """Each attribute, with the value that it has where a sparse row leaves it out."""
+def _header(lines: Lines) -> tuple[dict[str, Any], dict[str, str]]:
+    """What each attribute is where a sparse row leaves it out, and the pattern of each date."""
     defaults: dict[str, Any] = {}
+    dates: dict[str, str] = {}
     for line, text in lines:
         if text.lower().startswith("@data") and defaults:
-            return defaults
+            return defaults, dates
         if text.lower().startswith("@relation"):
             continue
-        match = _ATTRIBUTE.fullmatch(text)
-        if match is None:
+        keyword, name, kind, detail, *_ = *map(_unquoted, _tokens(text)), "", "", "", ""
+        if keyword.lower() != "@attribute" or not kind:
             raise Unreadable(f"expected @attribute or @data, found {shown(text)}", line)
-        name, kind = match[1].strip("'\""), match[2].lower()
         if name in defaults:
             raise Unreadable(f"two attributes are called {shown(name)}; rename one", line)
-        if match[3] is None and kind not in (*_NUMERIC, "string", "date"):
+        if (kind := kind.lower()) not in (*_NUMERIC, "{", "string", "date"):
             raise Unreadable(f"attributes of the type {shown(kind)} are not supported", line)
-        defaults[name] = 0.0 if kind in _NUMERIC else (match[3] or "").strip("'\"")
+        defaults[name] = 0.0 if kind in _NUMERIC else detail if kind == "{" else ""
+        if kind == "date":
+            dates[name] = detail
     raise Unreadable("the header does not end with @data")
 
 
-def _rows(
-    lines: Iterator[tuple[int, str]], defaults: dict[str, Any], options: Options
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    from river import stream  # takes a second, which the other formats need not pay
-
-    first = next(lines, None)
-    if first is None:
-        return
-    line, text = first
-    sparse = text.startswith("{")
-    names: dict[Any, str] = {str(position): name for position, name in enumerate(defaults)}
-    filled = defaults if sparse else {}
-    if len(filled) > MAX_FILLED:
-        options.warn(f"with over {MAX_FILLED} features, zeros left out of a row count as missing")
-        filled = {name: value for name, value in defaults.items() if value != 0}
-
-    def feed() -> Iterator[str]:
-        # River's header parser, which is SciPy's, fails on many names and types, so it gets a plain
-        # header, and the positions as names.
-        nonlocal line, text
-        yield "@relation data"
-        for position, default in enumerate(defaults.values()):
-            yield f"@attribute {position} {'numeric' if default == 0 else 'string'}"
-        yield "@data"
-        for line, text in itertools.chain([first], lines):  # noqa: B007
-            # In a sparse row River drops a `?`, which would then pass for a zero.
-            yield re.sub(r"(\d)\s+\?(?=\s*[,}])", r"\1 nan", text) if sparse else text
-
-    source: Any = feed()
-    try:
-        for row, _ in stream.iter_arff(source, sparse=sparse):
-            values = filled | {names[position]: value for position, value in row.items()}
-            yield line, {name: value for name, value in values.items() if _known(value, sparse)}
-    except ValueError as error:
-        cause = (
-            str(error) or f"expected {len(names)} values, with quotes around any that has spaces"
-        )
-        raise Unreadable(f"cannot read {shown(text)}: {cause}", line) from None
+def _rows(lines: Lines, readers: dict[str, Any], filled: dict[str, Any]) -> Objects:
+    names = {str(position): name for position, name in enumerate(readers)}
+    for line, text in lines:
+        tokens = _tokens(text)
+        if len(tokens) > 3 and tokens[-3::2] == ["{", "}"]:  # the instance's weight
+            del tokens[-3:]
+        try:
+            if tokens[:1] == ["{"] and tokens[-1] == "}" and len(tokens) % 2 == 0:
+                pairs = zip(map(names.__getitem__, tokens[1:-1:2]), tokens[2::2], strict=True)
+                row = filled.copy()
+            elif len(tokens) == len(names):
+                pairs, row = zip(readers, tokens, strict=True), {}
+            else:
+                raise ValueError(
+                    f"expected {len(names)} values, with quotes around any with spaces"
+                )
+            for name, token in pairs:
+                row[name] = None if token == "?" else readers[name](_unquoted(token))
+        except KeyError as error:
+            raise Unreadable(f"cannot read {shown(text)}: no attribute {error}", line) from None
+        except (ValueError, Unreadable) as error:
+            raise Unreadable(f"cannot read {shown(text)}: {error}", line) from None
+        yield line, row
 
 
-def _known(value: Any, sparse: bool) -> bool:
-    return math.isfinite(value) if type(value) is float else not (sparse and value == "nan")
+def _tokens(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if token[0] != "%"]
+
+
+def _unquoted(token: str) -> str:
+    if token[0] not in "'\"" or token[-1] != token[0]:
+        return token
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def _number(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None

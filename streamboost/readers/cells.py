@@ -16,7 +16,8 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+)"
+    lakhs = r"(?:,\d\d)*" if decimal == "." else ""
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}{lakhs}(?:[{thousands}]\d{{3}})+)"
     digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
     return re.compile(rf"\s*[-+−–]?{digits}(?:[eE][+-]?\d+)?\s*")
 
@@ -24,10 +25,16 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _THOUSANDS = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}
 _NUMBER = {mark: _number_pattern(mark, thousands) for mark, thousands in _THOUSANDS.items()}
 _TO_PYTHON = {mark: str.maketrans(f"{mark}−–", ".--", other) for mark, other in _THOUSANDS.items()}
-
-
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+CURRENCY = re.compile(
+    r"(?:US|CA|AU|NZ|HK|[ACRS])?\$|[£¥€₹₩₽₺₪₴₦฿₫₱]|zł|Kč|Ft|kr\.?|руб\.?|"
+    r"USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|MXN|PLN|CZK|HUF|SEK|NOK|DKK|RUB|ZAR|KRW|SGD|HKD"
+)
+_BESIDE = rf"((?:[-+−–()%\s]|{CURRENCY.pattern}){{0,20}})"
+_AMOUNT = re.compile(rf"{_BESIDE}([.,]?\d(?:[\d.,'’\s]*\d)?|-){_BESIDE}")
+# What may stand around the digits of an amount, beside a currency or a per cent sign.
+_SIGNS = {("", ""): "", ("+", ""): "", ("(", ")"): "-"} | {(minus, ""): "-" for minus in "-−–"}
+_ODD_SPACES = re.compile(r" *(?:[\xa0\u2000-\u200a\u202f\u205f\u3000] *)+")
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def is_missing_number(cell: str) -> bool:
@@ -37,29 +44,45 @@ def is_missing_number(cell: str) -> bool:
 
 
 def to_number(cell: str, decimal: str) -> float | None:
-    """The cell's value if it is a number with that decimal mark."""
-    if _NUMBER[decimal].fullmatch(cell):
+    """The value of a number or an amount with that decimal mark."""
+    if _NUMBER[decimal].fullmatch(cell) or _NUMBER[decimal].fullmatch(cell := _bare(cell)):
         return float(cell.translate(_TO_PYTHON[decimal]))
     return None
 
 
+def _bare(cell: str) -> str:
+    """`$(12.00)` as `-12.00`, `5%` as `5e-2`, and what is no amount as nothing."""
+    if not (match := _AMOUNT.fullmatch(cell.strip())):
+        return ""
+    digits = match[2]
+    before, after = ("".join(CURRENCY.sub("", match[side]).split()) for side in (1, 3))
+    if digits == "-":  # zero, in Excel's accounting format
+        return "0" if CURRENCY.search(cell) and not before + after else ""
+    if after == "-" and not before and not digits.isdigit():  # as ledgers write it
+        return "-" + digits
+    sign = _SIGNS.get((before, after.replace("%", "", 1)))
+    return "" if sign is None else sign + digits + "e-2" * ("%" in after)
+
+
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
+    return to_number(cell, ".") is not None or to_number(cell, ",") is not None
 
 
 def to_category(cell: str) -> str | bool | None:
+    if not cell.isascii():
+        cell = _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", cell).translate(_INVISIBLE))
     cell = cell.strip()
     lowered = cell.lower()
-    if lowered in _MISSING:
-        return None
-    return _BOOLEANS.get(lowered, cell if cell.isascii() else unicodedata.normalize("NFC", cell))
+    return None if lowered in _MISSING else _BOOLEANS.get(lowered, cell)
 
 
 def to_label(cell: str, decimal: str = ".") -> Any:
     """Numbers become numbers, so that `1` and `1.0` are one class."""
-    number = to_number(cell, decimal)
-    if number is None:
+    # `1.0` is the class 1 in a file with decimal commas too. `$5` and `5%` stay as they are.
+    mark = decimal if _NUMBER[decimal].fullmatch(cell) else "."
+    if not _NUMBER[mark].fullmatch(cell):
         return to_category(cell)
+    number = float(cell.translate(_TO_PYTHON[mark]))
     # A long code has more digits than a float.
     return cell.strip() if abs(number) >= 2**53 else whole(number)
 
@@ -78,8 +101,8 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
     for line, cell in cells:
         if "." not in cell and "," not in cell:
             continue
-        marks = [mark for mark in votes if _NUMBER[mark].fullmatch(cell)]
-        if len(marks) == 1:
+        marks = [mark for mark in votes if to_number(cell, mark) is not None]
+        if len(marks) == 1 or (marks and any(sign in cell for sign in "$£¥₹")):
             votes[marks[0]] += 1
             if votes[marks[0]] == _ENOUGH_VOTES:
                 break
@@ -92,7 +115,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
         if mark != usual:
             raise Unreadable(
                 f"in {shown(cell)}, {mark!r} may be a decimal mark or a thousands separator; "
-                "save the file with commas between columns, decimal points and no thousands marks",
+                "name the decimal mark with --decimal",
                 line,
             )
     return usual

@@ -10,8 +10,7 @@ from typing import Any
 from streamboost.readers.cells import is_number
 from streamboost.readers.records import Record, Unreadable, shown
 
-_ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid|guid)|.*[a-z](Id|ID)")
-_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,]*\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
+_WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d,]*(\.\d+(,\d+)?)?\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
 _ENOUGH_ROWS = 20
 _MANY_CLASSES = 50
 _TRACKED_CLASSES = 1000
@@ -40,32 +39,23 @@ def check_labels(name: str, sample: Sequence[Record], warn: Callable[[str], None
 
 
 def check_features(sample: Sequence[Record], warn: Callable[[str], None]) -> None:
-    """Warns of columns that only tell rows apart, and of numbers that were read as words."""
+    """Warns of columns that only count the rows, and of numbers that were read as words."""
     columns = defaultdict(list)
     for row in sample:
         for name, value in row.features.items():
             columns[name].append(value)
     for name, values in columns.items():
-        if fault := _fault(name, values):
-            warn(f"the column {shown(name)} {fault}")
-
-
-def _fault(name: str, values: Sequence[Any]) -> str | None:
-    advice = "; leave it out with --ignore"
-    distinct = set(values)
-    words = all(type(value) is str for value in distinct)
-    amounts = words and len(distinct) > 5 and all(map(_WITH_UNIT.fullmatch, distinct))
-    if amounts and not any(map(is_number, distinct)):
-        return f"has numbers with units or signs, like {shown(values[0])}, read as categories"
-    if len(values) < 5 or len(distinct) < len(values):
-        return None
-    if all(type(value) in (int, float) and value % 1 == 0 for value in values):
-        steps = {after - before for before, after in itertools.pairwise(values)}
-        if steps in ({1}, {-1}) or (len(values) >= _ENOUGH_ROWS and min(steps) > 0):
-            return "looks like a row number or a time" + advice
-    if _ID_NAME.fullmatch(name) or (words and len(values) >= _ENOUGH_ROWS):
-        return "looks like an id, with another value in every row" + advice
-    return None
+        distinct = set(values)
+        if all(type(value) is str and _WITH_UNIT.fullmatch(value) for value in distinct):
+            if len(distinct) > 5 and not any(map(is_number, distinct)):
+                example = f"like {shown(values[0])}, read as categories"
+                warn(f"the column {shown(name)} has numbers with units or signs, {example}")
+        elif len(distinct) >= 5 and all(type(v) in (int, float) and v % 1 == 0 for v in distinct):
+            steps = {after - before for before, after in itertools.pairwise(values)}
+            if steps in ({1}, {-1}):
+                warn(
+                    f"the column {shown(name)} looks like a row number; leave it out with --ignore"
+                )
 
 
 def watch_labels(

@@ -16,7 +16,7 @@ class Roles:
 
     label: str | None
     id: str | None
-    text: frozenset[str]
+    categories: frozenset[str]
     features: dict[str, str]
 
 
@@ -47,8 +47,8 @@ def assign_roles(names: Sequence[str], options: Options) -> Roles:
         while features[LABEL_FIELD] in names:
             features[LABEL_FIELD] += "_"
         options.warn(f"the column 'label' is used as a feature, named {features[LABEL_FIELD]!r}")
-    text = frozenset(_require(name, names, "--text") for name in options.text)
-    return Roles(label, id_column, text, features)
+    categories = frozenset(_require(name, names, "--categories") for name in options.categories)
+    return Roles(label, id_column, categories, features)
 
 
 def holds_numbers(name: str, numbers: int, words: int, options: Options) -> bool:
@@ -63,7 +63,7 @@ def holds_numbers(name: str, numbers: int, words: int, options: Options) -> bool
 def stray_word(name: str, value: object, line: int) -> Unreadable:
     return Unreadable(
         f"{shown(value)} is not a number like the rest of the column {shown(name)}; mend it, "
-        "or name the column in --text (to read it as categories) or --ignore",
+        "or name the column in --categories or --ignore",
         line,
     )
 

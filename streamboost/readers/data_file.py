@@ -4,26 +4,17 @@ import itertools
 import logging
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from streamboost.core.errors import InputError
-from streamboost.readers import arff, checks, delimited, jsonl, libsvm
-from streamboost.readers.records import (
-    ID_FIELD,
-    LABEL_FIELD,
-    SAMPLE_LINES,
-    Holds,
-    Options,
-    Parsed,
-    Record,
-    Unreadable,
-)
+from streamboost.readers import arff, checks, delimited, jsonl, libsvm, parquet
+from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable
 from streamboost.readers.shuffle import shuffled
-from streamboost.readers.text import DAMAGED, TextFile
+from streamboost.readers.source import DAMAGED, Source
 
 _logger = logging.getLogger(__name__)
 
@@ -37,28 +28,20 @@ class DataFile:
     Parameters
     ----------
     path
-        CSV, TSV, JSON Lines, LIBSVM or ARFF, plain or compressed, or "-" for standard input. The
-        content decides the format, not the name.
+        CSV, TSV, JSON Lines, Parquet, LIBSVM or ARFF, plain or compressed, or "-" for standard
+        input. The content decides the format, not the name.
     label
         The label's column. By default one called label, class, target or y, else the last one.
-    ignore
-        Columns to leave out.
     text
-        Columns to read as categories, even if they hold numbers.
-    header
-        Whether a delimited file names its columns. If not, they are called 1, 2, 3 and so on.
+        The first release's name for `categories`.
     shuffle
         A seed, to get the rows in random order.
     order_matters
         Whether to warn of rows that are sorted by label.
-    holds
-        "events" have their labels in another file, and "labels" is that file. Both need ids.
-    fields
-        The names that a pipeline gives to the id and the label.
-    verbatim
-        Whether JSON Lines are left for a pipeline's decoder, unless an option changes a column.
     warn
         Takes each warning about the file. By default they are logged.
+    options
+        Those of `records.Options`, such as `ignore`, `categories`, `header` and `encoding`.
     """
 
     def __init__(
@@ -66,24 +49,21 @@ class DataFile:
         path: str | os.PathLike[str],
         label: str | None = None,
         *,
-        ignore: Sequence[str] = (),
         text: Sequence[str] = (),
-        header: bool = True,
         shuffle: int | None = None,
         order_matters: bool = True,
-        holds: Holds = "examples",
-        fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD),
-        verbatim: bool = False,
         warn: Callable[[str], None] = _logger.warning,
+        **options: Any,
     ) -> None:
         path = os.fspath(path)
         self.name = "standard input" if path == "-" else path
         self.warn: Callable[[str], None] = lambda message: warn(f"{self.name}: {message}")
+        options["categories"] = (*options.get("categories", ()), *text)
+        given = Options(self.warn, label, **options)
         with self._naming_faults():
-            self._file = TextFile(path)
+            self._file = Source(path)
             try:
-                options = Options(label, ignore, text, header, self.warn, holds, fields, verbatim)
-                parsed = _parse(self._file.lines, options)
+                parsed = _parse(self._file, given)
                 sample = list(itertools.islice(parsed.records, SAMPLE_LINES))
                 if not sample:
                     raise Unreadable("there are no rows of data")
@@ -94,7 +74,7 @@ class DataFile:
                 raise
         self.label, self.sample = parsed.label, sample
         records: Iterator[Record] = itertools.chain(sample, parsed.records)
-        if holds == "examples" and parsed.label is not None:
+        if given.holds == "examples" and parsed.label is not None:
             checks.check_features(sample, self.warn)
             records = checks.watch_labels(records, self.warn, order_matters and shuffle is None)
         self.records = self._stream(records, shuffle)
@@ -143,18 +123,21 @@ class DataFile:
 read = DataFile
 
 
-def _parse(lines: Iterable[str], options: Options) -> Parsed:
+def _parse(file: Source, options: Options) -> Parsed:
+    if file.mime_type == "application/vnd.apache.parquet":
+        return parquet.parse(file, options)
+    lines = file.lines(options)
     sample = list(itertools.islice(lines, SAMPLE_LINES))
     texts = [line.strip() for line in sample if line.strip()]
     if not texts:
         raise Unreadable("the file is empty")
     content = [text for text in texts if not text.startswith(("#", "%", "//"))] or texts
-    first = content[0]
+    first, whole = content[0], enumerate(map(str.strip, itertools.chain(sample, lines)), 1)
     if first.lower().startswith(("@relation", "@attribute")):
-        return arff.parse(sample, lines, options)
+        return arff.parse(whole, options)
     if first.startswith("{") or first == "[" or first.replace(" ", "").startswith(("[{", "[[")):
-        return jsonl.parse(sample, lines, options)
+        return jsonl.parse(whole, options)
     # A row of zeros is a label alone.
     if libsvm.LINE.fullmatch(next((t for t in content if not t.lstrip("+-").isdigit()), first)):
-        return libsvm.parse(sample, lines, options)
+        return libsvm.parse(whole, options)
     return delimited.parse(sample, lines, options)

@@ -3,13 +3,14 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streamboost.readers import cells as cell
 from streamboost.readers.columns import assign_roles, holds_numbers, stray_word
 from streamboost.readers.layout import Layout, Row, find_layout, is_blank, is_comment, split_rows
 from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable, shown
+from streamboost.readers.times import time_reader
 
 _TOTALS = frozenset(
     spelling
@@ -71,53 +72,56 @@ class _Converter:
     def __init__(self, layout: Layout, sample: Sequence[Row], options: Options) -> None:
         position = {name: i for i, name in enumerate(layout.names) if name}
         roles = assign_roles(list(position), options)
-        self.label = roles.label
+        self.label, self._options = roles.label, options
         self._label_at = None if roles.label is None else position[roles.label]
         self._id_at = None if roles.id is None else position[roles.id]
         self._unnamed = [i for i, name in enumerate(layout.names) if name == ""]
         self._numbers: dict[str, int] = {}
-        self._words: dict[str, int] = {}
+        self._words: dict[str, tuple[int, Callable[[str], Any]]] = {}
         self._unseen: dict[str, int] = {}  # empty so far: the first value decides
         for column, name in roles.features.items():
             at = position[column]
-            values = [cells[at] for _, cells in sample]
-            others = list(itertools.filterfalse(cell.is_number, values))
-            numbers = len(values) - len(others)
-            words = len(others) - sum(map(cell.is_missing_number, others))
-            if column in roles.text:
-                self._words[name] = at
-            elif not numbers and not words:
-                self._unseen[name] = at
-            elif holds_numbers(column, numbers, words, options):
-                self._numbers[name] = at
+            if column in roles.categories:
+                self._words[name] = at, cell.to_category
             else:
-                self._words[name] = at
+                self._judge(name, at, [cells[at] for _, cells in sample])
 
         numeric = [at for at in (*self._numbers.values(), self._label_at) if at is not None]
-        self._decimal = cell.decimal_mark(
+        self._decimal = options.decimal or cell.decimal_mark(
             ((line, cells[at]) for line, cells in sample for at in numeric), layout.delimiter
         )
-        if self._decimal == "," and layout.delimiter == ",":
+        if self._decimal == layout.delimiter == "," and not options.decimal:
             options.warn("numbers are read with decimal commas")
-        self._to_label = functools.lru_cache(4096)(self._read_label)
+        self._to_label = functools.lru_cache(4096)(lambda text: cell.to_label(text, self._decimal))
+
+    def _judge(self, name: str, at: int, values: Sequence[str]) -> None:
+        others = list(itertools.filterfalse(cell.is_number, values))
+        words = list(itertools.filterfalse(cell.is_missing_number, others))
+        numbers = len(values) - len(others)
+        if not numbers and not words:
+            self._unseen[name] = at
+        elif holds_numbers(name, numbers, len(words), self._options):
+            self._numbers[name] = at
+            if len(found := sorted(set(cell.CURRENCY.findall(" ".join(values))))) > 1:
+                self._options.warn(f"the column {shown(name)} mixes {' and '.join(found)}")
+        else:
+            self._words[name] = at, time_reader(name, words, self._options) or cell.to_category
 
     def record(self, line: int, cells: list[str]) -> Record:
         if self._unseen or self._unnamed:
             self._look_at_empty_columns(line, cells)
         features = self._plain_numbers(cells) or self._any_numbers(line, cells)
-        for name, at in self._words.items():
-            if (value := cell.to_category(cells[at])) is not None:
-                features[name] = value
+        try:
+            for name, (at, read) in self._words.items():
+                if (value := read(cells[at])) is not None:
+                    features[name] = value
+        except Unreadable as fault:
+            raise Unreadable(str(fault), line) from None
         label = "" if self._label_at is None else cells[self._label_at]
         if "\n" in label:
             raise Unreadable("a quote opens in the label and does not close on this line", line)
         key = None if self._id_at is None else cells[self._id_at].strip() or None
         return Record(line, key, features, self._to_label(label))
-
-    def _read_label(self, text: str) -> Any:
-        number = cell.to_number(text, self._decimal)
-        # `1.0` is the class 1 in a file with decimal commas too.
-        return cell.to_label(text, "." if number is None else self._decimal)
 
     def _plain_numbers(self, cells: list[str]) -> dict[str, Any] | None:
         """The fast path: every number is there, as Python would write it."""
@@ -145,5 +149,4 @@ class _Converter:
                 raise Unreadable(f"{shown(cells[at])} is in a column without a name", line)
         for name, at in list(self._unseen.items()):
             if not cell.is_missing_number(cells[at]):
-                kind = self._numbers if cell.is_number(cells[at]) else self._words
-                kind[name] = self._unseen.pop(name)
+                self._judge(name, self._unseen.pop(name), [cells[at]])

@@ -53,13 +53,13 @@ def is_comment(cells: Sequence[str]) -> bool:
 
 def find_layout(sample: Sequence[str], options: Options) -> Layout:
     hint = _EXCEL_HINT.fullmatch(sample[0])
-    delimiter = hint[1] if hint else _delimiter(sample)
+    delimiter = options.delimiter or (hint[1] if hint else _delimiter(sample))
     rows = [row for row in split_rows(sample, delimiter) if not is_blank(row[1])][bool(hint) :]
     width, _ = _usual_width(rows)
     if width < 2:
         raise Unreadable(
             "found no table: it takes two columns or more, with commas, semicolons, tabs, "
-            "bars or spaces between them"
+            "bars or spaces between them; name any other with --delimiter"
         )
     body = [cells for _, cells in rows if len(cells) == width and not is_comment(cells)]
     columns = list(zip(*body[len(body) // 3 :], strict=True))  # well below any title
@@ -74,8 +74,24 @@ def find_layout(sample: Sequence[str], options: Options) -> Layout:
         first = next(line for line, cells in rows if len(cells) == width and not is_comment(cells))
         top, header = first - 1, [str(i + 1) if full else "" for i, full in enumerate(used)]
     names = _names(header, used, top)
+    if names[0] is None and any(names) and used[0] and 2 * len(set(columns[0])) <= len(columns[0]):
+        names[0] = _unnamed_classes(names, columns, options)
     # A quoted name may hold a line break.
     return Layout(delimiter, names, header, top + "".join(header).count("\n"))
+
+
+def _unnamed_classes(
+    names: Sequence[str | None], columns: Sequence[Sequence[str]], options: Options
+) -> str | None:
+    """A name for an unnamed first column whose values repeat, if it must be the label."""
+    label, last = options.fields[1], columns[max(i for i, name in enumerate(names) if name)]
+    named = {folded(name) for name in names if name} & {*LABEL_NAMES, folded(label)}
+    is_quantity = _mostly_numbers(last) and len(set(last)) > len(set(columns[0]))
+    if is_quantity and not (named or options.label or options.holds == "events"):
+        options.warn("the first column has no name, and is taken as the label")
+        return label
+    options.warn("the first column has no name, and is left out; to use it, name it in the header")
+    return None
 
 
 def _usual_width(rows: Sequence[Row]) -> tuple[int, float]:
@@ -86,6 +102,7 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 
 
 def _delimiter(sample: Sequence[str]) -> str:
+    """`csv.Sniffer` is misled by titles, comments and decimal commas."""
     shares = dict.fromkeys(_DELIMITERS + " ", 0.0)
     for delimiter in shares:
         rows: list[Row] = []
@@ -157,8 +174,11 @@ def _mostly_numbers(column: Sequence[str]) -> bool:
 def _fitted(cells: list[str], used: Sequence[bool]) -> list[str] | None:
     """The row at the table's width, if it is full enough to be a header."""
     width = len(used)
-    if len(cells) == width - 1:  # a trailing delimiter on the data, or R's unnamed row names
-        cells = ["", *cells] if used[-1] else [*cells, ""]
+    needed = max((i + 1 for i, full in enumerate(used) if full), default=width)
+    if len(cells) == needed - 1:  # R's unnamed row names
+        cells = ["", *cells]
+    if needed <= len(cells) < width:  # trailing delimiters on the data
+        cells = cells + [""] * (width - len(cells))
     if len(cells) < width or not is_blank(cells[width:]):
         return None
     filled = sum(bool(cell.strip()) for cell, full in zip(cells, used, strict=False) if full)

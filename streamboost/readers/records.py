@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 # A file's layout and the kinds of its columns are judged by this many lines at its top.
 SAMPLE_LINES = 1000
 ID_FIELD, LABEL_FIELD = "id", "label"
-Holds = Literal["examples", "events", "labels"]
+Lines = Iterator[tuple[int, str]]  # numbered and stripped
+Objects = Iterator[tuple[int, dict[str, Any]]]  # each line's number and flat fields
 
 
 class Record(NamedTuple):
@@ -24,14 +25,19 @@ class Record(NamedTuple):
 class Options:
     """What the user has said about a file, and where remarks on it go."""
 
-    label: str | None
-    ignore: Sequence[str]
-    text: Sequence[str]
-    header: bool
     warn: Callable[[str], None]
-    holds: Holds = "examples"
-    fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD)
-    verbatim: bool = False
+    label: str | None = None
+    ignore: Sequence[str] = ()
+    categories: Sequence[str] = ()  # columns to read so, even if they hold numbers or times
+    header: bool = True
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    dates: Literal["dmy", "mdy"] | None = None
+    # "events" have their labels in another file, and "labels" is that file. Both need ids.
+    holds: Literal["examples", "events", "labels"] = "examples"
+    fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD)  # as a pipeline calls them
+    verbatim: bool = False  # leave JSON Lines to a decoder, unless an option changes a column
 
 
 class Parsed(NamedTuple):

@@ -1,8 +1,11 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import random
 import zipfile
+from datetime import datetime
 
 import pandas as pd
 import pytest
@@ -52,11 +55,11 @@ SAME = {
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.rstrip(),
-    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
-    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2 -1": bz2.compress(CLEAN.encode(), 1),
+    "bzip2 -9": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(data=CLEAN),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
@@ -79,6 +82,11 @@ SAME = {
     "empty rows": "\n" + "".join([*LINES[:5], "\n,,,\n  \n", *LINES[5:]]) + ",,,\n\n",
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters on rows": HEADER + BODY.replace("\n", ",\n"),
+    "three trailing delimiters on rows": HEADER + BODY.replace("\n", ",,,\n"),
+    "ragged trailing delimiters": "".join(
+        s[:-1] + "," * (i % 4) + "\n" for i, s in enumerate(LINES)
+    ),
+    "row names and trailing delimiters": HEADER + FRAME.to_csv(header=False).replace("\n", ",,\n"),
     "trailing delimiter on the header": HEADER.replace("\n", ",\n") + BODY,
     "joined files": "".join([*LINES[:9], HEADER, *LINES[9:]]),
     "labels as floats": "".join(LINES[:9]) + "".join(LINES[9:]).replace("\n", ".0\n"),
@@ -99,6 +107,20 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(load, form):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
+        (CLEAN.replace(",", "\t").encode("utf-16"), "read as utf-16"),
+        (gzip.compress(CLEAN.encode("utf-16")), "read as utf-16"),
+        (CLEAN.encode("utf-16-be"), "read as utf-16-be"),
+        (CLEAN.encode("utf-32"), "read as utf-32"),
+        (CLEAN.encode("cp1252"), "read as cp1252"),
+        (
+            FRAME.set_index("label").to_csv(index_label=False, columns=["city", "age", "amount"]),
+            "taken as the label",
+        ),
+        (
+            FRAME.set_index("label").to_csv(index_label="", columns=["city", "age", "amount"]),
+            "taken as the label",
+        ),
+        (FRAME.set_axis(list("ab" * 15)).to_csv(), "has no name, and is left out"),
         ("Payments\n\n" + CLEAN, "above the header, which is on line 3"),
         ("Payments in May 2024\n" + CLEAN, "above the header"),
         ("Payments,,,\n,,,\n" + CLEAN, "above the header"),
@@ -108,6 +130,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(load, form):
         (FRAME.to_csv(decimal=",", index=False), "decimal commas"),
         (CLEAN + "1.5,20,São,?\n", "1 row(s) have no label to learn, the first on line 32"),
     ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_what_is_skipped_or_guessed_is_told(load, content, warning):
     assert load(content) == EXPECTED
@@ -146,7 +169,10 @@ def continuous():
         (HEADER + "oops,no,São,1\n" + BODY, r"line 2: 'oops' is not a number"),
         (CLEAN + BODY * 40 + "1,x,São,1\n", r"line 1232: 'x' is not a number.*'age'"),
         (CLEAN + '"1,5",20,São,1\n', r"line 32: '1,5' is not a number"),
-        ('a,label\n"1,234",x\n5,y\n', r"line 2: in '1,234', ',' may be a decimal mark or"),
+        (
+            'a,label\n"1,234",x\n5,y\n',
+            r"line 2: in '1,234', ',' may be a decimal mark or.*--decimal",
+        ),
         (continuous(), r"line 3: the label column 'price' looks continuous"),
         ("a,who\n" + "".join(f"1,u{i}\n" for i in range(30)), r"'who' looks like an id"),
         ("a,a,label\n1,2,x\n", r"line 1: two columns are called 'a'"),
@@ -159,6 +185,11 @@ def continuous():
         (zipped(a=CLEAN, b=CLEAN), r"holds 2 files"),
         (zipped(**{"[Content_Types].xml": ""}), r"workbook.*save it as CSV"),
         (b"PAR1\x15\x04", r"Parquet"),
+        (
+            b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(16) + b">\0\3\0\xfe\xff\t\0" * 99,
+            r"workbook",
+        ),
+        ((CLEAN * 150).encode() + b"1,2,K\xf6ln,1\n", r"line 4651: .*--encoding"),
         (bytes(range(256)) * 9, r"not a text file"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -203,6 +234,124 @@ def test_options_settle_what_is_ambiguous(load):
     ]
 
 
+def test_options_overrule_what_is_guessed(load):
+    assert load(CLEAN.replace(",", "^"), delimiter="^") == EXPECTED
+    assert load(CLEAN.encode("mac-roman"), encoding="mac-roman") == EXPECTED
+    assert load(CLEAN.encode("utf-8-sig"), encoding="UTF8") == EXPECTED
+    assert load.warnings == []
+    for decimal, value in (",", 1.234), (".", 1234):
+        assert load('a,label\n"1,234",x\n', decimal=decimal) == [({"a": value}, "x")]
+    assert load("a,label\n01/02/2024,x\n", categories=["a"]) == [({"a": "01/02/2024"}, "x")]
+    for name in "klingon", "hex":
+        with pytest.raises(InputError, match=f"--encoding takes a name.*'{name}'"):
+            load(CLEAN, encoding=name)
+
+
+def column(cells, name="x", delimiter=","):
+    table = pd.DataFrame({name: cells, "label": [i % 2 for i in range(len(cells))]})
+    return table.to_csv(index=False, sep=delimiter)
+
+
+@pytest.mark.parametrize("name", ["city", "BMI"])  # as a bitmap begins
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("Łódź Kraków Gdańsk", "cp1250"),
+        ("Plzeň Brno České", "cp1250"),
+        ("Москва Казань Тверь", "cp1251"),
+        ("España niño café", "cp1252"),
+        ("Αθήνα Πάτρα Βόλος", "cp1253"),
+        ("東京 大阪 さいたま", "cp932"),
+    ],
+)
+def test_the_encoding_is_found_and_told(load, name, words, encoding):
+    cells = words.split() * 20
+    assert [x[name] for x, _ in load(column(cells, name).encode(encoding))] == cells
+    assert [f"read as {encoding}" in text for text in load.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (
+            ["$1,234.50", "$(12.00)", "($3.10)", "-$4", "$-5", " $ -   "],
+            [1234.5, -12, -3.1, -4, -5, 0],
+        ),
+        (["$1,234", "$12"], [1234, 12]),
+        (["1.234,50\xa0€", "-7,25 €"], [1234.5, -7.25]),
+        (["1 234,50 zł", "3 zł"], [1234.5, 3]),
+        (["USD 5.25", "7 USD", "12.50-", "(8)"], [5.25, 7, -12.5, -8]),
+        (["₹1,23,456.50", "₹7"], [123456.5, 7]),
+        (["12.5%", "-3 %", "100%"], [0.125, -0.03, 1]),
+        (["SKU12", "A1", "(12", "--5", "2-", "1-2", "(555) 123"], None),
+    ],
+)
+@pytest.mark.parametrize("delimiter", ",;")
+def test_amounts_are_numbers(load, cells, values, delimiter):
+    assert [x["x"] for x, _ in load(column(cells, delimiter=delimiter))] == (values or cells)
+    assert [text for text in load.warnings if "decimal commas" not in text] == []
+
+
+def test_pounds_as_excel_saves_them(load):
+    cells = [f"£{amount:,.2f}" for amount, *_ in ROWS]
+    assert [x["x"] for x, _ in load(column(cells).encode("cp1252"))] == [row[0] for row in ROWS]
+
+
+def test_spaces_that_cannot_be_seen_make_no_new_category(load):
+    cells = ["at door", "at\xa0door", "at\xa0 door\xa0", "at\u202fdoor", "\u200bat door"]
+    assert {x["x"] for x, _ in load(column(cells))} == {"at door"}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M:%S",
+        "%Y-%m-%d %H:%M:%S UTC",
+        "%Y/%m/%d %H:%M",
+        "%d.%m.%Y %H:%M",
+        "%d/%m/%y %H:%M:%S.%f",
+        "%m/%d/%Y %I:%M %p",
+        "%d-%b-%y %H:%M",
+        "%B %d, %Y, %I:%M%p",
+        "%a, %d %b %Y %H:%M:%S +0000",
+        "%d/%b/%Y:%H:%M:%S +0000",
+        "%d.%m.%Y",
+    ],
+)
+def test_times_become_iso_8601(load, form):
+    times = list(pd.date_range("2024-03-01", periods=40, freq="18h" if "%M" in form else "D"))
+    rows = load(column([time.strftime(form) for time in times]))
+    assert [datetime.fromisoformat(x["x"]).replace(tzinfo=None) for x, _ in rows] == times
+    assert load.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "first", "other", "order"),
+    [
+        (["01.03.2024", "02.03.2024"], "2024-03-01", "2024-01-03", "mdy"),
+        (["01/03/2024", "02/03/2024"], "2024-03-01", "2024-01-03", "mdy"),
+        (["1/3/2024", "1/4/2024"], "2024-01-03", "2024-03-01", "dmy"),
+    ],
+)
+def test_an_ambiguous_order_of_day_and_month_is_told(load, cells, first, other, order):
+    assert load(column(cells))[0][0] == {"x": first}
+    assert [f"--dates {order}" in text for text in load.warnings] == [True]
+    assert load(column(cells), dates=order)[0][0] == {"x": other}
+    assert load.warnings == []
+
+
+def test_a_date_in_the_other_order_stops_the_reading(load):
+    with pytest.raises(InputError, match=r"line 1502: .*month first.*'13/01/2024'.*--dates"):
+        load(column(["01/01/2024"] * 1500 + ["13/01/2024"]))
+
+
+@pytest.mark.parametrize("form", ["u{}", "10.0.0.{}", "1.2.{}", "{}-45-67", "it came on day {}"])
+def test_ids_and_text_stay_as_they_are_without_a_warning(load, form):
+    cells = [form.format(i) for i in range(10, 50)]
+    assert [x["user_id"] for x, _ in load(column(cells, "user_id"))] == cells
+    assert load.warnings == []
+
+
 def test_numbers_as_a_header_and_many_numbers_as_labels_are_remarked_on(load):
     assert len(load("0,1,2\n" + "".join(f"1,2,{i * 7 % 60}\n" for i in range(300)))) == 300
     header, labels = load.warnings
@@ -218,8 +367,9 @@ def test_words_keep_their_meaning(load):
     ]
 
 
-def test_a_column_that_fills_late_and_an_accent_that_comes_late(load):
-    rows = load(("a,late,label\n" + "1,,x\n2,,y\n" * 3000 + "3,4.5,é\n").encode("cp1252"))
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_column_that_fills_late_and_an_accent_that_comes_late(load, encoding):
+    rows = load(("a,late,label\n" + "1,,x\n2,,y\n" * 9000 + "3,4.5,é\n").encode(encoding))
     assert rows[-1] == ({"a": 3, "late": 4.5}, "é")
 
 
@@ -227,7 +377,7 @@ def test_a_column_that_fills_late_and_an_accent_that_comes_late(load):
     ("column", "labels", "warning"),
     [
         (range(7, 47), "ab" * 20, "'x' looks like a row number"),
-        ([f"u{i * 7 % 40}" for i in range(40)], "ab" * 20, "'x' looks like an id"),
+        (["$5", "€7"] * 20, "ab" * 20, "'x' mixes $ and €"),
         ([f"{i % 9} kg" for i in range(40)], "ab" * 20, "numbers with units"),
         (["2", "3", "4", "5more"] * 10, "ab" * 20, "mixes numbers and words"),
         ([1, 2] * 20, "a" * 20 + "b" * 20, "sorted by label"),

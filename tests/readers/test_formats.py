@@ -3,8 +3,11 @@ import io
 import itertools
 import sys
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
+import pyarrow
 import pytest
 from river import datasets
 
@@ -65,6 +68,68 @@ def test_arff_dense_and_sparse(file):
     ]
     assert list(read(file(ARFF + "0,'light rain','a, b',1\n% c\n?, sunny, c, 0\n"))) == expected
     assert list(read(file(ARFF + "{1 'light rain', 2 'a, b', 3 1}\n{0 ?, 2 c}\n"))) == expected
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "2.5,sunny,'it\\'s',1,",
+        '2.5 sunny "it\'s" 1',
+        "2.5\t'sunny'\t'it\\'s'\t1 % seen",
+        "2.5,sunny,'it\\'s',1,{0.5}",
+        "{0 2.5,2 'it\\'s',3 1,}, {2}",
+    ],
+)
+def test_arff_as_moa_and_weka_write_it(file, row):
+    header = ARFF.replace("wind speed", "wind\\'s speed")
+    features = {"wind's speed": 2.5, "ciél": "sunny", "note": "it's"}
+    assert list(read(file(header + row))) == [(features, 1)]
+
+
+def test_arff_codes_are_categories_without_a_warning(file):
+    path = file("@attribute a {0,1}\n@attribute y {a,b}\n@data\n1,a\n0,b")
+    assert list(read(path, warn=pytest.fail)) == [({"a": "1"}, "a"), ({"a": "0"}, "b")]
+
+
+def test_arff_dates_follow_their_pattern(file):
+    header = "@attribute at date 'MM/dd/yyyy HH:mm'\n@attribute y {a,b}\n@data\n"
+    rows = list(read(file(header + "'01/03/2024 09:30',a\n?,b")))
+    assert rows == [({"at": "2024-01-03T09:30"}, "a"), ({}, "b")]
+
+
+def test_parquet_gives_the_types_of_json(tmp_path):
+    at = pd.Timestamp("2024-03-01 09:30", tz="UTC")
+    columns = {
+        "id": [7, 8],
+        "at": [at, None],
+        "day": [at.date(), None],
+        "took": [pd.Timedelta("90s"), None],
+        "price": [Decimal("1.50"), None],
+        "load": [np.inf, 0.5],
+        "shop": pd.Categorical([12, None]),
+        "geo": [{"lat": 0.5, "tags": ["x"]}, None],
+        "raw": [b"ab", None],
+        "note": ["12", "paid in full"],
+        "fraud": [1.0, np.nan],
+    }
+    pd.DataFrame(columns, index=[5, 3]).to_parquet(tmp_path / "data")
+    times = {"at": "2024-03-01T09:30:00+00:00", "day": "2024-03-01", "took": 90}
+    others = {"price": 1.5, "shop": "12", "geo.lat": 0.5, "geo.tags.0": "x", "raw": "ab"}
+    assert list(read(tmp_path / "data").records) == [
+        Record(1, 7, times | others | {"note": "12"}, 1),
+        Record(2, 8, {"load": 0.5, "note": "paid in full"}, None),
+    ]
+
+
+def test_parquet_is_read_in_batches(tmp_path):
+    values = np.random.default_rng(0).normal(size=1_000_000)
+    table = pd.DataFrame({"a": values, "label": values > 0})
+    table.to_parquet(tmp_path / "data", use_dictionary=False)
+    before = pyarrow.total_allocated_bytes()
+    data = read(tmp_path / "data")
+    assert [x["a"] for x, _ in itertools.islice(data, 3000)] == list(values[:3000])
+    assert pyarrow.total_allocated_bytes() - before < values.nbytes / 2
+    assert data.progress() == 0.003
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The options, remarks and progress bar of the commands that read a data file."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,21 @@ if TYPE_CHECKING:
     from streamboost.pipeline.settings import Pipeline
     from streamboost.readers import DataFile
 
+
+def _delimiter(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("give one character, or the word tab or space")
+    return value
+
+
+# How a file is written. These hold for a file of labels too.
+_SPELLING: dict[str, dict[str, Any]] = {
+    "encoding": {"metavar": "NAME", "help": "The text's encoding, such as cp1250."},
+    "delimiter": {"metavar": "CHAR", "callback": _delimiter, "help": "What is between cells."},
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+    "dates": {"type": click.Choice(["dmy", "mdy"]), "help": "The order of day and month."},
+}
 _OPTIONS = (
     click.option(
         "--label",
@@ -22,9 +37,14 @@ _OPTIONS = (
     ),
     click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out (repeatable)."),
     click.option(
-        "--text", metavar="COL", multiple=True, help="Read a column as categories (repeatable)."
+        "--categories",
+        metavar="COL",
+        multiple=True,
+        help="Read a column of numbers as categories (repeatable).",
     ),
+    click.option("--text", multiple=True, hidden=True),  # the first release's --categories
     click.option("--no-header", is_flag=True, help="The file has no header: columns are 1, 2, ..."),
+    *(click.option(f"--{name}", **details) for name, details in _SPELLING.items()),
     click.option(
         "--shuffle", metavar="SEED", type=click.IntRange(0), help="Take the rows in random order."
     ),
@@ -44,15 +64,12 @@ _REPLAY_OPTIONS = (
 )
 
 
-def data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that `open_data` takes."""
-    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), command)
+def _adding(options: Sequence[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return functools.partial(functools.reduce, lambda command, add: add(command), options[::-1])
 
 
-def replay_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that `open_replay` takes beside those."""
-    options = reversed(_REPLAY_OPTIONS)
-    return functools.reduce(lambda wrapped, option: option(wrapped), options, command)
+data_options = _adding(_OPTIONS)  # those of `open_data`
+replay_options = _adding(_REPLAY_OPTIONS)  # those that `open_replay` takes beside them
 
 
 def open_data(path: str, *, no_header: bool = False, **options: Any) -> "DataFile":
@@ -88,7 +105,8 @@ def open_replay(
     names = msgspec.structs.replace(names, time=time or names.time)
     topic: dict[str, Any] = {"fields": (names.id, names.label), "verbatim": pipeline is not None}
     data = open_data(path, holds="events" if labels else "examples", **topic, **options)
-    label_file = open_data(labels, holds="labels", **topic) if labels else None
+    spelling: dict[str, Any] = {name: options.get(name) for name in _SPELLING}
+    label_file = open_data(labels, holds="labels", **topic, **spelling) if labels else None
     if not delay:
         delay = 0 if late and not (labels or known_at) else None
     return Replay(data, names, label_file, known_at, delay)

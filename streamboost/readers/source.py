@@ -1,0 +1,122 @@
+"""A file or standard input, unpacked and decoded. chardet names the compression and encoding."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import chardet
+
+from streamboost.readers.records import Options, Unreadable, shown
+
+DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
+
+_HEAD_BYTES, _BLOCK_BYTES = 32, 2**16
+_OPENERS: dict[str | None, Callable[[Any], Any]] = {
+    "application/gzip": gzip.open,
+    "application/x-bzip2": bz2.open,
+    "application/x-xz": lzma.open,
+}
+# What spreadsheets write. Given all that it knows, chardet takes "café" for Thai or Mac Roman.
+_ENCODINGS = ("utf-8", *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)), "gb18030")
+# Where it has next to nothing to go by, as with "£5", the commonest code page should win.
+_HEAD_START = {"cp1252": 0.002}
+
+
+class Source:
+    """`data` is the unpacked file, `mime_type` its kind, and `lines()` its text."""
+
+    def __init__(self, path: str) -> None:
+        with ExitStack() as stack:
+            stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            self._raw = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
+            self._size = 0 if path == "-" else os.path.getsize(path)
+            self.share_read: float | None = None  # for a format that is not read front to back
+            self._look_at(self._raw)
+            if self._head.startswith(b"PK\x03\x04"):  # chardet calls some by what they hold
+                self._look_at(stack.enter_context(_only_member(self._raw)))
+            while self.mime_type in _OPENERS:
+                self._look_at(_OPENERS[self.mime_type](self.data))
+            self.close = stack.pop_all().close
+
+    def _look_at(self, data: Any) -> None:
+        self.data, self._head = data, data.peek(_HEAD_BYTES)[:_HEAD_BYTES]
+        # Given more, chardet takes the zeros in gzip's header for UTF-16.
+        self.mime_type = chardet.detect(self._head[:8])["mime_type"]
+
+    def progress(self) -> float | None:
+        if self.share_read is not None or not self._size:
+            return self.share_read
+        return 1.0 if self._raw.closed else self._raw.tell() / self._size
+
+    def lines(self, options: Options) -> Iterator[str]:
+        newlines, count, rest = io.IncrementalNewlineDecoder(None, translate=True), 0, ""
+        try:
+            for text in self._texts(options):
+                *lines, rest = (rest + newlines.decode(text, final=not text)).split("\n")
+                count += len(lines)
+                yield from [line + "\n" for line in lines]
+        except UnicodeError as error:
+            before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            cause = f"the text is damaged, or its encoding is another ({error}); pass --encoding"
+            raise Unreadable(cause, count + before.count(b"\n") + 1) from None
+        if rest:
+            yield rest
+
+    def _texts(self, options: Options) -> Iterator[str]:
+        """The first accent may come deep into a pipe, so ASCII leaves the encoding open."""
+        encoding, decoder = options.encoding, None
+        # Among many digits, it no longer finds UTF-16 that has no byte-order mark.
+        wide = chardet.detect(self._head, compat_names=False)["encoding"] or ""
+        if encoding is None and wide.startswith(("utf-16", "utf-32")):
+            encoding = wide
+            options.warn(f"the text is read as {encoding}")
+        read = self.data.read if self._size else self.data.read1  # which does not wait for more
+        while block := read(_BLOCK_BYTES):
+            block += b"" if block.endswith(b"\n") else self.data.readline(_BLOCK_BYTES)
+            if decoder is None and (encoding or not block.isascii() or b"\0" in block):
+                decoder = _decoder(encoding or _encoding(block, options))
+            yield decoder.decode(block) if decoder else block.decode()
+        yield decoder.decode(b"", final=True) if decoder else ""
+
+
+def _encoding(block: bytes, options: Options) -> str:
+    # To chardet, bytes that begin with "BM" or "MZ" are a picture or a program.
+    guesses = chardet.detect_all(
+        b" " + block, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS
+    )
+    best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START.get(g["encoding"] or "", 0))
+    if best["encoding"] is None:
+        raise Unreadable("this is not a text file: save a workbook as CSV, or pass --encoding")
+    if best["encoding"] != "utf-8":
+        options.warn(f"the text is read as {best['encoding']}; if that is wrong, pass --encoding")
+    return best["encoding"]
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "a".encode(encoding)
+    except (LookupError, UnicodeError):
+        raise Unreadable(f"--encoding takes a name like cp1250, not {shown(encoding)}") from None
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    return codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else encoding)()
+
+
+def _only_member(raw: Any) -> Any:
+    if not raw.seekable():
+        raise Unreadable("a zip archive cannot be read from a pipe; unpack it first")
+    archive = zipfile.ZipFile(raw)
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise Unreadable("this is a workbook or a document; save it as CSV")
+    if len(names) != 1:
+        raise Unreadable(f"the archive holds {len(names)} files; unpack the one to read")
+    return archive.open(names[0])
