@@ -4,7 +4,7 @@ import base64
 import http.client
 import io
 import json
-import tarfile
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -30,8 +30,7 @@ def _runner():
         if not (folder / "unpacked").exists():
             maven("copy", f"-Dartifact={_ARTIFACT}", f"-DoutputDirectory={folder}")
             (archive,) = folder.glob("*.tar.gz")
-            with tarfile.open(archive) as files:
-                files.extractall(folder, filter="data")
+            shutil.unpack_archive(archive, folder)
             archive.unlink()
             (folder / "unpacked").touch()
         return next(folder.glob("*runner.jar"))

@@ -19,6 +19,8 @@ from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
+from streamboost.pipeline.failures import TryAgain
+
 _ROOT = "registered.proto"
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]+")
 _IMPORT = re.compile(r"""\bimport\s+(?:\w+\s+)?["']([^"']+)["']""")
@@ -77,7 +79,10 @@ def _add_registered(files: _Files, client: SchemaRegistryClient, name: str, sche
     else:
         for imported in _IMPORT.findall(source):
             _add_built_in(files, imported)
-        compiled = _compile(source, FileDescriptorSet(file=files.values()).SerializeToString())
+        try:
+            compiled = _compile(source, FileDescriptorSet(file=files.values()).SerializeToString())
+        except (OSError, subprocess.SubprocessError) as error:
+            raise TryAgain(f"cannot run the Protobuf compiler: {error}") from None
         if isinstance(compiled, str):
             raise ValueError(f"its Protobuf schema does not compile: {compiled}")
         file = FileDescriptorSet.FromString(compiled).file[0]
@@ -107,6 +112,8 @@ def _compile(source: str, imports: bytes) -> bytes | str:
         done = subprocess.run(
             [*command, "-oout", _ROOT], cwd=folder, capture_output=True, timeout=_COMPILER_SECONDS
         )
+        if done.returncode < 0:  # killed, which is not the schema's fault
+            done.check_returncode()
         if done.returncode:
             return done.stderr.decode(errors="replace")
         return Path(folder, "out").read_bytes()

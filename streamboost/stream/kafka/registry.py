@@ -1,6 +1,7 @@
 """Avro, Protobuf and JSON Schema records, read with their writers' schemas from a registry."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,7 @@ class RegistryDeserializer:
         # Validating is the producer's job, and would take longer than learning.
         options = {"validate": False, "subject.name.strategy": lambda context, name: None}
         self._json = JSONDeserializer(None, None, client, options, json_decode=parse_json)
+        self._hold_off: tuple[float, str] = 0.0, ""  # until when, and why
         self._reader = lru_cache(_SCHEMAS)(self._look_up)
 
     def __call__(self, value: bytes, topic: str, headers: Sequence[tuple[str, bytes]], /) -> Any:
@@ -55,12 +57,18 @@ class RegistryDeserializer:
             raise
 
     def _look_up(self, identity: bytes) -> Callable[[bytes], Any]:
+        started, (until, why) = time.monotonic(), self._hold_off
+        if started < until:
+            raise TryAgain(why)
         try:
             schema = self._fetch(identity)
         except SchemaRegistryError:
             raise
         except Exception as error:  # such as a proxy's page in place of an answer
-            raise self._outage(error) from None
+            # A silent registry holds up the other partitions, so leave them most of the time.
+            outage, now = self._outage(error), time.monotonic()
+            self._hold_off = now + 3 * (now - started), str(outage)
+            raise outage from None
         if schema.schema_type == "PROTOBUF":
             return ProtobufReader(self._client, schema, len(identity))
         return self._json if schema.schema_type == "JSON" else self._avro
