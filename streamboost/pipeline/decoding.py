@@ -1,5 +1,6 @@
 """From records' bytes to a batch of events, with the reason for each record that is none."""
 
+import operator
 import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -13,11 +14,12 @@ from streamboost.core.nested import flatten, parse_json
 from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
 from streamboost.pipeline.failures import TryAgain, is_passing
 from streamboost.pipeline.settings import Pipeline
-from streamboost.pipeline.times import read_time, record_time
+from streamboost.pipeline.times import read_time, record_times
 
 _MAX_FIELDS = 10_000
 _MAX_TEXT = 256  # characters of an id or a label
 _MAX_INTEGER = 2**128
+_key, _value, _timestamp = map(operator.attrgetter, ("key", "value", "timestamp"))
 _flat_json = msgspec.json.Decoder(dict[str, int | float | str | bool | None]).decode
 
 
@@ -75,12 +77,12 @@ class Decoder:
                     raise
 
         def reject(values: list[Any], test: Callable[[Any], Any], reason: str, why: str) -> None:
-            if any(map(test, values)):
+            if any(map(test, set(values) if values is labels else values)):  # labels repeat
                 for i, value in enumerate(values):
                     if test(value):
                         rejections[i] = rejections[i] or RejectedError(reason, why)
 
-        times = list(map(self._time, fields, records))
+        times = self._times(fields, records)
         ids = [x.pop(settings.id, None) for x in fields]
         labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
         too_long = f"is longer than {_MAX_TEXT} characters or 128 bits"
@@ -109,9 +111,9 @@ class Decoder:
         """The usual batch, in which no record needs a closer look."""
         if self._deserializer or not records:
             return None
-        values: list[Any] = [record.value for record in records]
+        values = list(map(_value, records))
         try:
-            longest_key = max(len(record.key or b"") for record in records)
+            longest_key = max(map(len, filter(None, map(_key, records))), default=0)
             if max(map(len, values)) + longest_key > self._settings.max_bytes:
                 return None
             fields: list[dict[str, Any]] = list(map(_flat_json, values))
@@ -150,9 +152,12 @@ class Decoder:
             raise RejectedError("oversized", f"the event has more than {_MAX_FIELDS} values")
         return fields
 
-    def _time(self, fields: dict[str, Any], record: Record) -> float:
-        value = fields.get(self._settings.time) if self._settings.time else None
-        return record_time(record.timestamp) if value is None else read_time(value)
+    def _times(self, fields: list[dict[str, Any]], records: Sequence[Record]) -> list[float]:
+        stamps, name = record_times(list(map(_timestamp, records))), self._settings.time
+        if name is None:
+            return stamps
+        pairs = zip(fields, stamps, strict=True)
+        return [stamp if (value := x.get(name)) is None else read_time(value) for x, stamp in pairs]
 
 
 def _from_numpy(value: Any) -> Any:

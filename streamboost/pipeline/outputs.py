@@ -34,7 +34,8 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
 
 def probabilities(answers: Floats, classes: Sequence[Any]) -> Iterable[dict[str, float]]:
     """Of one model, for each row, by the names of the classes that it knew at the time."""
-    names, rows = list(class_names(classes).values()), answers[:, 1:].tolist()
+    names = list(class_names(classes).values())
+    rows = zip(*answers[:, 1:].T.tolist(), strict=True) if names else [()] * len(answers)
     if not np.isnan(answers).any():
         return map(dict, map(zip, itertools.repeat(names), rows))
     return ({n: p for n, p in zip(names, row, strict=True) if not math.isnan(p)} for row in rows)

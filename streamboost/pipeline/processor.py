@@ -32,7 +32,7 @@ from streamboost.scoring import Scoreboard
 
 # A quiet stream's clock is worth a snapshot this often.
 _QUIET_SECONDS = 60.0
-_offset, _key = operator.attrgetter("offset"), operator.attrgetter("key")
+_offset, _key, _timestamp = map(operator.attrgetter, ("offset", "key", "timestamp"))
 
 
 @dataclass
@@ -256,7 +256,7 @@ class Processor:
             thresholds = self.decider.decide(asked, board.classes) if self.decider else None
             if events.size:
                 self._observe(events, steps, asked)
-            outcome.event_times = [record.timestamp for record in events.records]
+            outcome.event_times = list(map(_timestamp, events.records))
             if self.pipeline.predictions and events.size:
                 offsets = list(map(_offset, events.records))
                 records = self.predictor.records(

@@ -31,9 +31,10 @@ def read_time(value: Any) -> float:
     return UNKNOWN
 
 
-def record_time(milliseconds: int) -> float:
-    """A Kafka timestamp. It is -1 if the producer gave none, and huge if in the wrong unit."""
-    return milliseconds / 1000 if 0 <= milliseconds < _LATEST * 1000 else UNKNOWN
+def record_times(milliseconds: Sequence[int]) -> list[float]:
+    """Kafka's timestamps. One is -1 if the producer gave none, and huge if in the wrong unit."""
+    latest = int(_LATEST * 1000)
+    return [stamp / 1000 if 0 <= stamp < latest else UNKNOWN for stamp in milliseconds]
 
 
 def credible(times: Sequence[float]) -> float:

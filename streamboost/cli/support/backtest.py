@@ -12,7 +12,7 @@ from streamboost.core.errors import InputError
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.events import EventBatch, PlainRecord, fingerprint
 from streamboost.pipeline.processor import Outcome, Processor
-from streamboost.pipeline.times import UNKNOWN, read_time, record_time
+from streamboost.pipeline.times import UNKNOWN, read_time, record_times
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 2000
@@ -48,7 +48,7 @@ def as_read(replay: Replay) -> Decode:
         keys, times = [0] * n, [UNKNOWN] * n
         if replay.late:
             keys = [fingerprint(row.id if replay.labels else row.line) for row in rows]
-            times = list(map(record_time, positions))
+            times = record_times(positions)
             if time_field and replay.delay is None:
                 times = [read_time(x.get(time_field)) for x in fields]
         records = list(map(PlainRecord, range(offset, offset + n), positions))

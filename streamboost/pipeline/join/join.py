@@ -24,7 +24,7 @@ from streamboost.pipeline.join.waiting import (
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.settings import Labels
 from streamboost.pipeline.steps import Steps
-from streamboost.pipeline.times import NEVER, record_time
+from streamboost.pipeline.times import NEVER, record_times
 
 # What becomes of a label. `late`: its event had waited too long. `orphan`: its event never came.
 LABEL_OUTCOMES = ("matched", "duplicate", "late", "orphan")
@@ -244,9 +244,9 @@ class LabelJoin:
         }
         early = [(key, repr(at), y) for key, (at, y) in self.early.items()]
         blobs = {"events": events, "departed": departed, "early": msgspec.json.encode(early)}
-        arrays: dict[str, Any] = {name: as_array(data) for name, data in blobs.items()}
         if self.rates:
-            arrays["rates"] = self.rates.dump()
+            blobs["rates"] = self.rates.dump()
+        arrays = {name: as_array(data) for name, data in blobs.items()}
         return StoredPart(self.version, header, arrays, [*event_segments, *id_segments])
 
     def restore(self, stored: StoredPart) -> None:
@@ -270,7 +270,7 @@ class LabelJoin:
         for key, since, label in msgspec.json.decode(arrays["early"].tobytes()):
             self.early[key] = float(since), label
         if self.rates and "rates" in arrays:
-            self.rates.restore(arrays["rates"])
+            self.rates.restore(arrays["rates"].tobytes())
 
     def _restore_version_1(self, stored: StoredPart) -> None:
         """One JSON document, with ids as text, times in milliseconds and no offsets."""
@@ -283,7 +283,7 @@ class LabelJoin:
             old["events"], stored.arrays["predictions"], strict=True
         ):
             event = Waiting(len(self.events), x, weight, realign(np.array(row), names, self._names))
-            since, key = self.clock.see_event(record_time(at), False), fingerprint(name)
+            since, key = self.clock.see_event(record_times([at])[0], False), fingerprint(name)
             self.events.append(key, since, UNLABELLED, event)
             self._ids.wait(key, event.number)
         self.events.pack()

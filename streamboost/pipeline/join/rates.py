@@ -11,8 +11,8 @@ import zlib
 from array import array
 from typing import Any
 
+import cramjam
 import numpy as np
-from numpy.typing import NDArray
 
 RATE_SUFFIX = ":label_rate"
 _BITS = 15
@@ -77,11 +77,11 @@ class LabelRates:
                 cells.append((name, mixed % _WIDTH, _WIDTH + (mixed >> _BITS) % _WIDTH))
         return cells
 
-    def dump(self) -> NDArray[np.float64]:
-        return np.concatenate([self._events, self._labels, [self._epoch, self._unit]])
+    def dump(self) -> bytes:
+        numbers = np.concatenate([self._events, self._labels, [self._epoch, self._unit]])
+        return bytes(cramjam.zstd.compress(numbers.tobytes(), level=1))
 
-    def restore(self, stored: NDArray[np.float64]) -> None:
-        self._events, self._labels = (
-            array("d", row.tobytes()) for row in stored[:-2].reshape(2, -1)
-        )
-        self._epoch, self._unit = stored[-2:].tolist()
+    def restore(self, data: bytes) -> None:
+        numbers = array("d", bytes(cramjam.zstd.decompress(data)))
+        self._events, self._labels = numbers[: len(self._events)], numbers[len(self._events) : -2]
+        self._epoch, self._unit = numbers[-2:]

@@ -21,6 +21,8 @@ from streamboost.stream.runtime.worker import Worker
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 30.0
+# More than a fetch makes, so that its records are freed before the collector has to look at them.
+_YOUNG_OBJECTS = 50_000
 
 
 def new_worker(pipeline: Pipeline, *more: Any) -> Worker:
@@ -58,6 +60,7 @@ def run_worker(worker: Worker, until: Callable[[], Awaitable[Any]] | None = None
         worker.prepare()
         # Numba and River leave millions of objects, and each full collection would stall for them.
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         with tempfile.TemporaryDirectory() as unused:  # Faust makes folders even without tables
             return asyncio.run(_serve(worker, until, unused))
     finally:
