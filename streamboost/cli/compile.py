@@ -2,7 +2,7 @@
 
 import click
 
-from streamboost.cli.tables import say
+from streamboost.cli.support.tables import say
 
 
 @click.command()
