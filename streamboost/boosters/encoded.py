@@ -66,11 +66,7 @@ class Encoded(RawClassifier):
 
     def __post_init__(self) -> None:
         model = self.model
-        if (
-            not isinstance(model, Classifier)
-            or not model._is_compiled
-            or isinstance(model, RawClassifier)
-        ):
+        if not batches.is_compiled(model) or isinstance(model, RawClassifier):
             raise InputError(
                 "Encoded: model must be a compiled classifier that does not take raw events "
                 f"itself, such as OSBoost(Perceptron()), not {model!r:.80}"

@@ -62,6 +62,11 @@ def blank_states(
         yield clone._fresh(features, classes, room)
 
 
+def is_compiled(model: Any) -> bool:
+    """Whether it is one of ours, with no part that lives in Python objects."""
+    return isinstance(model, Classifier) and model._is_compiled
+
+
 def is_multiclass(model: base.Classifier) -> bool:
     """Whether a River classifier takes labels other than True and False."""
     return bool(model._multiclass)

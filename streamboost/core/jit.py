@@ -16,6 +16,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import infer_getattr, lower_builtin, register_jitable
 from numpy.typing import NDArray
@@ -27,9 +29,39 @@ Flags = NDArray[np.bool_]
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T", bound=type)
 
+
+class _Unlinked(JITCodeLibrary):
+    """A kernel's code as it was lowered, to be optimised only as part of an entry point.
+
+    Numba would optimise each function and make machine code of it, together with all that it calls.
+    That repeats the innermost kernels' share for every level of nesting, and nothing runs it.
+    """
+
+    codegen: Any = types.SimpleNamespace(set_env=lambda name, env: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _KernelCompiler(Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _Unlinked(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Inlining spares each call the copy of a whole state's array descriptors.
-INLINED: Any = {**_OPTIONS, "forceinline": True}
+CALLABLE: Any = {**_OPTIONS, "forceinline": True}
+# For what only compiled code calls.
+INLINED: Any = {**CALLABLE, "pipeline_class": _KernelCompiler}
+_not_inlined: set[Callable[..., Any]] = set()
 _methods: dict[tuple[type, str], type] = {}
 _entry_points: dict[tuple[Callable[..., Any], tuple[Any, ...]], Callable[..., Any]] = {}
 # A dispatcher takes its machine code with it when it is collected.
@@ -38,7 +70,13 @@ _dispatchers: list[Any] = []
 
 def kernel(function: _F) -> _F:
     """Let compiled code call `function`. Called from Python, it stays Python."""
-    return register_jitable(**INLINED)(function)
+    return register_jitable(**{**INLINED, "forceinline": function not in _not_inlined})(function)
+
+
+def not_inlined(method: _F) -> _F:
+    """For a long method of a `compiled` class: LLVM's time grows faster than a function's size."""
+    _not_inlined.add(method)
+    return method
 
 
 def compiled(cls: _T) -> _T:

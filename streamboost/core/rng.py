@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.jit import INLINED, Floats, kernel
+from streamboost.core.jit import CALLABLE, Floats, kernel
 
 Rng = NDArray[np.uint64]
 
@@ -44,7 +44,7 @@ def mix(z: Any) -> Any:
 
 
 # Compiled for Python callers too, where 64-bit wrap-around would raise warnings.
-@numba.njit(**INLINED)
+@numba.njit(**CALLABLE)
 def uniform(rng: Rng) -> float:
     """A draw from [0, 1)."""
     rng[0] += _STEP

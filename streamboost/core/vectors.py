@@ -1,8 +1,11 @@
-"""Small kernels over one number for each class."""
+"""Small kernels: over one number for each class, and over the weights of examples."""
 
 import math
 
 from streamboost.core.jit import Floats, kernel
+
+_WEIGHT_MEMORY = 1000
+_LIGHTEST = 1e-6
 
 
 @kernel
@@ -56,3 +59,10 @@ def softmax(values: Floats) -> None:
     """Turn scores into probabilities, in place."""
     exponentiate(values)
     normalize(values)
+
+
+@kernel
+def relative_weight(mean: Floats, events: float, w: float) -> float:
+    """Add the weight of example number `events` to `mean[0]`, and return it over that mean."""
+    mean[0] += 1.0 / min(events, _WEIGHT_MEMORY) * (w - mean[0])
+    return max(w / mean[0], _LIGHTEST)

@@ -1,11 +1,11 @@
 """Turns the reader's row into features. An example is encoded before its label is added."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.scaler import Scaler
 from streamboost.core.state import require_finite, require_within
 from streamboost.features import tokens
@@ -15,7 +15,7 @@ from streamboost.features.regression import MODELS, Regression
 from streamboost.features.table import combine
 from streamboost.features.tokens import Tokens
 
-T: dict[str, Any] = {"steps": 2.0}
+_STEPS_A_DEVIATION = 2.0
 # The first this many categories of an event are paired with one another.
 _MOST_PAIRED = 12
 _TOKENS_A_NUMBER = 4
@@ -32,7 +32,6 @@ class Encoder(NamedTuple):
     """
 
     d: int
-    steps: float
     position: Ints
     priors: Priors
     scaler: Scaler  # of each column, and of its logarithm
@@ -49,7 +48,6 @@ class Encoder(NamedTuple):
         most = tokens.MOST_HASHES + _TOKENS_A_NUMBER * d + _MOST_PAIRED**2
         return cls(
             d,
-            T["steps"],
             np.arange(width),
             Priors.blank(k),
             Scaler.blank(2 * d),
@@ -75,6 +73,7 @@ class Encoder(NamedTuple):
     def has_room(self) -> bool:
         return self.rates.table.has_room() and self.regression.table.has_room()
 
+    @not_inlined
     def look(self, x: Floats) -> None:
         """Write `tmp_features`."""
         seen, features, d = self.tokens, self.tmp_features, self.d
@@ -111,7 +110,7 @@ class Encoder(NamedTuple):
                 continue
             z, log_z = self.scaler.tmp_z[2 * j], self.scaler.tmp_z[2 * j + 1]
             whole = abs(x[j]) < _LARGEST_CODE and x[j] == math.floor(x[j])
-            codes = 0, 0, math.floor(self.steps * log_z), int(x[j]) if whole else 0
+            codes = 0, 0, math.floor(_STEPS_A_DEVIATION * log_z), int(x[j]) if whole else 0
             values = z, log_z, 1.0, 1.0
             for i in range(_TOKENS_A_NUMBER - 1 + whole):
                 key = combine(codes[i], -1 - _TOKENS_A_NUMBER * j - i)

@@ -21,7 +21,7 @@ class Events:
 
     source: Rows | Sequence[Features]
     # The reader's rows for the first few events, so that it reads each only once.
-    read: list[list[float]] = field(default_factory=list)
+    read: list[bytes] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.source)

@@ -1,22 +1,21 @@
 """How common each class is, over a long time and lately."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamboost.core.jit import Floats, Ints, compiled
 from streamboost.core.state import require_within
-from streamboost.core.weights import relative_weight
+from streamboost.core.vectors import relative_weight
 
-T: dict[str, Any] = {"memory": 50_000.0, "recent": 200.0, "lean": 5.0}
+_MEMORY, _RECENT_MEMORY = 50_000.0, 50.0
+# Added to the recent count of a class and to what was expected, to steady their ratio.
+_SMOOTHING = 5.0
 
 
 @compiled
 class Priors(NamedTuple):
-    memory: float
-    recent_memory: float
-    lean: float
     events: Ints  # (1,)
     mean_weight: Floats  # (1,)
     weight: Floats  # (classes,) fading
@@ -27,14 +26,7 @@ class Priors(NamedTuple):
 
     @classmethod
     def blank(cls, k: int) -> "Priors":
-        return cls(
-            T["memory"],
-            T["recent"],
-            T["lean"],
-            np.zeros(1, np.int64),
-            np.zeros(1),
-            *np.zeros((5, k)),
-        )
+        return cls(np.zeros(1, np.int64), np.zeros(1), *np.zeros((5, k)))
 
     def check(self) -> None:
         require_within("events", self.events, 0, 2**62)
@@ -47,7 +39,7 @@ class Priors(NamedTuple):
         for c in range(len(self.weight)):
             share = self.tmp_share[c] = (self.weight[c] + 0.5) / total
             self.tmp_log_share[c] = math.log(share)
-            ratio = (self.recent_weight[c] + self.lean) / (share * recent + self.lean)
+            ratio = (self.recent_weight[c] + _SMOOTHING) / (share * recent + _SMOOTHING)
             self.tmp_trend[c] = math.log(ratio)
 
     def learn(self, y: int, w: float) -> float:
@@ -55,8 +47,8 @@ class Priors(NamedTuple):
         self.events[0] += 1
         relative = relative_weight(self.mean_weight, self.events[0], w)
         for c in range(len(self.weight)):
-            self.weight[c] *= 1.0 - 1.0 / self.memory
-            self.recent_weight[c] *= 1.0 - 1.0 / self.recent_memory
+            self.weight[c] *= 1.0 - 1.0 / _MEMORY
+            self.recent_weight[c] *= 1.0 - 1.0 / _RECENT_MEMORY
         self.weight[y] += relative
         self.recent_weight[y] += relative
         return relative

@@ -9,7 +9,9 @@ from streamboost.core.jit import Floats, compiled
 from streamboost.features.priors import Priors
 from streamboost.features.table import ABSENT, Table
 
-T: dict[str, Any] = {"memory": 100_000.0, "recent": 1000.0, "prior": 1.0}
+_MEMORY, _RECENT_MEMORY = 100_000.0, 1000.0
+# Added to a count and to what was expected, to steady their ratio.
+_SMOOTHING = 1.0
 # The columns of a category, in order: its classes' rates over a long time and lately, and the
 # logarithm of its share of the events.
 COLUMNS = ("rate", "recent rate", "share")
@@ -24,9 +26,6 @@ _CLOCK = 2**24
 
 @compiled
 class Rates(NamedTuple):
-    memory: float
-    recent_memory: float
-    prior: float
     table: Table
     novelty: Floats  # (columns,) the share of recent values that were new
     tmp_count: Floats  # (2, classes) long and recent
@@ -34,13 +33,13 @@ class Rates(NamedTuple):
     @classmethod
     def blank(cls, d: int, k: int, room: int) -> "Rates":
         table = Table.blank(1 + 2 * k, _FIRST_SLOTS * room, _BYTES + _BYTES_A_CLASS * k)
-        return cls(T["memory"], T["recent"], T["prior"], table, np.ones(d), np.zeros((2, k)))
+        return cls(table, np.ones(d), np.zeros((2, k)))
 
     def fade(self, slot: int, now: int) -> None:
         """Write the counts of a slot, as of now, to `tmp_count`."""
         values = self.table.values[slot]
         age = (now - int(values[_STAMP])) % _CLOCK
-        long, recent = math.exp(-age / self.memory), math.exp(-min(age / self.recent_memory, 30.0))
+        long, recent = math.exp(-age / _MEMORY), math.exp(-min(age / _RECENT_MEMORY, 30.0))
         for c in range(self.tmp_count.shape[1]):
             self.tmp_count[0, c] = long * values[_LONG + 2 * c]
             self.tmp_count[1, c] = recent * values[_RECENT + 2 * c]
@@ -66,13 +65,13 @@ class Rates(NamedTuple):
             previous, total = rate, recent if which else long
             if k == 2:
                 # Counts seen over counts expected, which for a rare class needs many events.
-                zero = (counts[which, 0] + self.prior) / (total * share[0] + self.prior)
-                one = (counts[which, 1] + self.prior) / (total * share[1] + self.prior)
+                zero = (counts[which, 0] + _SMOOTHING) / (total * share[0] + _SMOOTHING)
+                one = (counts[which, 1] + _SMOOTHING) / (total * share[1] + _SMOOTHING)
                 rate = math.log(one / zero)
             else:
                 best = -1.0
                 for c in range(k):
-                    gain = (counts[which, c] - total * share[c]) / (total + 2.0 * self.prior)
+                    gain = (counts[which, c] - total * share[c]) / (total + 2.0 * _SMOOTHING)
                     if gain > best:
                         best, rate = gain, c + gain
         return previous, rate, math.log((long + 1e-3) / (events + 1.0))

@@ -2,19 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import struct
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from streamboost.core.columns import Columns
-from streamboost.core.jit import Flags
+from streamboost.core.jit import Flags, Floats
 from streamboost.core.rows import VALUE_LIMIT, Features, Key, Rows, read_value
 from streamboost.features import rates, text, tokens, values
 from streamboost.features.events import Events
 
-T: dict[str, Any] = {"power": 0.5, "absolute": 0}
 # The second part of the keys of a field's columns, which lie side by side.
 NUMBER, TEXT, TIME, CATEGORY = (None,), ("length",), ("hour", "weekday", "days"), rates.COLUMNS
 _GROUPS = {group[0]: group for group in (NUMBER, TEXT, TIME, CATEGORY)}
@@ -22,7 +23,10 @@ _GROUPS = {group[0]: group for group in (NUMBER, TEXT, TIME, CATEGORY)}
 _FREE_NUMBERS = 32
 _HIGHEST_WORD_COUNT = 50
 
-Run = list[float]
+_NAN = struct.pack("d", math.nan)
+_LONGEST_TAIL = len(_NAN) * tokens.MOST_HASHES
+# A run of one hash.
+_run = struct.Struct(f"{tokens.RUN_HEADER + 1}d").pack
 
 
 class Reader(Columns):
@@ -46,6 +50,7 @@ class Reader(Columns):
         super().extend(keys)
         keys = self.keys
         self._blank = [math.nan] * len(keys)
+        self._pack_numbers = struct.Struct(f"{len(keys)}d").pack
         # For each group of columns, where each field's begins.
         self.first: dict[Any, dict[Hashable, int]] = {group: {} for group in _GROUPS.values()}
         for j, (name, part) in enumerate(keys):
@@ -71,29 +76,39 @@ class Reader(Columns):
             return False
         return True
 
-    def read(self, x: Features) -> tuple[list[float], list[Key], list[Hashable]]:
+    def read(self, x: Features) -> tuple[bytes, list[Key], list[Hashable]]:
         """A plain event's row, the columns that it asks for, and the names of its sparse tokens."""
-        row, numbers, convert = self._blank.copy(), self._numbers, self._convert
-        runs: list[Run] = []
+        row, convert = self._blank.copy(), self._convert
+        numbers, categories, worded = self._numbers, self._categories_at, self._worded
+        runs: list[bytes] = []
         unknown: list[Key] = []
         sparse: dict[Hashable, float] = {}
         times: dict[int, datetime] = {}
         known_numbers = 0
         for name, value in x.items():
-            if convert and value is not None and name in convert:
+            if value is None:
+                continue
+            if name in convert:
                 value = convert[name](value)
-            elif type(value) is str and value[4:5] == "-" == value[7:8]:
+            elif type(value) is str and len(value) > 9 and value[4] == "-" == value[7]:
                 value = values.parse_time(value) or value
-            kind = type(value)
-            if kind is str:
-                self._read_string(name, value, row, runs, unknown)
-            elif kind is datetime:
+            if type(value) is str:
+                if name in categories:
+                    runs.append(_run(tokens.CATEGORY, categories[name], 1, 1, text.hashed(value)))
+                else:
+                    unknown.append((name, CATEGORY[0]))
+                if name in worded:
+                    row[worded[name]] = len(value)
+                    runs += _text_runs(worded[name], value)
+                elif name in self._texts if name in convert else text.has_words(value):
+                    unknown.append((name, TEXT[0]))
+            elif type(value) is datetime:
                 if name in self._times:
                     times[self._times[name]] = value
                 else:
                     unknown.append((name, TIME[0]))
-            elif value is not None:
-                if not -VALUE_LIMIT <= value <= VALUE_LIMIT:
+            else:
+                if value is None or not -VALUE_LIMIT <= value <= VALUE_LIMIT:
                     value = read_value(name, value)
                     if value is None:
                         continue
@@ -104,44 +119,26 @@ class Reader(Columns):
                     sparse[name] = value
         if times:
             self._read_times(times, row, runs)
-        runs.sort()
+        runs.sort()  # so that the order of the fields does not matter
         names = self._read_sparse(sparse, known_numbers, runs, unknown) if sparse else []
-        end = len(row) + tokens.MOST_HASHES
-        for run in runs:
-            if len(row) + len(run) <= end:
-                row += run
-        return row, unknown, names
+        tail = b"".join(runs)
+        if len(tail) > _LONGEST_TAIL:
+            ends = itertools.accumulate(map(len, runs), initial=0)
+            tail = tail[: max(end for end in ends if end <= _LONGEST_TAIL)]
+        return self._pack_numbers(*row) + tail, unknown, names
 
-    def _read_string(
-        self, name: Hashable, value: str, row: list[float], runs: list[Run], unknown: list[Key]
-    ) -> None:
-        if name in self._categories_at:
-            runs.append([tokens.CATEGORY, self._categories_at[name], 1.0, 1, text.hashed(value)])
-        else:
-            unknown.append((name, CATEGORY[0]))
-        if name in self._worded:
-            column = self._worded[name]
-            row[column] = len(value)
-            for kind, hashes in enumerate(text.tokenize(value), tokens.WORD):
-                if hashes:
-                    runs.append([kind, column, len(hashes) ** -T["power"], len(hashes), *hashes])
-        elif name in self._texts if name in self._convert else text.has_words(value):
-            unknown.append((name, TEXT[0]))
-
-    def _read_times(self, times: dict[int, datetime], row: list[float], runs: list[Run]) -> None:
+    def _read_times(self, times: dict[int, datetime], row: list[float], runs: list[bytes]) -> None:
         """The hour and weekday as written, and the days since the model's first time field."""
         for column, time in times.items():
             weekday = row[column + 1] = time.weekday()
             row[column] = time.hour + time.minute / 60
-            runs.append([tokens.CLOCK, column, 1.0, 1, time.hour])
-            runs.append([tokens.CLOCK, column + 1, 1.0, 1, weekday])
+            runs.append(_run(tokens.CLOCK, column, 1, 1, time.hour))
+            runs.append(_run(tokens.CLOCK, column + 1, 1, 1, weekday))
             if column != self._clock and self._clock in times:
                 row[column + 2] = values.days(time) - values.days(times[self._clock])
-            elif T["absolute"]:
-                row[column + 2] = values.days(time)
 
     def _read_sparse(
-        self, sparse: dict[Hashable, float], known: int, runs: list[Run], unknown: list[Key]
+        self, sparse: dict[Hashable, float], known: int, runs: list[bytes], unknown: list[Key]
     ) -> list[Hashable]:
         """Numbers that have no column, in an event that has `known` others.
 
@@ -149,23 +146,20 @@ class Reader(Columns):
         lacks most of many known numbers.
         """
         in_bag = len(self._numbers) >= _FREE_NUMBERS and 2 * known < len(self._numbers)
-        found = []
+        found = {}
         for name, value in sparse.items():
             is_count = 0 < value <= 1 or (1 < value <= _HIGHEST_WORD_COUNT and value % 1 == 0)
             if not (in_bag and is_count) or name in self._convert:
                 unknown.append((name, NUMBER[0]))
             if value:
-                size = abs(value) if abs(value) <= 1 else 1 + math.log(abs(value))
-                found.append((text.hashed(str(name)), math.copysign(size, value), name))
-        found.sort(key=lambda token: token[:2])
-        runs += ([tokens.SPARSE, tokens.NO_COLUMN, size, 1, key] for key, size, _ in found)
-        return [name for _, _, name in found]
+                size = value if abs(value) <= 1 else math.copysign(1 + math.log(abs(value)), value)
+                found[name] = _run(tokens.SPARSE, tokens.NO_COLUMN, size, 1, text.hashed(str(name)))
+        runs += sorted(found.values())
+        return sorted(found, key=found.__getitem__)
 
     def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
-        row, unknown, _ = self.read(values.plain_event(x))
-        X = np.array([row], np.float64)
-        self._last = X.tobytes()
-        return X, unknown
+        self._last, unknown, _ = self.read(values.plain_event(x))
+        return _as_array([self._last]), unknown
 
     def last_row(self) -> bytes:
         return self._last
@@ -190,11 +184,20 @@ class Reader(Columns):
         """Of events that `first_new` has been through."""
         if not rows.read:
             return super().encode(rows.source)
-        lengths = np.fromiter(map(len, rows.read), np.int64, len(rows))
-        X = np.full((len(rows), lengths.max()), math.nan)
-        cells = np.fromiter(itertools.chain.from_iterable(rows.read), np.float64, lengths.sum())
-        X[np.arange(X.shape[1]) < lengths[:, None]] = cells
-        return X
+        return _as_array(rows.read)
 
     def unknown(self, rows: Any) -> list[Key]:
         return [key for x in rows for key in self.read(x)[1]]
+
+
+def _text_runs(column: int, value: str) -> Iterator[bytes]:
+    """Each has the length 1 as a vector, so that a long text weighs no more than a short one."""
+    for kind, hashes in enumerate(text.tokenize(value), tokens.WORD):
+        if hashes:
+            yield array("d", [kind, column, len(hashes) ** -0.5, len(hashes), *hashes]).tobytes()
+
+
+def _as_array(rows: Sequence[bytes]) -> Floats:
+    width = max(map(len, rows))
+    cells = bytearray().join(row + _NAN * ((width - len(row)) // len(_NAN)) for row in rows)
+    return np.frombuffer(cells).reshape(len(rows), width // len(_NAN))

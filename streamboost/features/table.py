@@ -11,7 +11,7 @@ from streamboost.core.jit import Ints, compiled, kernel
 ABSENT = -1
 _WAYS = 4
 _DOUBLINGS = 7
-_KEY_AND_MERIT_BYTES = 8
+_HEADER = 2  # the tag and the merit
 
 
 @kernel
@@ -48,15 +48,15 @@ class Table(NamedTuple):
     @classmethod
     def blank(cls, width: int, slots: int, most_bytes: int) -> "Table":
         """At least `slots`, within the limit. Sizes only double, so that growing drops no key."""
-        size = _WAYS * max(
-            (most_bytes // (_KEY_AND_MERIT_BYTES + 4 * width) >> _DOUBLINGS) // _WAYS, 1
-        )
+        cells = _HEADER + max(width, 1)
+        size = _WAYS * max((most_bytes // (4 * cells) >> _DOUBLINGS) // _WAYS, 1)
         capacity = size << _DOUBLINGS
         while size < min(slots, capacity):
             size *= 2
-        slots = size
-        keys = np.zeros(slots, np.uint32), np.zeros(slots, np.float32)
-        return cls(capacity, np.zeros(1, np.int64), *keys, np.zeros((slots, width), np.float32))
+        # Side by side, so that looking up a key waits for memory once and not three times.
+        block = np.zeros((size, cells), np.float32)
+        views = block.view(np.uint32)[:, 0], block[:, 1], block[:, _HEADER:]
+        return cls(capacity, np.zeros(1, np.int64), *views)
 
     def take_over(self, old: "Table") -> None:
         """Rehash if the number of slots has changed, as with age or with wider values."""

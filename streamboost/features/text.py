@@ -5,9 +5,8 @@ import itertools
 import re
 import unicodedata
 import zlib
-from typing import Any
 
-T: dict[str, Any] = {"lengths": (3, 4, 5)}
+_LETTERS_IN_A_ROW = (3, 4, 5)
 # The rest of a longer text is not read.
 _MOST_CHARACTERS = 4000
 _MOST_LETTER_GROUPS = 1000
@@ -18,7 +17,12 @@ _PUNCTUATION += r"\U0001f000-\U0001faff"
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese, which put no space between words.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 _WORDS = re.compile(rf"[{_UNSPACED}{_PUNCTUATION}]|[^\s{_UNSPACED}{_PUNCTUATION}]+")
-has_words = re.compile(rf"\S[\s/@]+\S|[{_UNSPACED}].").search
+_has_words = re.compile(rf"\S[\s/@]+\S|[{_UNSPACED}].").search
+
+
+def has_words(text: str) -> bool:
+    """Whether a string looks like text, a path or an address, and not like a code."""
+    return not (text.isalnum() and text.isascii()) and bool(_has_words(text, 0, _MOST_CHARACTERS))
 
 
 def hashed(text: str) -> int:
@@ -42,6 +46,6 @@ def tokenize(text: str) -> tuple[list[int], list[int], list[int]]:
 @functools.lru_cache(maxsize=8192)
 def _letter_groups(word: str) -> tuple[int, ...]:
     marked = f" {word} "
-    groups = (marked[i : i + n] for n in T["lengths"] for i in range(len(marked) - n + 1))
+    groups = (marked[i : i + n] for n in _LETTERS_IN_A_ROW for i in range(len(marked) - n + 1))
     # Past the range of the words' own hashes.
     return tuple(hashed(group) + 2**32 for group in groups)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from river import checks
 
 from streamboost.boosters import StreamBoost
+from streamboost.boosters._stack.scores import CORRECTION
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core import container
 from streamboost.core.batches import peek_batch, remembers_predictions, run_batch
@@ -150,6 +151,20 @@ def test_it_follows_runs_of_labels_only_if_they_come_in_time():
         losses.append(-np.log(p[np.arange(len(y)), columns][4000:]).mean())
     assert losses[0] < 0.5
     assert losses[1] < 0.75
+
+
+def test_labels_that_outlast_most_of_the_kept_predictions_do_not_mislead_it():
+    X, y = runs(8000)
+    waited, prompt = StreamBoost(seed=1), StreamBoost(seed=1)
+    for model in waited, prompt:
+        model.learn_many(X[:20], [0, 1] * 10)
+    size, random = waited._nbytes, np.random.default_rng(1)
+    waited.predict_proba_many(np.r_[X, random.normal(size=(20_000, 3))])
+    assert waited._nbytes == size
+    for model in waited, prompt:
+        model.learn_many(X, y)
+    trust = [model._engine.state.mixer.weight[CORRECTION] for model in (waited, prompt)]
+    assert trust[0] < 0.5 * trust[1]
 
 
 def test_a_class_rarer_than_its_window_is_long_is_kept_and_found():

@@ -70,7 +70,11 @@ class Pending(NamedTuple):
         key: Any = self.latest_key[0]
         if key and key != self.tmp_key[0]:
             merit = 2.0**16 / (1.0 + (key & np.uint64(0xFFFF)))
-            values = self.table.values[self.table.claim(key, merit)]
+            table, used = self.table, self.table.used[0]
+            values = table.values[table.claim(key, merit)]
+            # A young table may lose so many that the first to be found would come too late.
+            if table.used[0] == used and len(table.tag) < table.capacity:
+                self.late[0] = _LATENESS_MEMORY
             for i in range(len(values)):
                 values[i] = self.latest[i]
 

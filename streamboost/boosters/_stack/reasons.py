@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamboost.boosters._stack import mixer as parts
-from streamboost.boosters._stack.state import SLOW_LANE, Stack
+from streamboost.boosters._stack import scores as parts
+from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.lanes import LANES
 from streamboost.core.jit import Floats
@@ -27,13 +27,13 @@ def contributions(
     `BASELINE` has the rest: how common the classes are and have lately been.
     """
     quick, mixer, blend = state.quick, state.mixer, state.quick.blend
-    features, k = state.encoder.tmp_features, len(state.share)
+    features, k = state.encoder.tmp_features, len(state.scores.share)
     attribution = Attribution(state.encoder, keys, sparse)
 
     said = np.zeros((parts.PARTS, len(attribution.fields), k))
     said[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
     said[parts.LONG] = attribution.by_field(explain.steps(state.long.forest, features)[0])
-    said[parts.LONG] += state.lean0 * attribution.regression[0]
+    said[parts.LONG] += parts.LEAN * attribution.regression[0]
     steps, splits = explain.steps(quick.forest, features)
     slopes = quick.linear.tmp_z[1:, None] * quick.linear.coefficients[1:, :k]
     said[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)
@@ -42,17 +42,17 @@ def contributions(
     shares = splits / np.maximum(splits.sum(axis=1, keepdims=True), 1)
     corrections = (shares.T @ on_leaves).reshape(-1, k, LANES)
     said[parts.CORRECTION] = attribution.by_field(corrections @ blend.tmp_mix)
-    said[parts.SLOW_CORRECTION] = attribution.by_field(corrections[:, :, SLOW_LANE])
+    said[parts.SLOW_CORRECTION] = attribution.by_field(corrections[:, :, parts.SLOW_LANE])
 
-    # As in `Stack.look`.
-    said -= said[:, :, [state.share.argmax()]]
+    # As in `Scores.hear_trees`.
+    said -= said[:, :, [state.scores.share.argmax()]]
     said[parts.QUICK] -= said[parts.LONG]
-    said[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.tmp_trust
+    said[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.scores.tmp_trust
     said[parts.QUICK] += said[parts.LONG]
 
     by_class = np.tensordot(mixer.weight, said, 1)
     amounts = by_class[:, label] - by_class[:, rival]
-    scores = mixer.intercept + mixer.weight @ state.tmp_said.reshape(parts.PARTS, k)
+    scores = mixer.intercept + mixer.weight @ state.scores.tmp_said.reshape(parts.PARTS, k)
     order = np.argsort(-abs(amounts), kind="stable")
     reasons = {attribution.fields[i]: float(amounts[i]) for i in order}
     return {**reasons, BASELINE: float(scores[label] - scores[rival] - amounts.sum())}
@@ -69,12 +69,12 @@ def report(x: Features, reasons: Mapping[Hashable, float]) -> Iterator[str]:
 
 def importances(state: Stack, keys: Sequence[Key]) -> dict[Hashable, float]:
     """Each field's share of the variance that the trees and regressions give to the scores."""
-    encoder, weight = state.encoder, state.mixer.weight
+    encoder, weight = state.encoder, abs(state.mixer.weight)
     by_feature: Floats = weight[parts.LONG] * explain.variances(state.long.forest)
     by_feature += weight[parts.QUICK] * explain.variances(state.quick.forest)
     scores, columns = np.split(encoder.position, [len(encoder.position) - encoder.d])
     impact = encoder.regression.impact
-    amounts = impact * weight[parts.PLAIN : parts.PLAIN + MODELS].mean()
+    amounts = impact * weight[[parts.LONG, parts.PLAIN, parts.PAIRED]].sum() / MODELS
     amounts += by_feature[scores].sum() * impact / (impact.sum() or 1.0)
     amounts[1:] += by_feature[columns]
     names = [SPARSE, *(name for name, _ in keys)]

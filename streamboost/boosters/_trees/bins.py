@@ -8,7 +8,7 @@ import numpy as np
 from streamboost.boosters._trees.forest import Bytes
 from streamboost.boosters._trees.lanes import Singles, singles
 from streamboost.boosters._trees.window import Window
-from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_within
 
 CODES = 256
@@ -47,6 +47,7 @@ class Bins(NamedTuple):
     def value(self, j: Any, row: Any) -> float:
         return self.high[j, self.code[j, row]]
 
+    @not_inlined
     def put(self, row: int, x: Floats, window: Window, class_mass: Floats) -> None:
         """Write the features of a row of `window`. An example of class c weighs `class_mass[c]`."""
         for j in range(len(x)):

@@ -14,9 +14,9 @@ from streamboost.boosters._trees.random_cuts import RandomCuts
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import Splitter
 from streamboost.boosters._trees.window import Window
-from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_finite, require_within
-from streamboost.core.weights import relative_weight
+from streamboost.core.vectors import relative_weight
 
 # A tree is grown when the events since the start, or the last drift, have risen by one part in
 # `_GROWTH`, but at most every `_SHORTEST_WAIT` and at least every `_LONGEST_WAIT` events.
@@ -97,6 +97,7 @@ class TreeEnsemble(NamedTuple):
         if self.since_tree[0] >= wait:
             self.replace_tree()
 
+    @not_inlined
     def replace_tree(self) -> None:
         """One round of gradient boosting on the window, in place of the least useful tree."""
         forest, window = self.forest, self.window

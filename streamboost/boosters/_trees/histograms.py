@@ -13,6 +13,7 @@ from streamboost.boosters._trees.splitter import Split, draw_feature
 from streamboost.core import rng
 from streamboost.core.jit import Flags, Floats, compiled
 
+_RIDGE = 0.5
 # Rows of the histogram past those of the bins.
 _BELOW, _WHOLE = CODES, CODES + 1
 
@@ -21,14 +22,13 @@ _BELOW, _WHOLE = CODES, CODES + 1
 class Histograms(NamedTuple):
     k: int
     tries: int  # features drawn for a node; one drawn twice is tried once
-    ridge: float
     tmp_tried: Flags  # (features,)
     tmp_sum_gradients: Singles  # (CODES + 2, ...)
     tmp_sum_hessians: Singles
 
     @classmethod
-    def blank(cls, d: int, k: int, tries: int, ridge: float) -> "Histograms":
-        return cls(k, tries, ridge, np.zeros(d, bool), *packed(k, CODES + 2))
+    def blank(cls, d: int, k: int, tries: int) -> "Histograms":
+        return cls(k, tries, np.zeros(d, bool), *packed(k, CODES + 2))
 
     def search(
         self,
@@ -82,6 +82,6 @@ class Histograms(NamedTuple):
         for c in range(self.k):
             below += gradients[_BELOW, c] ** 2
             above += (gradients[_WHOLE, c] - gradients[_BELOW, c]) ** 2
-        h_below = hessians[_BELOW] + self.ridge
-        h_above = max(hessians[_WHOLE] - hessians[_BELOW], 0.0) + self.ridge
+        h_below = hessians[_BELOW] + _RIDGE
+        h_above = max(hessians[_WHOLE] - hessians[_BELOW], 0.0) + _RIDGE
         return (below * h_above + above * h_below) / (h_below * h_above)

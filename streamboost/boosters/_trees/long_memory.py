@@ -1,7 +1,7 @@
 """Boosted trees on a long, weighted sample of the stream, which keeps its rare classes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,27 +14,22 @@ from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import Splitter
 from streamboost.boosters._trees.window import Window
 from streamboost.core import rng
-from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_finite, require_within
 
-T: dict[str, Any] = {
-    "trees": 96,
-    "leaves": 32,
-    "depth": 6,
-    "rate": 0.15,
-    "doubt": 2.0,
-    "sample": 4096,
-    "least_gain": 3.0,
-    "ridge": 1.0,
-    "tries": 8,
-    "credit": 10000.0,
-    "fade": 2e-6,
-    "horizon": 200_000.0,
-    "growth": 60.0,
-    "shortest": 8.0,
-    "longest": 512.0,
-    "haste": 4.0,
-}
+_TREES, _LEAVES, _DEPTH, _RATE = 96, 32, 6, 0.2
+_SAMPLE = 4096
+# A node tries this many features more than twice the square root of their number.
+_EXTRA_FEATURES = 8
+# See `Splitter`, `LeafFitter` and `Forest`.
+_LEAST_GAIN, _DOUBT = 2.0, 2.0
+_CREDIT_MEMORY, _FADE = 10_000.0, 2e-6
+# An example's weight fades by a factor of e in this many events.
+_HORIZON = 200_000.0
+# A tree is grown when the events have risen by one part in `_GROWTH`, within these waits.
+_GROWTH, _SHORTEST_WAIT, _LONGEST_WAIT = 35.0, 8.0, 1024.0
+# The n-th example of a class brings up to this many more trees, over n, if it was a surprise.
+_HASTE = 8.0
 # The part of the rows that survives a round of thinning, at most.
 _KEPT = 0.75
 
@@ -48,11 +43,6 @@ class LongMemory(NamedTuple):
     over the window stay unbiased. Classes share the rows by the square root of their weight.
     """
 
-    horizon: float
-    growth: float
-    shortest: float
-    longest: float
-    haste: float
     forest: Forest
     window: Window
     bins: Bins
@@ -71,19 +61,18 @@ class LongMemory(NamedTuple):
 
     @classmethod
     def blank(cls, d: int, k: int, capacity: int, room: int, seed: int) -> "LongMemory":
-        forest = Forest.blank(d, k, T["trees"], T["leaves"], T["depth"], T["credit"], T["fade"])
+        forest = Forest.blank(d, k, _TREES, _LEAVES, _DEPTH, _CREDIT_MEMORY, _FADE)
         window = Window.blank(forest, 0, capacity, room)
         rows = len(window.y)
-        residuals = Residuals.blank(k, rows, T["sample"])
-        cuts = Histograms.blank(d, k, T["tries"] + 2 * math.isqrt(d), T["ridge"])
+        residuals = Residuals.blank(k, rows, _SAMPLE)
+        cuts = Histograms.blank(d, k, _EXTRA_FEATURES + 2 * math.isqrt(d))
         return cls(
-            T["horizon"], T["growth"], T["shortest"], T["longest"], T["haste"],
             forest,
             window,
             Bins.blank(d, rows),
             residuals,
-            Splitter.blank(forest, residuals, cuts, seed, T["least_gain"]),
-            LeafFitter.blank(forest, T["rate"], T["doubt"]),
+            Splitter.blank(forest, residuals, cuts, seed, _LEAST_GAIN),
+            LeafFitter.blank(forest, _RATE, _DOUBT),
             offset=singles(rows, padded(k)),
             rows=np.zeros(k),
             level=np.zeros(k),
@@ -93,7 +82,7 @@ class LongMemory(NamedTuple):
             progress=np.zeros(1),
             tmp_score=singles(padded(k)),
             tmp_class_mass=np.zeros(k),
-        )  # fmt: skip
+        )
 
     def take_over(self, old: "LongMemory") -> None:
         """The older examples have found a new class as unlikely as their number makes it."""
@@ -131,12 +120,14 @@ class LongMemory(NamedTuple):
 
         self.events[0] += 1.0
         self.since_tree[0] += 1.0
-        wait = min(max(self.events[0] / self.growth, self.shortest), self.longest)
-        # Each of a rare class's first examples teaches as much as many of a common one.
-        early = self.haste / max(self.rows[y], 1.0)
-        self.progress[0] += 1.0 / wait + early * (1.0 - self.forest.tmp_p[y]) * (
-            wait > self.shortest
-        )
+        wait = min(max(self.events[0] / _GROWTH, _SHORTEST_WAIT), _LONGEST_WAIT)
+        self.progress[0] += 1.0 / wait
+        if wait > _SHORTEST_WAIT:
+            rivals = max(len(self.rows) - 1, 1)
+            surprise = 1.0 - self.forest.tmp_p[y]
+            self.progress[0] += _HASTE * surprise * self.tmp_class_mass[y] / rivals
+        while self.progress[0] >= 1.0:
+            self.replace_tree()
 
     def thin(self) -> int:
         """Free a row of the full window."""
@@ -152,6 +143,7 @@ class LongMemory(NamedTuple):
         self.rows[window.y[row]] -= 1.0
         return row
 
+    @not_inlined
     def replace_tree(self) -> None:
         """One round of gradient boosting on the window, in place of the least useful tree."""
         forest, window = self.forest, self.window
@@ -167,7 +159,7 @@ class LongMemory(NamedTuple):
         window.route(forest, t, depth, self.bins)
         self.fitter.fit(forest, t, count, window, self.residuals)
         window.add_tree(forest, t, 1.0)
-        window.fade(math.exp(-self.since_tree[0] / self.horizon))
+        window.fade(math.exp(-self.since_tree[0] / _HORIZON))
         self.set_levels()
         self.since_tree[0] = 0.0
         self.progress[0] -= 1.0

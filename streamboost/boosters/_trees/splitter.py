@@ -10,7 +10,7 @@ from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.lanes import dot
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.core import rng
-from streamboost.core.jit import Floats, Ints, compiled, kernel
+from streamboost.core.jit import Floats, Ints, compiled, kernel, not_inlined
 
 # The gain, the feature, the threshold, and whether missing values go right.
 Split = tuple[float, int, float, bool]
@@ -58,6 +58,7 @@ class Splitter(NamedTuple):
     def narrow(self, d: int) -> "Splitter":
         return self._replace(gain=self.gain[:d], tmp_odds=self.tmp_odds[:d])
 
+    @not_inlined
     def grow(
         self, forest: Forest, t: int, columns: Any, residuals: Residuals, n: int
     ) -> tuple[int, int]:

@@ -1,0 +1,86 @@
+"""What each part says of an event, in the form in which the mixer weighs it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamboost.boosters._trees.blend import Blend
+from streamboost.boosters._trees.lanes import LANES, Singles, padded, singles
+from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.state import require_finite, require_within
+from streamboost.core.vectors import argmax
+from streamboost.features.priors import Priors
+
+# The parts. Each has one score a class, and all but the first add to the first.
+PRIOR, LONG, QUICK, CORRECTION, SLOW_CORRECTION, PLAIN, PAIRED, TREND = range(8)
+PARTS = 8
+SLOW_LANE = 1
+# The long trees are grown on top of this much of the plain regression.
+LEAN = 0.7
+# The quick trees have half a say on a class with this share of the recent events.
+_RARE = 0.02
+# Below this share, a class is not expected to come in runs.
+_UNCOMMON = 0.1
+
+
+@compiled
+class Scores(NamedTuple):
+    share: Floats  # (classes,) of about as many events as the quick trees remember
+    last_label: Ints  # (1,)
+    repeats: Floats  # (1,) of that label in a row, if it is uncommon
+    tmp_offset: Singles  # what the long trees add to
+    tmp_trust: Floats  # (classes,) in the quick trees
+    tmp_said: Singles  # (PARTS * classes,)
+
+    @classmethod
+    def blank(cls, k: int) -> "Scores":
+        scratch = singles(padded(k)), np.zeros(k), singles(PARTS * k)
+        return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), *scratch)
+
+    def hear_encoder(self, priors: Priors, score: Floats, intercept: Floats) -> None:
+        """Take the classes' shares, and the scores and intercepts of the regressions."""
+        said, k = self.tmp_said, len(self.share)
+        for c in range(k):
+            said[PRIOR * k + c] = priors.tmp_log_share[c]
+            said[TREND * k + c] = priors.tmp_trend[c]
+            for m in range(len(score)):
+                said[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
+            self.tmp_offset[c] = priors.tmp_log_share[c] + LEAN * score[0, c]
+
+    def hear_trees(self, long: Singles, quick: Singles, linear: Singles, blend: Blend) -> None:
+        """Take the scores of both sets of trees, and make all relative to the commonest class."""
+        said, k = self.tmp_said, len(self.share)
+        blend.weigh_lanes()
+        for c in range(k):
+            prior, correction = said[PRIOR * k + c], 0.0
+            said[LONG * k + c] = long[c] - prior
+            said[QUICK * k + c] = blend.weights[0] * quick[c] + blend.weights[1] * linear[c] - prior
+            for lane in range(LANES):
+                correction += blend.tmp_mix[lane] * blend.tmp_correction[c * LANES + lane]
+            said[CORRECTION * k + c] = correction
+            said[SLOW_CORRECTION * k + c] = blend.tmp_correction[c * LANES + SLOW_LANE]
+        commonest = argmax(self.share)
+        for part in range(PARTS):
+            base = said[part * k + commonest]
+            for c in range(k):
+                said[part * k + c] -= base
+        # The quick trees have too few examples of a rare class, so the long ones speak for them.
+        for c in range(k):
+            square, steady = self.share[c] * self.share[c], said[LONG * k + c]
+            trust = self.tmp_trust[c] = square / (square + _RARE * _RARE)
+            said[QUICK * k + c] = steady + trust * (said[QUICK * k + c] - steady)
+            for part in (CORRECTION, SLOW_CORRECTION, TREND):
+                said[part * k + c] *= trust
+
+    def count_label(self, y: int, memory: int) -> float:
+        """Add a label to the shares of the last `memory`. Returns `repeats`."""
+        repeated = y == self.last_label[0] and self.share[y] < _UNCOMMON
+        self.repeats[0] = self.repeats[0] + 1.0 if repeated else 0.0
+        self.last_label[0] = y
+        for c in range(len(self.share)):
+            self.share[c] += ((c == y) - self.share[c]) / memory
+        return self.repeats[0]
+
+    def check(self) -> None:
+        require_finite(self)
+        require_within("repeats", self.repeats, 0, np.inf)
