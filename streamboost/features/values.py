@@ -9,8 +9,8 @@ from uuid import UUID
 import numpy as np
 
 from streamboost.core.errors import InputError
-from streamboost.core.nested import MAX_DEPTH, flatten
 from streamboost.core.rows import Features, is_missing, read_value
+from streamboost.features.nested import MAX_DEPTH, flatten
 
 PLAIN = frozenset((float, int, bool, str, datetime, type(None)))
 _SECONDS_A_DAY = 86_400

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.core.labels import MAX_WEIGHT
-from streamboost.core.nested import flatten, parse_json
+from streamboost.features.nested import flatten, parse_json
 from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
 from streamboost.pipeline.failures import TryAgain, is_passing
 from streamboost.pipeline.settings import Pipeline

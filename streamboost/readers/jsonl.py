@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamboost.core.errors import InputError
-from streamboost.core.nested import flatten, parse_json
+from streamboost.features.nested import flatten, parse_json
 from streamboost.readers import typed
 from streamboost.readers.records import Lines, Options, Parsed, Record, Unreadable, shown
 

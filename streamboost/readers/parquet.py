@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from streamboost.core.errors import InputError
-from streamboost.core.nested import flatten
+from streamboost.features.nested import flatten
 from streamboost.readers import cells, typed
 from streamboost.readers.records import SAMPLE_LINES, Objects, Options, Parsed, Unreadable
 from streamboost.readers.source import Source

@@ -17,9 +17,9 @@ from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core import container
 from streamboost.core.batches import peek_batch, remembers_predictions, run_batch
 from streamboost.core.errors import FormatError, InputError
-from streamboost.core.nested import flatten
 from streamboost.core.rows import Rows
 from streamboost.core.saved import dumps
+from streamboost.features.nested import flatten
 from tests.models import test_properties as properties
 from tests.models.raw import accuracy, payments
 from tests.models.support import blobs

@@ -12,7 +12,7 @@ import pytest
 from river import datasets
 
 from streamboost.core.errors import InputError
-from streamboost.core.nested import flatten
+from streamboost.features.nested import flatten
 from streamboost.readers import read, shuffle
 from streamboost.readers.records import Record
 

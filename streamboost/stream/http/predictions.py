@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from prometheus_client.registry import Collector
 
 from streamboost.core.errors import StreamboostError
-from streamboost.core.nested import parse_json
+from streamboost.features.nested import parse_json
 from streamboost.pipeline.settings import parse_address
 from streamboost.stream.http.endpoint import AddressError
 

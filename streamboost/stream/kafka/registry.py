@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 
 from streamboost.core.errors import InputError
-from streamboost.core.nested import parse_json
+from streamboost.features.nested import parse_json
 from streamboost.pipeline.failures import TryAgain, is_passing
 from streamboost.pipeline.settings import SchemaRegistry
 from streamboost.stream.kafka.protobuf import ProtobufReader
