@@ -3,6 +3,7 @@
 The data folder holds payments.jsonl, chargebacks.jsonl and truth.csv, which has each id's label.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -122,7 +123,7 @@ def backtest(payments, events, labels, out):
     options = ["--pipeline", PIPELINE, "--labels", labels, "--predictions", out]
     command = [sys.executable, "-m", "streamboost", "evaluate", events, *options]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    records = pd.read_json(out, lines=True, dtype=False, precise_float=True)
+    records = pd.DataFrame(map(json.loads, out.read_text().splitlines()))
     records = records.set_index("id").loc[payments["id"]].reset_index()
     scores = records["probabilities"].map(lambda given: given.get("fraud", 0.0))
     days = payments["seconds"] // DAY
