@@ -43,7 +43,7 @@ class ModelDefinitions:
         if twice := pipeline.models.keys() & (objects or {}).keys():
             raise InputError(f"the model {min(twice)!r} is defined twice")
         given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: catalog.DEFAULT_MODEL}
-        self.names = tuple(given)
+        self.names, self.is_default = tuple(given), not (pipeline.models or objects)
         Scoreboard(self.names)  # refuses the baselines' names
         self._allow_pickle = allow_pickle
         self._files = {name: m.load for name, m in given.items() if isinstance(m, SavedModel)}
@@ -54,9 +54,14 @@ class ModelDefinitions:
             try:
                 seed = zlib.crc32(f"{pipeline.name}/{name}".encode())
                 self._starts[name] = start = self.dump(_build(model, seed))
-                self._chosen[name] = _chosen(model, start) if pipeline.models or objects else {}
+                self._chosen[name] = {} if self.is_default else _chosen(model, start)
             except (InputError, OSError) as error:
                 raise InputError(f"models.{name}: {error}") from None
+
+    def follow(self, stored: Mapping[str, StoredModel]) -> None:
+        """In place of the default, start new partitions with the kind that others have."""
+        if (model := stored.get(_DEFAULT_NAME)) and not model.pickled_as:
+            self._starts[_DEFAULT_NAME] = self.dump(catalog.loads(model.data).clone())
 
     def compile(self) -> None:
         compile_all(self.restore({}))

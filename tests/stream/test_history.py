@@ -13,11 +13,13 @@ from hypothesis import strategies as st
 import streamboost
 from streamboost.cli.main import main
 from streamboost.core.saved import dumps
+from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.runtime.assignment import OwnedPartition
 from streamboost.stream.runtime.worker import Worker
 from streamboost.stream.state.history import Version, iso_time, thinned
 from streamboost.stream.state.snapshot import Origin, Position
+from streamboost.stream.state.stored import any_stored_models
 from tests.servers.worker import write_pipeline
 from tests.stream.support import MODEL, OTHER, events, feed, reference
 
@@ -172,6 +174,14 @@ def test_a_corrupt_version_is_refused_before_any_worker_meets_it(tmp_path):
     file.write_bytes(file.read_bytes()[:-5])
     assert "torn or corrupt" in site.cli("rollback", "--to", good, status=1)
     assert not list(tmp_path.glob("state/p/commands/*.json"))
+
+
+def test_a_partition_that_is_added_to_an_old_default_pipeline_gets_the_old_kind(tmp_path):
+    Operated(tmp_path, models={"champion": MODEL}).learn(events(10))
+    pipeline = Pipeline.from_dict({"name": "p", "topic": "events"}, tmp_path)
+    definitions = ModelDefinitions(pipeline)
+    definitions.follow(any_stored_models(pipeline))
+    assert dumps(definitions.restore({})["champion"]) == reference(MODEL, [])
 
 
 def test_a_file_that_a_snapshot_takes_the_place_of_is_named(tmp_path, caplog):

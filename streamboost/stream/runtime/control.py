@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
-from streamboost.stream.runtime.health import Health
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.state.commands import Command, Commands
 from streamboost.stream.state.history import History, owner_of
@@ -45,15 +44,20 @@ class Pace:
         self.events, self.kept_at = events, time.monotonic()
 
 
-async def poll(work: Callable[[], Awaitable[None]], health: Health) -> None:
-    """Run until cancelled."""
+async def poll(work: Callable[[], Awaitable[None]]) -> None:
+    """Run until cancelled. A store that is away shows in readiness once a snapshot is due."""
+    failing = False
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         try:
             await work()
-            health.report("read commands and keep versions", None)
+            failing = False
         except StoreError as error:
-            health.report("read commands and keep versions", str(error))
+            if not failing:
+                log.warning(
+                    "Cannot read commands or keep versions, and will keep trying: %s", error
+                )
+            failing = True
 
 
 def log_obeyed(owner: str, command: Command, older: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import secrets
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 # One event can flatten to a few megabytes, and the order of the log must outlast an election.
 _CONFIGS = {"max.message.bytes": str(2**23), "unclean.leader.election.enable": "false"}
-_TASK = "read the examples topic"
+_TASK, _SAVING = "read the examples topic", "write the shared models"
 
 
 class Follower:
@@ -55,7 +56,8 @@ class Follower:
         self.offset = self.saved_offset = 0
         self.end: int | None = None
         self.caught_up = False  # with the end of the topic, once
-        self.written: dict[int, int] = {}  # by writer, the steps that have come back
+        self.writer = secrets.randbits(62)  # this process, in the records that it writes
+        self.returned = 0  # how many of its steps have come back
         self.history, self.commands = History(store, pipeline.history), Commands(store)
         self._pipeline, self._store, self._health = pipeline, store, health
         self._shared = Store(pipeline, SHARED)
@@ -141,10 +143,8 @@ class Follower:
             pairs: list[tuple[ConsumerRecord, Any]] = list(group)
             if are_examples:
                 replica.learn(content for _, content in pairs)
-                for _, content in pairs:
-                    self.written[content.writer] = max(
-                        content.written, self.written.get(content.writer, 0)
-                    )
+                own = (content.written for _, content in pairs if content.writer == self.writer)
+                self.returned = max([self.returned, *own])
                 replica.last_time, self.offset = (
                     pairs[-1][0].timestamp / 1000,
                     pairs[-1][0].offset + 1,
@@ -209,7 +209,11 @@ class Follower:
         topic, offset = self._pipeline.examples_topic, self.offset
         if offset > self.saved_offset:
             origin = Origin(topic, 0, 1, {topic: Position(offset, self._topic_id)})
-            await asyncio.to_thread(
-                self._shared.save, Snapshot(origin, time.time(), self.replica.dump_parts())
-            )
+            snapshot = Snapshot(origin, time.time(), self.replica.dump_parts())
+            try:
+                await asyncio.to_thread(self._shared.save, snapshot)
+            except StoreError as error:
+                self._health.report(_SAVING, str(error))
+                return
             self.saved_offset = offset
+        self._health.report(_SAVING, None)

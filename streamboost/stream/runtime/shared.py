@@ -6,10 +6,8 @@ of that topic, so all hold the same models, a round trip behind the stream.
 
 import asyncio
 import math
-import secrets
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -26,7 +24,6 @@ from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.worker import Worker
 from streamboost.stream.state.history import SHARED, owner_of
 from streamboost.stream.state.snapshot import Origin, Snapshot
-from streamboost.stream.state.store import StoreError
 
 # On a backlog, a worker runs ahead of its replica by at most one part in `_LEAD` of what that has
 # learned: a young model is soon outdated, and an old one can wait.
@@ -46,7 +43,7 @@ class SharedWorker(Worker, Collector):
             self._forget_scores,
         )
         self._replica = self._follower.replica
-        self._writer, self._written = secrets.randbits(62), 0
+        self._written = 0  # steps
         self._forwarded = 0  # the id of the last command
         self._pace: Pace | None = None
         self._saved_at, self._saved_command = time.monotonic(), 0
@@ -78,8 +75,7 @@ class SharedWorker(Worker, Collector):
         deadline = time.monotonic() + _PARTING_SECONDS
         while self._in_flight and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        with suppress(StoreError):  # the topic has it all
-            await self._follower.save()
+        await self._follower.save()  # if that fails, the topic has it all
         await super().stop()
 
     @property
@@ -88,7 +84,7 @@ class SharedWorker(Worker, Collector):
 
     @property
     def _in_flight(self) -> int:
-        return self._written - self._follower.written.get(self._writer, 0)
+        return self._written - self._follower.returned
 
     def _write(self, partition: Partition, steps: Steps) -> None:
         """A checkpoint waits for the outbox, so no snapshot gets ahead of these records."""
@@ -99,7 +95,12 @@ class SharedWorker(Worker, Collector):
                 [(asks if label is None else True) and weight > 0 for label, weight in columns]
             )
         if steps:
-            place = partition.number, partition.unfinished_from, self._writer, self._written
+            place = (
+                partition.number,
+                partition.unfinished_from,
+                self._follower.writer,
+                self._written,
+            )
             values = examples.encode_steps(steps, *place)
             self._outbox.put(self.pipeline.examples_topic, 0, [(None, value) for value in values])
             self._written += len(steps)

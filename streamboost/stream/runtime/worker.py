@@ -39,7 +39,7 @@ from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.restorer import Restorer
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store
-from streamboost.stream.state.stored import shared_snapshot
+from streamboost.stream.state.stored import any_stored_models, shared_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -125,6 +125,8 @@ class Worker:
             log.info("Predictions are at %s", self._server.url)
         prepare_topics(self.pipeline, self.cluster)
         self.store.check_writable()
+        if self.definitions.is_default:
+            self.definitions.follow(any_stored_models(self.pipeline))
         if self.endpoint:
             log.info("Metrics are at %s/metrics", self.endpoint.url)
         log.info(
@@ -185,7 +187,7 @@ class Worker:
             watch_end_offsets(pipeline.inputs, consumer, self.assignment, self.health),
             self._outbox.deliver(self._mend_output),
             self._tick_forever(consumer),
-            poll(self._control, self.health),
+            poll(self._control),
             *([self._server.run()] if self._server else []),
         )
 

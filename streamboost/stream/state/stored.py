@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from streamboost.boosters import catalog
 from streamboost.core.classifier import Classifier
-from streamboost.core.errors import InputError
+from streamboost.core.errors import FormatError, InputError
 from streamboost.pipeline import join
+from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.times import read_time
@@ -72,6 +74,19 @@ def _controls(snapshot: Snapshot) -> dict[str, Any]:
 
 def shared_snapshot(pipeline: Pipeline) -> Snapshot | None:
     return Store(pipeline, SHARED).latest(0)
+
+
+def any_stored_models(pipeline: Pipeline) -> dict[str, StoredModel]:
+    """Those of the first snapshot that opens. Restoring will complain of one that does not."""
+    store = Store(pipeline)
+    for number in store.partitions():
+        with suppress(FormatError):
+            snapshot = store.latest(number, segments=False)
+            if snapshot and not snapshot.models:
+                snapshot = shared_snapshot(pipeline)
+            if snapshot:
+                return snapshot.models
+    return {}
 
 
 def model_snapshots(pipeline: Pipeline) -> dict[str, Snapshot]:
