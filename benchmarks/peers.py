@@ -1,8 +1,9 @@
 """MOA's classifiers, run prequentially on arrays through CapyMOA.
 
-Needs Java and the `peers` extra.
+Needs Java and the `peers` extra. As a command it writes `peers.csv` into the data folder.
 """
 
+import csv
 import gc
 import hashlib
 import time
@@ -11,10 +12,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import common
+
 CACHE = Path(__file__).parent.parent / ".cache" / "peers"
 WARM_UP_EVENTS = 1000
 # MOA's ensembles often give the true class no vote at all. A high floor is the kind one for them.
 PROBABILITY_FLOOR = 1e-4
+# The rows of `peers.csv`: a class of CapyMOA's, and where it departs from its defaults.
+SYSTEMS = {
+    **{name: (name, {}) for name in ("NoChange", "HoeffdingTree", "OnlineSmoothBoost")},
+    "OzaBoost": ("OzaBoost", {"boosting_iterations": 10}),
+    "OzaBoost100": ("OzaBoost", {"boosting_iterations": 100}),
+    "AdaptiveRandomForest": ("AdaptiveRandomForestClassifier", {}),
+    **{name: (name, {}) for name in ("StreamingRandomPatches", "StreamingGradientBoostedTrees")},
+}
 
 
 class Run(NamedTuple):
@@ -98,3 +109,21 @@ def cached_moa(name: str, X: np.ndarray, y: np.ndarray, delay: int = 0, **option
         np.savez_compressed(path, proba=run.proba, cpu_us=run.cpu_us)
     with np.load(path) as kept:
         return Run(y, kept["proba"], float(kept["cpu_us"]))
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("streams", nargs="*", default=common.STREAMS)
+    options = parser.parse_args()
+    rows = [["dataset", "system", "accuracy"]]
+    for stream in options.streams:
+        X, y = common.read_stream(options.data, stream)
+        for system, (name, chosen) in SYSTEMS.items():
+            rows.append([stream, system, f"{cached_moa(name, X, y, **chosen).accuracy:.4f}"])
+            print(*rows[-1], flush=True)
+    with (options.data / "peers.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -54,9 +54,7 @@ async def poll(work: Callable[[], Awaitable[None]]) -> None:
             failing = False
         except StoreError as error:
             if not failing:
-                log.warning(
-                    "Cannot read commands or keep versions, and will keep trying: %s", error
-                )
+                log.warning("Cannot read commands or keep versions for now: %s", error)
             failing = True
 
 
