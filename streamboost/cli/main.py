@@ -1,6 +1,7 @@
 """The entry point: finds a subcommand, runs it and turns failures into short messages."""
 
 import importlib
+import warnings
 from typing import Any
 
 import click
@@ -65,3 +66,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="streamboost")
 def main() -> None:
     """Online boosting for live event streams."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

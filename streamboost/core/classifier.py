@@ -5,13 +5,14 @@ import contextlib
 import copy
 import dataclasses
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from river import base
+from river.base.estimator import EstimatorMeta
 
 from streamboost.core import params
 from streamboost.core.columns import Columns
@@ -20,15 +21,25 @@ from streamboost.core.errors import InputError
 from streamboost.core.formats import Format, Learned
 from streamboost.core.jit import Floats
 from streamboost.core.params import Count
-from streamboost.core.rows import Features, Rows
+from streamboost.core.rows import Features, Rows, read_column
 from streamboost.core.state import State, restore
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# So many rows of a table are looked at to see whether the model knows its features.
+_GLANCE = 16
+
+
+class _OwnInstances(EstimatorMeta):
+    """To River, a pipeline is an instance of its last step's class. It has none of our methods."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return type.__instancecheck__(cls, instance)
+
 
 @dataclass(eq=False, kw_only=True)
-class Classifier(base.MiniBatchClassifier):
+class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
     """A subclass is a `dataclass(eq=False)` of parameters with a `_fresh` method.
 
     Parameters
@@ -98,10 +109,10 @@ class Classifier(base.MiniBatchClassifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a data frame or 2-D array, exactly as if one by one."""
-        self._process(self._read_table(X), _labels(y), w, ask=False)
+        self._process(self._read_table(X), _labels(y), read_column(w, "weights"), ask=False)
 
     def predict_proba_many(self, X: Any) -> "pd.DataFrame":
-        """A data frame with a column of probabilities for each class."""
+        """A data frame with a column of probabilities for each class, in order of appearance."""
         import pandas as pd
 
         out = self._predict_table(X)
@@ -119,7 +130,8 @@ class Classifier(base.MiniBatchClassifier):
         Returns the labels predicted, with None where the model had not yet learned anything.
         An array's columns are the features 0, 1, and so on.
         """
-        return self._best_labels(self._process(self._read_table(X), _labels(y), w))
+        rows, weights = self._read_table(X), read_column(w, "weights")
+        return self._best_labels(self._process(rows, _labels(y), weights))
 
     def _process(
         self, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
@@ -132,10 +144,17 @@ class Classifier(base.MiniBatchClassifier):
         return contextlib.nullcontext()
 
     def _read_table(self, X: Any) -> Rows:
-        return Rows.from_table(X)
+        return Rows.from_table(X, self._is_number)
+
+    def _is_number(self, name: Hashable) -> bool:
+        """River's own classifiers keep no columns here, and get numbers as they came."""
+        return not self._is_compiled or self._engine.columns.is_number(name)
 
     def _predict_table(self, X: Any) -> Floats:
-        rows = self._read_table(X)
+        rows, columns = self._read_table(X), self._engine.columns
+        with self._engine.lock:
+            first = rows.cut(0, _GLANCE)
+            columns.warn_if_all_new(first.names(), columns.unknown(first))
         return self._process(rows, [None] * len(rows))
 
     def _best_labels(self, probabilities: Floats) -> NDArray[np.object_]:
@@ -211,7 +230,7 @@ class Classifier(base.MiniBatchClassifier):
 
 
 def _labels(y: Any) -> list[Any]:
-    labels = list(y)
+    labels = list(read_column(y, "labels"))
     if type(None) in set(map(type, labels)):
         raise InputError("every row needs a label, but one is None")
     return labels

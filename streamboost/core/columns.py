@@ -1,10 +1,13 @@
 """Which column of a model's arrays each feature, or each category of one, has."""
 
 import hashlib
+import itertools
 import math
 import numbers
 import operator
 import struct
+import sys
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -29,7 +32,7 @@ class Columns:
         self._max_categories = max_categories
         self._index: dict[Key, int] = {}
         self._categories: Counter[Hashable] = Counter()
-        self._warned: set[str] = set()
+        self._warned: set[tuple[str, Hashable]] = set()
         self._names: list[Hashable] = []
         self._blank: list[float] = []
         self.extend(())
@@ -77,13 +80,26 @@ class Columns:
         return len(self._index) >= self._max_features
 
     def _warn(self, limit: str, name: Hashable) -> None:
-        if limit not in self._warned:
-            self._warned.add(limit)
-            warnings.warn(
+        """Once for each feature with too many categories, and once for too many features."""
+        subject = limit, name if limit == "max_categories" else None
+        if subject not in self._warned:
+            self._warned.add(subject)
+            _warn_caller(
                 f"feature {name!r:.80} reached the model's {limit}={getattr(self, '_' + limit)}; "
-                "what is new from here on is left out",
-                RuntimeWarning,
-                stacklevel=2,
+                "what is new from here on is left out"
+            )
+
+    def is_number(self, name: Hashable) -> bool:
+        return (name, None) in self._index
+
+    def warn_if_all_new(self, names: Iterable[Hashable], unknown: Sequence[Key]) -> None:
+        """`names` are the features asked about, and `unknown` their keys with no column."""
+        new = {name for name, category in unknown if category is None or not self._categories[name]}
+        if new and self._index and all(name in new for name in names):
+            _warn_caller(
+                "the model knows none of these features, so its answer does not depend on them. "
+                "Give the names and types that it learned, such as "
+                + ", ".join(f"{name!r:.40}" for name in dict.fromkeys(self._names[:3]))
             )
 
     def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
@@ -151,6 +167,14 @@ class Columns:
     def _find(self, keys: Sequence[Key]) -> Ints:
         """Each key's column, or -1."""
         return np.array([self._index.get(_shortened(key), -1) for key in keys], np.int64)
+
+
+def _warn_caller(message: str) -> None:
+    """At the line that called into this package."""
+    frames = traceback.walk_stack(sys._getframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    ours = list(itertools.takewhile(lambda module: module.startswith("streamboost."), modules))
+    warnings.warn(message, RuntimeWarning, stacklevel=len(ours) + 1)
 
 
 def _shortened(key: Key) -> Key:

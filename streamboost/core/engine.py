@@ -19,7 +19,7 @@ from streamboost.core.labels import (
     check_label,
     read_weights,
 )
-from streamboost.core.rows import Features, Key, Rows
+from streamboost.core.rows import Features, Key, Rows, is_missing
 from streamboost.core.state import (
     Arrays,
     State,
@@ -112,7 +112,10 @@ class Engine:
     def predict_one(self, x: Features) -> list[float]:
         """One probability for each of `classes`."""
         with self.lock:
-            X, _ = self.columns.encode_one(x)
+            X, unknown = self.columns.encode_one(x)
+            if unknown:
+                names = (name for name, value in x.items() if not is_missing(value))
+                self.columns.warn_if_all_new(names, unknown)
             self._y[0], self._ask[0] = NO_LABEL, True
             self._run_one(X)
             self._looked = self.columns.last_row()

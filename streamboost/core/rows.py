@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
@@ -20,9 +19,13 @@ from streamboost.core.jit import Floats, Ints
 Features = Mapping[Any, Any]
 # A feature's name with one of its categories, or with None where it is a number.
 Key = tuple[Hashable, str | None]
+# Whether a model has learned the feature of this name as a number.
+IsNumber = Callable[[Hashable], bool]
 
 # Sums of squares of such values stay finite.
 VALUE_LIMIT = 1e30
+# A sparse matrix with more columns is a bag: the zeros that it leaves out count as missing.
+_WIDEST_FILLED = 1024
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.int64}
 _PLAIN_TEXT = {str, type(None)}
 
@@ -37,7 +40,8 @@ def read_value(name: Hashable, value: Any) -> float | str | None:
         if not isinstance(value, int | numbers.Number | np.bool_) or isinstance(value, complex):
             raise InputError(
                 f"feature {name!r} is a {type(value).__name__}; "
-                "a feature must be a number, a boolean, a string or None"
+                "a feature must be a number, a boolean, a string or None. "
+                "StreamBoost also reads times and nested values"
             )
         try:
             value = float(value)  # type: ignore[arg-type]
@@ -53,6 +57,13 @@ def is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating):
         return not math.isfinite(value)
     return value is None or _is_pandas_missing(value)
+
+
+def as_category(value: Any) -> str | None:
+    """The same for 7, 7.0 and "7"."""
+    if is_missing(value):
+        return None
+    return str(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def _is_pandas_missing(value: Any) -> bool:
@@ -105,30 +116,14 @@ class Rows:
         return cls(len(dicts), list(keys), *cells, lambda: dicts)
 
     @classmethod
-    def from_table(cls, table: Any) -> "Rows":
-        """From a data frame, or a 2-D array whose columns are called 0, 1, ..."""
-        names = None
-        if hasattr(table, "columns"):
-            names = list(table.columns)
-            if len(set(names)) < len(names):
-                raise InputError("the data frame has two columns of the same name")
-            numeric = all(getattr(kind, "kind", "O") in "biuf" for kind in table.dtypes)
-            cells = np.asarray(table.to_numpy(float, na_value=np.nan) if numeric else table)
-        else:
-            # NumPy would turn the numbers of a list that also has strings into strings.
-            cells = table if isinstance(table, np.ndarray) else np.array(table, object)
-        if cells.ndim != 2:
-            raise InputError(f"expected a data frame or a 2-D array, got shape {cells.shape}")
-        columns = range(cells.shape[1]) if names is None else names
+    def from_table(cls, table: Any, is_number: IsNumber = lambda name: False) -> "Rows":
+        """From anything that `read_table` takes."""
+        rows = read_table(table, is_number)
+        return rows if isinstance(rows, Rows) else cls.from_dicts(rows)
 
-        @functools.cache
-        def dicts() -> list[Features]:
-            exact = np.asarray(table.astype(object)) if hasattr(table, "astype") else cells
-            return [dict(zip(columns, row, strict=True)) for row in exact.tolist()]
-
-        if cells.dtype.kind in "biuf":
-            return _Matrix(np.asarray(cells), [(name, None) for name in columns], dicts)
-        return cls.from_dicts(dicts())
+    def names(self) -> set[Hashable]:
+        """The features that have a value in any row."""
+        return {self.keys[j][0] for j in np.unique(self.key).tolist()}
 
     def cut(self, start: int, stop: int) -> "Rows":
         """The rows from `start` up to `stop`."""
@@ -150,14 +145,14 @@ class _Matrix(Rows):
     """A table of numbers. Cells take three times its memory, so they are made only on demand."""
 
     def __init__(
-        self, matrix: NDArray[Any], keys: Sequence[Key], dicts: Callable[[], Sequence[Features]]
+        self, matrix: Any, keys: Sequence[Key], dicts: Callable[[], Sequence[Features]]
     ) -> None:
-        self.size, self.keys, self.dicts, self._matrix = len(matrix), keys, dicts, matrix
+        self.size, self.keys, self.dicts, self._matrix = matrix.shape[0], keys, dicts, matrix
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("row", "key", "values"):
             raise AttributeError(name)
-        self.row, self.key, self.values = _cells(np.asarray(self._matrix, np.float64))
+        self.row, self.key, self.values = _cells(np.asarray(_dense(self._matrix), np.float64))
         return getattr(self, name)
 
     @property
@@ -168,6 +163,101 @@ class _Matrix(Rows):
         if start == 0 and stop >= self.size:
             return self
         return _Matrix(self._matrix[start:stop], self.keys, lambda: self.dicts()[start:stop])
+
+
+def read_table(table: Any, is_number: IsNumber) -> Rows | Sequence[Features]:
+    """A table of nothing but numbers as `Rows`, and any other as dictionaries of its raw values.
+
+    It is a data frame, a list of dictionaries, or a 2-D array whose columns are called 0, 1, ...
+    """
+    if (frame := _as_frame(table)) is not None:
+        return _read_frame(frame, is_number)
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        return table
+    if is_sparse := hasattr(table, "tocsr"):
+        cells = table.tocsr()
+    else:  # NumPy would turn the numbers of a list that also has strings into strings
+        cells = np.asarray(table, None if isinstance(table, np.ndarray) else object)
+    if cells.ndim != 2:
+        raise InputError(f"expected a data frame or a 2-D array, got shape {cells.shape}")
+    if cells.dtype.kind not in "biuf":
+        return [dict(enumerate(row)) for row in _dense(cells)]
+    if is_sparse and cells.shape[1] > _WIDEST_FILLED:
+        lists = cells.tolil()
+        return [dict(zip(*row, strict=True)) for row in zip(lists.rows, lists.data, strict=True)]
+    dicts = functools.cache(lambda: [dict(enumerate(row)) for row in _dense(cells).tolist()])
+    return _Matrix(cells, [(j, None) for j in range(cells.shape[1])], dicts)
+
+
+def read_column(column: Any, what: str) -> Any:
+    """Labels or weights, which may be the only column of a table, as a flat sequence."""
+    shape = getattr(column, "shape", ())
+    if isinstance(column, Mapping) or (len(shape) > 1 and shape[1:] != (1,)):
+        found = f"shape {shape}" if shape else "a dictionary"
+        raise InputError(f"expected one column of {what}, got {found}")
+    if len(shape) < 2:
+        return column.to_pylist() if hasattr(column, "to_pylist") else column
+    frame = _as_frame(column)
+    return np.asarray(_dense(column))[:, 0] if frame is None else frame[:, 0].to_list()
+
+
+def _as_frame(table: Any) -> Any:
+    """A narwhals frame, or None if `table` is no table of pandas, polars or Arrow."""
+    import narwhals as nw
+
+    if hasattr(table, "to_struct_array"):  # narwhals takes Arrow's tables, but not their batches
+        table = sys.modules["pyarrow"].table(table)
+    try:
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("the data frame has two columns of the same name") from None
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _read_frame(frame: Any, is_number: IsNumber) -> Rows | Sequence[Features]:
+    @functools.cache
+    def dicts() -> list[Features]:
+        columns = {column.name: _values(column, is_number) for column in frame.iter_columns()}
+        rows = zip(*columns.values(), strict=True) if columns else [()] * len(frame)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    matrix = _as_numbers(frame)
+    if matrix is None:
+        return dicts()
+    return _Matrix(matrix, [(name, None) for name in frame.columns], dicts)
+
+
+def _as_numbers(frame: Any) -> Floats | None:
+    """The frame as one array, if it has only numbers and booleans."""
+    import narwhals as nw
+
+    if frame.implementation.is_pandas():  # narwhals goes by columns, which takes ten times as long
+        native = frame.to_native()
+        numeric = all(kind.kind in "biuf" for kind in native.dtypes)
+        return native.to_numpy(float, na_value=np.nan) if numeric else None
+    numeric = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
+    return frame.select(nw.all().cast(nw.Float64)).to_numpy() if numeric else None
+
+
+def _values(column: Any, is_number: IsNumber) -> list[Any]:
+    """Categories become strings, even if they are numbers, unless they were learned as numbers."""
+    import narwhals as nw
+
+    kind, numeric = column.dtype, is_number(column.name)
+    if numeric and kind.is_temporal() and column.implementation.is_polars():
+        column = column.cast(nw.Int64)  # as the first release read it
+    if kind not in (nw.Categorical, nw.Enum):
+        return column.to_list()
+    # Beside a missing value, pandas would write the category (0, 5] as (0.0, 5.0].
+    cells = (
+        cell if numeric and isinstance(cell, numbers.Number) else as_category(cell)
+        for cell in column.drop_nulls().to_list()
+    )
+    return [None if missing else next(cells) for missing in column.is_null().to_list()]
+
+
+def _dense(matrix: Any) -> Any:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
 
 
 def _cells(matrix: Floats) -> tuple[Ints, Ints, Floats]:

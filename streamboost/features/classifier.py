@@ -8,7 +8,7 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats
-from streamboost.core.rows import Rows
+from streamboost.core.rows import Rows, as_category
 from streamboost.features import reader, values
 from streamboost.features.events import Events
 
@@ -49,8 +49,8 @@ class RawClassifier(Classifier):
     def _new_engine(self) -> Engine:
         convert: dict[Hashable, Any] = {}
         for names, function in (
-            (self.categories, values.as_category),
-            (self.texts, values.as_category),
+            (self.categories, as_category),
+            (self.texts, as_category),
             (self.times, values.as_time),
             (self.numbers, values.as_number),
         ):
@@ -65,7 +65,7 @@ class RawClassifier(Classifier):
         return bool(self.categories or self.texts or self.times or self.numbers)
 
     def _read_table(self, X: Any) -> Any:
-        return Events.from_table(X, self._has_kinds)
+        return Events.from_table(X, self._is_number, self._has_kinds)
 
     def _process(
         self, rows: Any, labels: Sequence[Any], weights: Any = None, ask: Any = None

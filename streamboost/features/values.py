@@ -1,8 +1,7 @@
 """Raw values as the few types that the reader knows."""
 
-import math
 from collections.abc import Hashable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -55,6 +54,8 @@ def _plain_value(name: Hashable, value: Any) -> Any:
         return datetime.combine(value.date(), value.timetz())
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
+    if isinstance(value, time):  # of day, in hours
+        return value.hour + value.minute / 60 + value.second / 3600
     if isinstance(value, timedelta | np.timedelta64):
         return float(np.timedelta64(value) / np.timedelta64(1, "s"))
     if isinstance(value, UUID):
@@ -75,13 +76,6 @@ def days(time: datetime) -> float:
     offset = time.utcoffset()
     seconds = 3600 * time.hour + 60 * time.minute + time.second
     return time.toordinal() + (seconds - (offset.total_seconds() if offset else 0)) / _SECONDS_A_DAY
-
-
-def as_category(value: Any) -> str | None:
-    """The same for 7, 7.0 and "7"."""
-    if type(value) is not float:
-        return str(value)
-    return None if not math.isfinite(value) else str(int(value) if value.is_integer() else value)
 
 
 def as_number(value: Any) -> float | None:

@@ -3,20 +3,26 @@
 import gc
 import weakref
 from collections import OrderedDict
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from river import preprocessing
+from scipy import sparse
 
-from streamboost import boosters, learners
+from streamboost import boosters, learners, save
 from streamboost.boosters.catalog import loads
 from streamboost.core import container
 from streamboost.core.batches import run_batch
 from streamboost.core.rows import Rows
 from streamboost.core.saved import dumps
+from streamboost.features.events import Events
 
 
 def trained(rows, labels, **limits):
@@ -100,11 +106,136 @@ def test_frames_of_any_column_types_equal_dictionaries():
         assert list(model.predict_many(columns).index) == [7, 8, 9]
 
 
+TABLES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("names", ["ab", "abc", "ad", "abcde"])
+def test_tables_of_any_library_equal_dictionaries(table, names):
+    columns = {
+        "a": [0.5, None, 2.0],
+        "b": [True, False, True],
+        "c": [1, None, 3],
+        "d": [Decimal("1.5"), Decimal("2.5"), None],
+        "e": ["x", None, "y"],
+    }
+    model = learners.GaussianNB()
+    model.learn_many(table({name: columns[name] for name in names}), list("xyx"))
+    rows = [{name: columns[name][i] for name in names} for i in range(3)]
+    assert dumps(model) == dumps(trained(rows, "xyx"))
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_times_in_any_table_reach_a_model_of_raw_events(table):
+    at = datetime(2024, 3, 1, 9, 30)
+    columns = {"at": [at, None], "day": [at.date(), None], "a": [1.5, 2.5]}
+    columns |= {"clock": [time(9, 30), None], "took": [timedelta(minutes=2), None]}
+    first = {"at": at, "day": datetime(2024, 3, 1), "a": 1.5, "clock": 9.5, "took": 120}
+    events = Events.from_table(table(columns), lambda name: False, exact=False)
+    assert list(events) == [first, dict.fromkeys(first) | {"a": 2.5}]
+
+
+@pytest.mark.parametrize(
+    "form", [sparse.csr_matrix, sparse.coo_array, sparse.lil_array, pd.DataFrame]
+)
+def test_a_sparse_matrix_equals_its_array(form):
+    X = np.array([[0, 1.5], [2, 0], [0, 0]])
+    dense, model = learners.GaussianNB(), learners.GaussianNB()
+    dense.learn_many(X, list("xyx"))
+    model.learn_many(form(X), list("xyx"))
+    assert dumps(model) == dumps(dense)
+
+
+def test_a_wide_sparse_matrix_is_not_filled():
+    X = sparse.csr_array(([1.0, 2.0], ([0, 1], [5, 10**6])))
+    assert Rows.from_table(X).dicts() == [{5: 1.0}, {10**6: 2.0}]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(lambda value, table=table: table({"churn": [value]}) for table in TABLES),
+        *(lambda value, kind=kind: kind([value]) for kind in (pa.array, pl.Series)),
+        lambda value: np.array([[value]]),
+    ],
+)
+def test_labels_and_weights_may_be_a_table_of_one_column(column):
+    model, expected = learners.GaussianNB(), learners.GaussianNB()
+    for a, label in (0.5, 0), (2.5, 1):
+        model.learn_many(pd.DataFrame({"a": [a]}), column(label), column(2.0))
+        expected.learn_one({"a": a}, label, 2.0)
+    assert model.classes == (0, 1)
+    assert model.predict_proba_one({"a": 1}) == expected.predict_proba_one({"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("table", "categories"),
+    [
+        (pd.DataFrame({"shop": pd.Categorical([7, None, 12])}), ["7", None, "12"]),
+        (pd.DataFrame({"shop": pd.Categorical([7.0, None, 1.5])}), ["7", None, "1.5"]),
+        (pd.DataFrame({"shop": pd.cut([1, 99, 7], [0, 5, 10])}), ["(0, 5]", None, "(5, 10]"]),
+        (pa.table({"shop": pa.array([7, None, 12]).dictionary_encode()}), ["7", None, "12"]),
+    ],
+)
+def test_a_column_of_categories_holds_categories(table, categories):
+    model = learners.GaussianNB()
+    model.learn_many(table, list("xyx"))
+    assert dumps(model) == dumps(trained([{"shop": value} for value in categories], "xyx"))
+
+
+def test_a_column_that_was_learned_as_a_number_stays_one():
+    rows = [{"shop": 7}, {"shop": 12}]
+    model = loads(dumps(trained(rows, "xy")))
+    model.learn_many(pd.DataFrame(rows).astype("category"), list("xy"))
+    assert dumps(model) == dumps(trained(rows * 2, "xy" * 2))
+    model.learn_many(pl.DataFrame({"shop": [date(1970, 1, 8), date(1970, 1, 13)]}), list("xy"))
+    assert dumps(model) == dumps(trained(rows * 3, "xy" * 3))
+
+
+def test_asking_with_no_known_feature_warns():
+    X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
+    model = trained(X.to_dict("records"), "xy")
+    for table in X.to_numpy(), X.rename(columns=str.upper), X.astype(str):
+        with pytest.warns(RuntimeWarning, match="knows none of these.*'a', 'b'") as caught:
+            model.predict_many(table)
+        assert caught[0].filename == __file__
+    with pytest.warns(RuntimeWarning, match="knows none of these"):
+        model.predict_one({"A": 1.0, "b": None})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_new_category_a_new_feature_or_none_at_all_is_no_cause_to_warn():
+    model = trained([{"a": 1, "city": "Pécs"}], "x")
+    for x in {"city": "Győr"}, {"a": 2, "new": 1}, {"a": None}:
+        assert model.predict_one(x) == model.predict_many([x])[0] == "x"
+
+
+def test_each_feature_with_too_many_categories_is_warned_of():
+    rows = [{"card": f"c{i}", "shop": f"s{i}"} for i in range(9)]
+    with pytest.warns(RuntimeWarning, match="max_categories=3") as caught:
+        learners.GaussianNB(max_categories=3).learn_many(rows, list("xyz" * 3))
+    assert [str(warning.message).split()[1] for warning in caught] == ["'card'", "'shop'"]
+
+
+def test_a_river_pipeline_is_not_taken_for_its_last_step(tmp_path):
+    pipeline = preprocessing.StandardScaler() | learners.GaussianNB()
+    booster = boosters.OzaBoost(pipeline, n_models=2, seed=1)
+    booster.learn_one({"a": 1.0}, "x")
+    assert booster.predict_one({"a": 1.0}) == "x"
+    for model in pipeline, booster:
+        with pytest.raises(ValueError, match="can only be pickled"):
+            save(model, tmp_path / "model")
+
+
 @pytest.mark.parametrize(
     ("X", "y", "w", "message"),
     [
         (np.ones(3), [1, 2, 3], None, "2-D array"),
         (np.ones((3, 2)), [1, 2], None, "3 rows but 2 labels"),
+        (np.ones((1, 2)), pd.DataFrame({"y": [1], "z": [2]}), None, "one column of labels"),
+        (np.ones((1, 2)), {"y": [1]}, None, "one column of labels"),
+        (pa.table([[1], [2]], names=["a", "a"]), [1], None, "same name"),
+        (pl.DataFrame({"at": [date(2020, 1, 1)], "a": [1]}), [1], None, "'at'.*StreamBoost"),
         (np.ones((2, 2)), [1, None], None, "needs a label"),
         (np.ones((2, 2)), [1, 2], [1, 2, 3], "one for each of the 2 rows"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], None, "same name"),
