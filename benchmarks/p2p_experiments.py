@@ -67,7 +67,7 @@ def batch_filterboost(records: Records, examples: int, runs: int) -> Curve:
     return {"cycle": stops, "mean_error": mean.tolist()}
 
 
-def network(records: Records, cycles: int, failing: bool = False, **options: bool) -> Curve:
+def network(records: Records, cycles: int, failing: bool = False, **options: Any) -> Curve:
     failures = all_failures() if failing else Failures()
     reports = list(
         Simulation(FilterBoost(seed=1), records, cycles, failures=failures, **options).run()

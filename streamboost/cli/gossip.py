@@ -62,6 +62,15 @@ def command() -> None:
     help="Also spread the model with the best running score. This trains every model, so it is "
     "slower. Without it, the best error is the lowest among the sampled nodes.",
 )
+@click.option(
+    "--vote",
+    metavar="N",
+    type=click.IntRange(1, 100),
+    default=1,
+    show_default=True,
+    help="The vote error is that of each node's latest N models together. This trains up to N "
+    "times as many models.",
+)
 @click.option("--model", "spec", metavar="SPEC", default="FilterBoost()", show_default=True)
 @click.option("--label", metavar="COL", help="The label's column, as in `evaluate`.")
 @click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out (repeatable).")
@@ -75,6 +84,7 @@ def simulate(
     cycles: int,
     protocol: str,
     spread_best: bool,
+    vote: int,
     spec: str,
     label: str | None,
     ignore: tuple[str, ...],
@@ -104,7 +114,7 @@ def simulate(
     records = Records.encode(examples, read(test), model)
     say(f"{len(records.y):,} nodes; {described}")
     diverse = protocol == "diverse"
-    reports = _run(Simulation(model, records, cycles, diverse, spread_best, failures, seed))
+    reports = _run(Simulation(model, records, cycles, diverse, spread_best, failures, seed, vote))
     if as_json:
         history = [report._asdict() for report in reports]
         click.echo(json.dumps({**history[-1], "nodes": len(records.y), "history": history}))
@@ -161,7 +171,7 @@ def _print(reports: Sequence["Report"]) -> None:
     for name in reports[0]._fields:
         table.add_column(name.replace("_", " "), justify="right")
     for report in reports:
-        table.add_row(*map(format, report, (",", ".3f", ".3f", ".3f", ",", ",.0f")))
+        table.add_row(*map(format, report, (",", ".3f", ".3f", ".3f", ",", ",.0f", ".3f")))
     Console().print(table)
 
 
@@ -170,7 +180,7 @@ def _draw(reports: Sequence["Report"], title: str, path: Path) -> None:
 
     figure = Figure(figsize=(12, 4), layout="constrained")
     figure.suptitle(printable(title), parse_math=False)
-    panels = (("mean_error", "best_error"), ("disagreement",), ("lineages",))
+    panels = (("mean_error", "best_error", "vote_error"), ("disagreement",), ("lineages",))
     for axes, names in zip(figure.subplots(1, len(panels)), panels, strict=True):
         for name in names:
             values = [getattr(report, name) for report in reports]

@@ -1,5 +1,6 @@
 """One peer of a gossip network, free of I/O."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -25,10 +26,11 @@ class Walker(Generic[Model]):
 
 
 class Node(Generic[Model]):
-    """Algorithm 3 of the paper, or Algorithm 1 if not `diverse`, with best-model spreading.
+    """Algorithm 3 of the paper, or Algorithm 1 if not `diverse`, with a best model and a vote.
 
     `teach` returns a walker that has learned from this node's data, and leaves its argument as it
     was: the same walker may be someone's best. A node starts and repeats `copies` walks at a time.
+    `latest` has the last `vote` walkers that came, the current one first.
     """
 
     def __init__(
@@ -37,8 +39,9 @@ class Node(Generic[Model]):
         teach: Callable[[Walker[Model]], Walker[Model]],
         diverse: bool = True,
         copies: int = 1,
+        vote: int = 1,
     ) -> None:
-        self.current = first
+        self.latest = deque([first], vote)
         self.best = first
         self.queue = [first] * copies if diverse else []
         self._teach = teach
@@ -46,8 +49,12 @@ class Node(Generic[Model]):
         self._copies = copies
         self._idle = 0
 
+    @property
+    def current(self) -> Walker[Model]:
+        return self.latest[0]
+
     def receive(self, walker: Walker[Model]) -> None:
-        self.current = self._teach(walker)
+        self.latest.appendleft(self._teach(walker))
         self.consider(self.current)
         if self._diverse:
             self.queue.append(self.current)

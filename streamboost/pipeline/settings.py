@@ -158,6 +158,8 @@ class GossipSettings(_Table, frozen=True, kw_only=True):
     reservoir: _Count = 10_000
     min_examples: Annotated[int, Meta(ge=2)] = 100
     max_message_bytes: Annotated[int, Meta(ge=1024, le=2**27)] = 900_000
+    spread_best: bool = True
+    vote: Annotated[int, Meta(ge=2, le=100)] | None = None
 
     def __post_init__(self) -> None:
         if self.min_examples > self.reservoir:

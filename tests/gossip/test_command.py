@@ -25,9 +25,10 @@ def simulate(tmp_path, monkeypatch):
 
 
 def test_it_reports_as_json_csv_and_a_plot(simulate, tmp_path):
-    result = simulate("--json", "--csv", "out.csv", "--plot", "out.png")
+    result = simulate("--vote", "3", "--json", "--csv", "out.csv", "--plot", "out.png")
     report = json.loads(result.stdout)
     assert report["best_error"] <= report["mean_error"] < 0.3
+    assert report["vote_error"] < report["mean_error"]
     assert "Cycle 1,000" in result.stderr
     with open("out.csv") as file:
         rows = [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]

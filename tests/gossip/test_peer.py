@@ -54,13 +54,14 @@ class Network:
 
 def accuracy(peer):
     rows = [{str(j): value for j, value in x.items()} for x in dicts(X[-300:])]
-    return np.mean([peer.best_model().predict_one(x) for x in rows] == Y[-300:])
+    answers = map(peer.predictor().predict_proba_one, rows)
+    return np.mean([max(proba, key=proba.get) for proba in answers] == Y[-300:])
 
 
 def test_sites_learn_the_classes_they_lack_even_one_without_events():
     network = Network(500, 500, 500, 0, walkers=1, cycle_seconds=1).run(250)
     assert min(map(accuracy, network.peers)) > 0.8  # a site alone stays below 0.7
-    assert {peer.best_model().seed for peer in network.peers} == {0, 1, 2, 3}
+    assert {peer.predictor().seed for peer in network.peers} == {0, 1, 2, 3}
     assert not any(peer.dropped["malformed"] for peer in network.peers)
 
 
@@ -145,6 +146,40 @@ def test_bad_gossip_is_dropped_and_counted(case):
     assert peer.best is best
 
 
+@pytest.mark.parametrize("case", BAD)
+def test_bad_gossip_for_another_site_never_becomes_the_best(case):
+    peer, other = Network(200, 200).run(3).peers
+    reason, make = BAD[case]
+    best = peer.best
+    peer.receive(*make(other))
+    assert +peer.dropped == {reason: 1}
+    assert peer.best is best
+
+
+@pytest.mark.parametrize("spread", [True, False])
+def test_the_best_model_spreads_to_a_site_that_it_was_not_sent_to(spread):
+    peer, other = Network(200, 200, spread_best=spread).run(3).peers
+    good, poor, received = trained(FilterBoost(**MODEL)), other.best.model, peer.received
+    peer.receive(*letter_to(other, good, score=0.9))
+    peer.receive(*letter_to(other, poor, score=0.8))
+    assert (peer.best.model == good) == spread
+    assert peer.received == received
+
+
+def test_a_site_can_predict_by_the_vote_of_its_latest_models():
+    network = Network(500, 500, 500, walkers=1, cycle_seconds=1, vote=5)
+    peer, x = network.peers[0], {"0": X[0, 0]}
+    assert peer.predictor().predict_proba_one(x) == {}
+    assert min(map(accuracy, network.run(250).peers)) > 0.8
+    vote = peer.predictor()
+    assert len(set(map(saved.dumps, vote.voters))) == 5
+    mean = {k: np.mean([voter.predict_proba_one(x)[k] for voter in vote.voters]) for k in range(3)}
+    assert vote.predict_proba_one(x) == pytest.approx(mean)
+    assert peer.predictor() == vote
+    network.run(10)
+    assert peer.predictor() != vote
+
+
 def test_a_flood_of_models_is_cut_off():
     (peer,) = Network(200, walkers=2).peers
     peer.receive(*letter_to(peer, *[trained(FilterBoost(**MODEL))] * 20))
@@ -162,7 +197,7 @@ def test_no_value_in_any_array_breaks_a_site(data):
         assert peer.received + peer.dropped.total() == 1
     for _ in range(10):
         peer.take_turn()
-    probabilities = peer.best_model().predict_proba_one({0: 1.0, "1": 1.0})
+    probabilities = peer.predictor().predict_proba_one({0: 1.0, "1": 1.0})
     assert sum(probabilities.values()) == pytest.approx(1)
 
 

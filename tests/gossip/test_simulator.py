@@ -47,7 +47,7 @@ def plain_network(nodes, cycles, diverse, failures, seed):
     def teacher(node):
         return lambda w: Walker((*w.model, node), luck((*w.model, node)), w.examples + 1, now)
 
-    peers = [Node(Walker((-1 - i,)), teacher(i), diverse) for i in range(nodes)]
+    peers = [Node(Walker((-1 - i,)), teacher(i), diverse, vote=3) for i in range(nodes)]
     mail = [(i, None, None, None) for i in range(nodes) if diverse]  # due None: in i's queue
 
     def send(node, walker):
@@ -83,17 +83,20 @@ def test_routing_and_spreading_follow_the_nodes_rules(diverse, failures, monkeyp
     nodes = 25
     paths = champions = [(-1 - i,) for i in range(nodes)]
     spreading = Spreading(nodes)
-    for stretch in routing.route(nodes, [7, 150], diverse, failures, seed=4):
+    for stretch in routing.route(nodes, [7, 150], diverse, failures, seed=4, vote=3):
         paths = list(paths)
         for parent, node in zip(*(a[stretch.roots :] for a in stretch.visits[:2]), strict=True):
             paths.append((*paths[parent], int(node)))
         staying, joining = spreading.advance(stretch, np.array([luck(path) for path in paths]))
         champions = [champions[i] for i in staying] + [paths[v] for v in joining]
         current = [paths[v] for v in stretch.current]
+        latest = [[paths[v] for v in versions] for versions in stretch.latest]
         paths = [paths[v] for v in stretch.live]
     peers = plain_network(nodes, 150, diverse, failures, seed=4)
     assert max(map(len, current)) > 5
     assert current == [peer.current.model for peer in peers]
+    for voters, peer in zip(latest, peers, strict=True):  # a first model fills the empty places
+        assert list(dict.fromkeys(voters)) == list(dict.fromkeys(w.model for w in peer.latest))
     assert [champions[i] for i in spreading.best] == [peer.best.model for peer in peers]
 
 
@@ -128,7 +131,7 @@ def test_a_family_tree_is_trained_as_each_of_its_paths_would_be():
 def test_training_ancestors_only_changes_no_figure(diverse, failures, monkeypatch):
     def run(spread):
         model, records = FilterBoost(c=2, seed=1), records_of(150)
-        reports = Simulation(model, records, 700, diverse, spread, failures).run()
+        reports = Simulation(model, records, 700, diverse, spread, failures, vote=2).run()
         return [report._replace(best_error=0) for report in reports]
 
     everyone = run(spread=True)
@@ -153,6 +156,14 @@ def test_algorithm_3_stays_diverse_and_its_best_model_beats_the_average():
     assert original.lineages == 1
     assert diverse.disagreement > 2 * original.disagreement
     assert diverse.best_error < diverse.mean_error
+
+
+def test_a_nodes_vote_beats_its_model_and_changes_no_other_figure():
+    records = records_of(200)
+    alone, voted = (last(records, 1000, vote=vote) for vote in (1, 10))
+    assert alone.vote_error == pytest.approx(alone.mean_error)
+    assert voted.vote_error < voted.mean_error - 0.03
+    assert voted._replace(vote_error=0) == alone._replace(vote_error=0)
 
 
 def test_newscast_keeps_views_clean_the_network_whole_and_visits_even():

@@ -1,13 +1,19 @@
 """Gossip sites on Apache Kafka."""
 
+import itertools
+
 import pandas as pd
 import pytest
 from river import datasets
 
 from benchmarks.p2p_sites import count_leaks, run_sites
+from streamboost.boosters import FilterBoost
 from streamboost.core import saved
 from streamboost.gossip import messages
+from streamboost.gossip.reservoir import Reservoir
 from streamboost.learners import KNN
+from streamboost.pipeline.settings import GossipSettings
+from streamboost.stream.site.peer import Peer
 from tests.servers.worker import write_pipeline
 
 
@@ -34,10 +40,50 @@ def test_the_search_for_records_finds_those_of_a_knn(segments):
 
 
 @pytest.mark.kafka
-def test_a_site_drops_bad_gossip_predicts_and_resumes(kafka, start_worker, tmp_path, segments):
+def test_the_best_model_reaches_a_site_that_its_walker_never_visited(
+    kafka, start_worker, tmp_path, segments
+):
+    events, name, topic = segments[0].to_dict("records"), kafka.topic(), kafka.topic()
+    gossip = {"topic": topic, "cycle_seconds": 0.05, "examples_per_visit": 100, "walkers": 1}
+    file = write_pipeline(
+        tmp_path / "site.toml", name=name, topic=name, broker=kafka.address, gossip=gossip
+    )
+    site = start_worker(file).wait_ready()
+
+    # Two peers that hear only each other, so their walkers go nowhere else.
+    reservoir, settings = Reservoir(1000), GossipSettings(**gossip)
+    for event in events[:1000]:
+        reservoir.add(({k: v for k, v in event.items() if k != "label"}, event["label"], 1.0))
+    pair = [Peer(n, FilterBoost(), settings, lambda: [reservoir], lambda: 0.0) for n in "ab"]
+    for _ in range(100):
+        records = [record for peer in pair for record in peer.take_turn()]
+        for peer, record in itertools.product(pair, records):
+            peer.receive(record.key, record.value)
+    last = next(record for record in records if record.models)
+    (walker,), producer = messages.decode(last.value)[1], kafka.producer()
+
+    def overheard():  # the site reads from the topic's end, so it may miss the first ones
+        producer.produce(topic, last.value, last.key)
+        producer.flush(60)
+        return site.scrape().sum("gossip_best_examples") == walker.examples
+
+    site.wait_until(overheard, "the best model", interval=0.3)
+    for _ in range(2):  # a whole cycle, in which it takes the model up
+        site.wait_for("gossip_sent_bytes_total", site.scrape().sum("gossip_sent_bytes_total") + 1)
+    kafka.send(name, events[1000:1050])
+    scrape = site.wait_for("events_learned_total", 50)
+    assert scrape.sum("correct_total", model="champion") > 25  # chance is 7
+    assert scrape.sum("gossip_models_received_total") == 0
+
+
+@pytest.mark.kafka
+@pytest.mark.parametrize("vote", [{}, pytest.param({"vote": 3}, marks=pytest.mark.slow)])
+def test_a_site_drops_bad_gossip_predicts_and_resumes(
+    kafka, start_worker, tmp_path, segments, vote
+):
     events, name = segments[0].to_dict("records"), kafka.topic(partitions=2)
     gossip = {"topic": f"{name}-gossip", "cycle_seconds": 0.02, "max_message_bytes": 100_000}
-    gossip["examples_per_visit"] = 100
+    gossip |= {"examples_per_visit": 100, **vote}
     file = write_pipeline(
         tmp_path / "site.toml", name=name, topic=name, broker=kafka.address, gossip=gossip
     )

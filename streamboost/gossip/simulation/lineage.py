@@ -68,21 +68,19 @@ class WorkingModel(NamedTuple):
     tmp_stack: Models  # the model at each fork that has branches left
     tmp_branch: Versions  # the branch last taken there
 
-    def predict(self, x: Floats) -> int:
-        self.state.look(x)
-        self.state.predict(x, self.tmp_p)
-        return argmax(self.tmp_p)
-
     def visit(self, node: int) -> None:
         x, y = self.X[node], self.y[node]
-        self.score[0] = rules.next_score(self.score[0], self.predict(x) == y)
+        self.state.look(x)
+        self.state.predict(x, self.tmp_p)
+        self.score[0] = rules.next_score(self.score[0], argmax(self.tmp_p) == y)
         self.examples[0] += 1.0
         self.state.learn(x, y, 1.0)
 
 
-def _predict_all(working: WorkingModel, X: Floats, answers: Ints) -> None:
+def _predict_all(working: WorkingModel, X: Floats, out: Floats) -> None:
     for i in range(len(X)):
-        answers[i] = working.predict(X[i])
+        working.state.look(X[i])
+        working.state.predict(X[i], out[i])
 
 
 def _descend(
@@ -181,11 +179,14 @@ class LineageTrainer:
 
     def predict_test(self, model: Models) -> Ints:
         """The class that a resting model gives each test record."""
+        return self.predict_test_proba(model).argmax(axis=1)
+
+    def predict_test_proba(self, model: Models) -> Floats:
         self._working.words[:] = model
-        answers = np.zeros(len(self._records.test_X), np.int64)
-        arguments = self._working, self._records.test_X, answers
+        out = np.zeros((len(self._records.test_X), self._records.classes))
+        arguments = self._working, self._records.test_X, out
         entry_point(_predict_all, *arguments)(*arguments)
-        return answers
+        return out
 
 
 def examples_learned(model: Models) -> float:

@@ -57,7 +57,7 @@ class Network(NamedTuple):
     switch: NDArray[np.int64]  # [nodes] the cycle in which each next leaves or comes back
     idle: NDArray[np.int32]
     queued: NDArray[np.bool_]
-    current: Versions
+    latest: Versions  # [nodes, vote] the versions that each has taught last, its current one first
     messages: Messages
     visits: Visits
 
@@ -97,7 +97,7 @@ class Network(NamedTuple):
         low, high = self.delay
         due = cycle + int(low + (high - low) * rng.uniform(self.random))
         peer = self.newscast.peer(node, self.random)
-        return self.put(row, peer, due, version, self.current[node])
+        return self.put(row, peer, due, version, self.latest[node, 0])
 
     def take_turns(self, rows: int, cycle: int) -> int:
         nodes, due, versions, senders = self.messages
@@ -113,7 +113,7 @@ class Network(NamedTuple):
                 self.idle[node] = idle
                 self.queued[node] = False
                 if repeat:
-                    kept = self.send(kept, node, self.current[node], cycle)
+                    kept = self.send(kept, node, self.latest[node, 0], cycle)
         return kept
 
     def deliver(self, rows: int, version: int, cycle: int) -> tuple[int, int]:
@@ -130,7 +130,9 @@ class Network(NamedTuple):
                 visits.cycle[version] = cycle
                 visits.sender[version] = senders[row]
                 visits.root[version] = visits.root[versions[row]]
-                self.current[node] = version
+                for age in range(self.latest.shape[1] - 1, 0, -1):
+                    self.latest[node, age] = self.latest[node, age - 1]
+                self.latest[node, 0] = version
                 if self.diverse:
                     self.queued[node] = True
                     kept = self.put(kept, node, _QUEUED, version, version)
@@ -161,40 +163,44 @@ class Stretch:
     roots: int
     visits: Visits
     before: Versions  # each node's current version at the start
-    current: Versions  # and at the end
+    latest: Versions  # as in `Network`, at the end
     online: NDArray[np.bool_]
     live: Versions  # every version still held or in flight, sorted: the next stretch's roots
+
+    @property
+    def current(self) -> Versions:
+        return self.latest[:, 0]
 
     def for_training(self) -> "Stretch":
         """A copy that lasts, with no more of the visits than their parents and nodes."""
         parent, node, *rest = self.visits
         visits = Visits(parent.copy(), node.copy(), *(column[:0].copy() for column in rest))
-        return replace(self, visits=visits, current=self.current.copy(), online=self.online.copy())
+        return replace(self, visits=visits, latest=self.latest.copy(), online=self.online.copy())
 
 
 def route(
-    nodes: int, stops: list[int], diverse: bool, failures: Failures, seed: int
+    nodes: int, stops: list[int], diverse: bool, failures: Failures, seed: int, vote: int = 1
 ) -> Iterator[Stretch]:
     """Route a network whose node i starts with version i. A stretch ends at every stop."""
-    network = _start(nodes, diverse, failures, seed)
+    network = _start(nodes, diverse, failures, seed, vote)
     rows, roots, cycle = nodes * diverse, nodes, 0
     for stop in stops:
         while cycle < stop:
             network = _enlarged(network, 2 * (rows + nodes), roots)
-            before = network.current.copy()
+            before = network.latest[:, 0].copy()
             network.visits.root[:roots] = np.arange(roots)
             arguments = network, rows, roots, cycle, stop
             rows, versions, cycle = entry_point(_route, *arguments)(*arguments)
-            held = network.current, network.messages.version[:rows], network.messages.sender[:rows]
-            live = np.unique(np.concatenate(held))
+            held = network.latest, network.messages.version[:rows], network.messages.sender[:rows]
+            live = np.unique(np.concatenate(held, axis=None))
             visits = Visits(*(column[:versions] for column in network.visits))
-            yield Stretch(cycle, roots, visits, before, network.current, network.online, live)
+            yield Stretch(cycle, roots, visits, before, network.latest, network.online, live)
             for references in held:
                 references[:] = np.searchsorted(live, references)
             roots = len(live)
 
 
-def _start(nodes: int, diverse: bool, failures: Failures, seed: int) -> Network:
+def _start(nodes: int, diverse: bool, failures: Failures, seed: int, vote: int = 1) -> Network:
     generator = np.random.default_rng(seed)
     online, switch = np.ones(nodes, np.bool_), np.full(nodes, _NEVER)
     sessions = np.zeros((0, 2))
@@ -219,7 +225,7 @@ def _start(nodes: int, diverse: bool, failures: Failures, seed: int) -> Network:
         switch=switch,
         idle=np.zeros(nodes, np.int32),
         queued=np.full(nodes, diverse),
-        current=everyone.copy(),
+        latest=everyone[:, None].repeat(vote, axis=1),
         messages=Messages(everyone, queued, everyone, everyone),  # copied as it grows
         visits=Visits(*np.zeros((len(Visits._fields), 0), np.int32)),
     )

@@ -19,8 +19,6 @@ from streamboost.gossip.simulation.routing import Stretch, Versions, route
 from streamboost.gossip.simulation.spreading import Spreading
 
 SAMPLE = 100
-# Models that spreading keeps for each node, at worst: those held and in flight, old and new.
-_MODELS_PER_NODE = 3
 # Routes of up to this many visits (8 bytes each) are kept. Longer ones are worked out again.
 _KEPT_VERSIONS = 100_000_000
 
@@ -34,6 +32,7 @@ class Report(NamedTuple):
     disagreement: float
     lineages: int
     examples: float
+    vote_error: float
 
 
 def checkpoints(last: int) -> list[int]:
@@ -44,7 +43,10 @@ def checkpoints(last: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Simulation:
-    """`diverse` chooses Algorithm 3 over Algorithm 1. `spread` turns on best-model spreading."""
+    """`diverse` chooses Algorithm 3 over Algorithm 1. `spread` turns on best-model spreading.
+
+    `vote` is how many of its latest models a node keeps, to predict with their mean probabilities.
+    """
 
     model: Classifier
     records: Records
@@ -53,6 +55,7 @@ class Simulation:
     spread: bool = False
     failures: Failures = field(default_factory=Failures)
     seed: int = 1
+    vote: int = 1
 
     def __post_init__(self) -> None:
         require_travelling(self.model)
@@ -71,7 +74,7 @@ class Simulation:
         sampled models, and a second pass over the same routes trains those alone."""
         ends, kept, versions = [], [], 0
         for stretch, sample, lineages in self._stretches():
-            sampled = np.searchsorted(stretch.live, stretch.current[sample])
+            sampled = np.searchsorted(stretch.live, stretch.latest[sample].ravel())
             ends.append((stretch.visits.root[stretch.live], sampled))
             versions += len(stretch.visits.node)
             kept.append((stretch.for_training(), sample, lineages))
@@ -90,14 +93,15 @@ class Simulation:
             models, _ = trainer.train(*stretch.visits[:2], models, rows, wanted)
             progress(0.5 + 0.5 * stretch.cycle / self.cycles)
             if len(sample):
-                current = models[np.searchsorted(wanted, stretch.current[sample])]
-                yield self._report(trainer, stretch.cycle, lineages, current, None)
+                latest = models[np.searchsorted(wanted, stretch.latest[sample])]
+                yield self._report(trainer, stretch.cycle, lineages, latest, None)
 
     def _train_everyone(
         self, trainer: LineageTrainer, progress: Callable[[float], None]
     ) -> Iterator[Report]:
         nodes = len(self.records.y)
-        _require_memory(_MODELS_PER_NODE * nodes * trainer.width * 8)
+        # At worst each node has its latest models, old and new, and one more in flight.
+        _require_memory((1 + 2 * self.vote) * nodes * trainer.width * 8)
         models = champions = self._first_models(trainer, np.arange(nodes, dtype=np.int32))
         spreading = Spreading(nodes)
         for stretch, sample, lineages in self._stretches():
@@ -108,9 +112,9 @@ class Simulation:
             del past
             progress(stretch.cycle / self.cycles)
             if len(sample):
-                current = models[np.searchsorted(stretch.live, stretch.current[sample])]
+                latest = models[np.searchsorted(stretch.live, stretch.latest[sample])]
                 best = champions[spreading.best[sample]]
-                yield self._report(trainer, stretch.cycle, lineages, current, best)
+                yield self._report(trainer, stretch.cycle, lineages, latest, best)
 
     def _first_models(self, trainer: LineageTrainer, nodes: Versions) -> Models:
         seeds = np.random.default_rng(learned(self.model).entropy % 2**64)
@@ -120,7 +124,7 @@ class Simulation:
         """Each stretch, the nodes to test at its end, and how many lineages are left."""
         nodes, stops = len(self.records.y), checkpoints(self.cycles)
         origins = np.arange(nodes)
-        for stretch in route(nodes, stops, self.diverse, self.failures, self.seed):
+        for stretch in route(nodes, stops, self.diverse, self.failures, self.seed, self.vote):
             origins = origins[stretch.visits.root[stretch.live]]
             sample = np.zeros(0, np.int64)
             if stretch.cycle in stops:
@@ -134,18 +138,21 @@ class Simulation:
         trainer: LineageTrainer,
         cycle: int,
         lineages: int,
-        current: Models,
+        latest: Models,  # (nodes, vote, words)
         best: Models | None,
     ) -> Report:
-        truth = self.records.test_y
-        answers = np.array([trainer.predict_test(model) for model in current])
+        truth, current = self.records.test_y, latest[:, 0]
+        answers, votes = np.zeros((2, len(latest), len(truth)), np.int64)
+        for node, models in enumerate(latest):
+            proba = [trainer.predict_test_proba(model) for model in models]
+            answers[node], votes[node] = proba[0].argmax(axis=1), np.sum(proba, 0).argmax(axis=1)
         errors = (answers != truth).mean(axis=1)
         best_error = errors.min()
         if best is not None:
             best_error = np.mean([trainer.predict_test(model) != truth for model in best])
         examples = np.mean([examples_learned(model) for model in current])
         figures = float(errors.mean()), float(best_error), _disagreement(answers)
-        return Report(cycle, *figures, lineages, float(examples))
+        return Report(cycle, *figures, lineages, float(examples), float((votes != truth).mean()))
 
 
 def _disagreement(answers: NDArray[np.int64]) -> float:

@@ -17,6 +17,7 @@ from streamboost.core.rows import Rows
 from streamboost.gossip import messages, reservoir, rules
 from streamboost.gossip.node import Node, Walker
 from streamboost.gossip.reservoir import Reservoir
+from streamboost.gossip.vote import Vote
 from streamboost.pipeline.settings import GossipSettings
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,8 @@ class _ForeignError(InputError):
 class Peer:
     """A `Node` whose data is a site's reservoirs, and whose models rest as saved bytes.
 
-    Every site reads the whole topic, so a greeting in each cycle does the job of NEWSCAST.
+    Every site reads the whole topic, so a greeting in each cycle does the job of NEWSCAST, and
+    the best model spreads with no message of its own: each site sees the others' walkers go by.
     """
 
     def __init__(
@@ -63,28 +65,34 @@ class Peer:
         self._start, self._settings = start, settings
         self._reservoirs, self._clock = reservoirs, clock
         self._classes: set[Any] = set()
-        self._node = Node(Walker(saved.dumps(start)), self._teach, copies=settings.walkers)
-        self._opened = self.best, start
+        first = Walker(saved.dumps(start))
+        self._node = Node(first, self._teach, copies=settings.walkers, vote=settings.vote or 1)
+        self._opened = {first.model: start}
 
     @property
     def best(self) -> Walker[bytes]:
         return self._node.best
 
-    def best_model(self) -> Classifier:
-        """The same object for as long as the best stays the same."""
-        if self._opened[0] is not self.best:
-            self._opened = self.best, messages.open_model(self.best.model, self._start)
-        return self._opened[1]
+    def predictor(self) -> Classifier | Vote:
+        """The best model, or the latest ones' vote. It stays equal for as long as they do."""
+        voters = list(self._node.latest) if self._settings.vote else []
+        wanted, opened = [walker.model for walker in (self.best, *voters)], self._opened
+        self._opened = {
+            data: opened.get(data) or messages.open_model(data, self._start) for data in wanted
+        }
+        best, *others = (self._opened[data] for data in wanted)
+        return Vote(others, best) if others else best
 
     def resume(self, walker: Walker[bytes], saved_at: float) -> None:
         """Take up a snapshot's model. Walks that have not begun begin from it."""
         walker = replace(walker, cycle=self._cycle(min(saved_at, self._clock())))
         self._node.consider(walker)
+        self._node.latest.appendleft(walker)
         self._node.queue = [queued if queued.examples else walker for queued in self._node.queue]
 
     def receive(self, key: bytes | None, value: bytes | None) -> None:
         """Take any record of the gossip topic. A bad one is dropped and counted."""
-        if key in self.peers:
+        if key in self.peers and not self._settings.spread_best:
             return
         if value and len(value) > self._settings.max_message_bytes:
             self.drop("oversized", f"a message has {len(value):,} bytes")
@@ -95,8 +103,11 @@ class Peer:
         except InputError as error:
             self._refuse(error)
             return
-        for walker in walkers if key == self.sender.name.encode() else ():
-            self.received += self._admit(walker)
+        if key == self.sender.name.encode():
+            self.received += sum(map(self._admit, walkers))
+        elif self._settings.spread_best and sender.name != self.sender.name:
+            for walker in walkers:
+                self._overhear(walker)
 
     def take_turn(self) -> list[GossipRecord]:
         """Run one cycle, and return the greeting and the models to send."""
@@ -150,6 +161,17 @@ class Peer:
             return False
         return True
 
+    def _overhear(self, walker: Walker[bytes]) -> None:
+        """Only a model that would become the best is worth opening."""
+        walker = replace(walker, cycle=self._cycle(self._clock()))
+        if walker.rank > self.best.rank:
+            try:
+                self._open(walker)
+            except InputError as error:
+                self._refuse(error)
+            else:
+                self._node.consider(walker)
+
     def _can_teach(self) -> bool:
         return reservoir.size(self._reservoirs()) >= self._settings.min_examples
 
@@ -157,12 +179,16 @@ class Peer:
         """Time in the protocol's unit, in which a model learns one example."""
         return seconds * self._settings.examples_per_visit / self._settings.cycle_seconds
 
-    def _teach(self, walker: Walker[bytes]) -> Walker[bytes]:
+    def _open(self, walker: Walker[bytes]) -> Classifier:
         model = messages.open_model(walker.model, self._start)
         classes = self._classes.union(model.classes)
         if len(classes) > model.max_classes:  # the site's scores have a row for each
             raise _ForeignError("a model would bring the site's classes past max_classes")
         self._classes = classes
+        return model
+
+    def _teach(self, walker: Walker[bytes]) -> Walker[bytes]:
+        model = self._open(walker)
         walker = replace(walker, cycle=self._cycle(self._clock()))
         if not self._can_teach():
             return walker

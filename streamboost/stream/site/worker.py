@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Iterator
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import faust
@@ -17,6 +18,8 @@ from streamboost.gossip.kinds import require_travelling
 from streamboost.gossip.messages import Progress
 from streamboost.gossip.node import Walker
 from streamboost.gossip.reservoir import Reservoir
+from streamboost.gossip.vote import Vote
+from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.topics import require_topic
@@ -38,6 +41,11 @@ def run_site(pipeline: Pipeline) -> None:
     run_worker(Site(pipeline))
 
 
+class _SiteDefinitions(ModelDefinitions):
+    def dump(self, model: Any) -> StoredModel:
+        return super().dump(model.best if isinstance(model, Vote) else model)
+
+
 class Site(Worker, Collector):
     """The worker of a pipeline with a `[gossip]` table. Each one is a peer."""
 
@@ -46,9 +54,10 @@ class Site(Worker, Collector):
         if len(pipeline.models) > 1:
             raise InputError(f"a gossip site has one model, but there are {len(pipeline.models)}")
         models = pipeline.models or {"champion": "FilterBoost()"}
-        super().__init__(msgspec.structs.replace(pipeline, models=models))
-        (start,) = self.definitions.restore({}).values()
         self._settings = pipeline.gossip
+        pipeline = msgspec.structs.replace(pipeline, models=models)
+        super().__init__(pipeline, definitions=_SiteDefinitions(pipeline))
+        (start,) = self.definitions.restore({}).values()
         self._peer = Peer(
             pipeline.name, require_travelling(start), self._settings, self._reservoirs
         )
@@ -112,7 +121,7 @@ class Site(Worker, Collector):
                     self._sent_bytes += len(record.value)
 
     def _share_best(self) -> None:
-        """Have every partition predict with the best model, and put it in its next snapshot."""
+        """Give every partition the peer's predictor, and the best model for its next snapshot."""
         peer, name = self._peer, self.definitions.names[0]
         for owned in self.assignment:
             part = self._parts[owned.partition]
@@ -122,9 +131,9 @@ class Site(Worker, Collector):
                     Walker(data, part.progress.score, part.progress.examples), part.saved_at
                 )
                 part.saved_at = None
-        model = peer.best_model()
+        model = peer.predictor()
         for owned in self.assignment:
-            if owned.partition.models[name] is not model:
+            if owned.partition.models[name] != model:
                 with self.assignment.change(owned) as partition:
                     partition.replace_model(name, model)
                     self._parts[partition].progress = Progress(peer.best.score, peer.best.examples)
@@ -139,7 +148,7 @@ class Site(Worker, Collector):
         gauges = {
             "peers": (len(peer.peers), "Other sites heard lately."),
             "reservoir_events": (reservoir.size(self._reservoirs()), "Events kept for teaching."),
-            "best_score": (peer.best.score, "Running accuracy of the model that predicts."),
+            "best_score": (peer.best.score, "Running accuracy of the best model."),
             "best_examples": (peer.best.examples, "Examples that this model has learned."),
         }
         for family, metrics in ((CounterMetricFamily, counters), (GaugeMetricFamily, gauges)):
