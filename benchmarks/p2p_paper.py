@@ -1,6 +1,6 @@
 """Table 1 and Figures 1 to 3 of "Peer-to-Peer Multi-Class Boosting".
 
-Prints Markdown tables and writes the figures. At the default sizes it takes about 10 CPU-minutes.
+Prints Markdown tables and writes the figures. At the default sizes it takes about 15 CPU-minutes.
 """
 
 import json
@@ -30,6 +30,11 @@ ONLINE = {
     "Adaline": "FilterBoost(Adaline())",
     "SigmoidStump, softmax weights": "FilterBoost(SigmoidStump(), weighting='softmax')",
 }
+# On PenDigits, with ten times the examples and one seed.
+LONG = {
+    name: f"FilterBoost({name}(), c=100, max_models=2000)"
+    for name in ("SigmoidStump", "HistogramStump")
+}
 BASELINES = ("AdaBoost.MH", "Original FilterBoost")
 C_VALUES = (3, 10, 30, 100, 300)
 SEEDS = 3
@@ -47,10 +52,13 @@ def plan(
     for title, spec in ONLINE.items():
         yield title, partial(sequential, spec, examples, SEEDS)
     for c in C_VALUES:
-        yield f"C = {c}", partial(sequential, f"FilterBoost(c={c})", examples, 1)
+        yield f"C = {c}", partial(sequential, f"FilterBoost(c={c})", examples, SEEDS)
     yield "100 independent runs", partial(sequential, "FilterBoost()", cycles, 100)
     yield "No failures", partial(network, cycles)
     yield "All failures", partial(network, failing_cycles, failing=True)
+    if name == "pendigits":
+        for title, spec in LONG.items():
+            yield f"{title}, long", partial(sequential, spec, 10 * examples, 1)
     if name == "segmentation":
         yield "Algorithm 3", partial(network, cycles, spread=True)
         yield "Algorithm 1", partial(network, cycles, spread=True, diverse=False)
@@ -78,6 +86,13 @@ def print_tables(results: Results) -> None:
     header = ["Test error", *DATA.values()]
     published = [[title, *(f"{e:.3f}" for e in errors)] for title, errors in PUBLISHED.items()]
     common.print_table(header, [*published, *map(final, (*BASELINES, *ONLINE))])
+    common.print_table(header, (final(f"C = {c}") for c in C_VALUES))
+    long_runs = {title: results["pendigits"][f"{title}, long"] for title in LONG}
+    stops = next(iter(long_runs.values()))["cycle"][-6:]
+    common.print_table(
+        ["PenDigits, examples", *(f"{stop:,}" for stop in stops)],
+        ([t, *(f"{e:.3f}" for e in run["mean_error"][-6:])] for t, run in long_runs.items()),
+    )
 
     rows = [final(title) for title in ("100 independent runs", "No failures", "All failures")]
     for cycle in results["ctg"]["No failures"]["cycle"][-6::2]:
@@ -107,14 +122,20 @@ def panel(axes: Axes, title: str, curves: dict[str, Curve], unit: str, best: boo
     axes.legend(frameon=False, fontsize="small")
 
 
+def round_lengths(results: Results) -> Figure:
+    figure, titles = Figure((12, 3.6), layout="constrained"), [f"C = {c}" for c in C_VALUES]
+    for name, axes in zip(DATA, figure.subplots(1, 3), strict=True):
+        panel(axes, DATA[name], {title: results[name][title] for title in titles}, "examples")
+    return figure
+
+
 def draw(results: Results, folder: Path) -> None:
     def pick(name: str, *titles: str) -> dict[str, Curve]:
         return {title: results[name][title] for title in titles}
 
-    first, second, third = (Figure((12, h), layout="constrained") for h in (3.6, 7.2, 3.6))
+    second, third = (Figure((12, h), layout="constrained") for h in (7.2, 3.6))
     above, below = second.subplots(2, 3)
-    for i, (name, axes) in enumerate(zip(DATA, first.subplots(1, 3), strict=True)):
-        panel(axes, DATA[name], pick(name, *(f"C = {c}" for c in C_VALUES)), "examples")
+    for i, name in enumerate(DATA):
         above[i].axhline(PUBLISHED["FilterBoost, published"][i], c="0.5", ls=":", label="Published")
         panel(above[i], DATA[name], pick(name, *BASELINES, *list(ONLINE)[:2]), "examples")
         networks = pick(name, "100 independent runs", "No failures", "All failures")
@@ -129,7 +150,7 @@ def draw(results: Results, folder: Path) -> None:
         axes.set(title=key.capitalize(), xlabel="cycles", xlim=(100, None), ylim=(0, None))
         axes.grid(alpha=0.25)
         axes.legend(frameon=False, fontsize="small")
-    for number, figure in enumerate((first, second, third), 1):
+    for number, figure in enumerate((round_lengths(results), second, third), 1):
         figure.savefig(folder / f"p2p-figure-{number}.png", dpi=90)
 
 

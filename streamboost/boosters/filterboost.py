@@ -174,7 +174,7 @@ class FilterBoost(Classifier):
     model
         `SigmoidStump` (the default), `HistogramStump` or `Adaline`.
     c
-        The length of rounds. Longer ones learn more slowly and end more accurate.
+        The length of rounds. Short ones start sooner and level off at a higher error.
     seed
         Makes a run repeatable.
     weighting
