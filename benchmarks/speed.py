@@ -86,7 +86,7 @@ def moa(name: str) -> System:
     return run
 
 
-def vowpal_wabbit(X: Any, y: Any) -> tuple[float, float]:
+def vowpal_wabbit(X: Any, y: Any, options: str = f"--boosting {MEMBERS}") -> tuple[float, float]:
     """One `learn` call an event, which also predicts; parsing is outside the clock.
 
     Its booster is binary, so more classes go through one against all.
@@ -97,7 +97,7 @@ def vowpal_wabbit(X: Any, y: Any) -> tuple[float, float]:
     binary = len(classes) == 2
     y = 2 * y - 1 if binary else y + 1
     reduction = "" if binary else f"--oaa {len(classes)}"
-    workspace = vowpalwabbit.Workspace(f"--boosting {MEMBERS} {reduction} --quiet")
+    workspace = vowpalwabbit.Workspace(f"{options} {reduction} --quiet")
     examples = [
         workspace.parse(f"{label} | " + " ".join(f"f{j}:{v}" for j, v in enumerate(row)))
         for row, label in zip(X.tolist(), y, strict=True)

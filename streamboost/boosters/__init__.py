@@ -1,14 +1,17 @@
 """Online boosters, as River classifiers."""
 
+from streamboost.boosters.adaptive import AdaBoostOL
 from streamboost.boosters.boosted_trees import BoostedTrees
 from streamboost.boosters.encoded import Encoded
 from streamboost.boosters.filterboost import FilterBoost
 from streamboost.boosters.gradient import OGBoost
+from streamboost.boosters.majority import OnlineBBM
 from streamboost.boosters.oza import OzaBoost
 from streamboost.boosters.smooth import OSBoost, OSBoostEXP, OSBoostOCP
 from streamboost.boosters.stream_boost import StreamBoost
 
 __all__ = [
+    "AdaBoostOL",
     "BoostedTrees",
     "Encoded",
     "FilterBoost",
@@ -16,6 +19,7 @@ __all__ = [
     "OSBoost",
     "OSBoostEXP",
     "OSBoostOCP",
+    "OnlineBBM",
     "OzaBoost",
     "StreamBoost",
 ]

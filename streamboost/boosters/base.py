@@ -2,20 +2,25 @@
 
 import abc
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from river import base
 
+from streamboost.boosters.drift import Contest
 from streamboost.boosters.ensemble import Ensemble, Rule
-from streamboost.boosters.foreign import ForeignBank, PythonEngine, RawFeatures
+from streamboost.boosters.foreign import ForeignBank, ForeignContest, PythonEngine, RawFeatures
 from streamboost.core.classifier import Classifier
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Format, Revision
 from streamboost.core.params import Count, Seed
 from streamboost.core.state import State
 from streamboost.learners.base import Learner, Shape, blank_bank
 from streamboost.learners.perceptron import Perceptron
+
+# The names under which banks of River's classifiers are pickled.
+_CHAMPION, _CHALLENGER = "foreign", "foreign challenger"
 
 
 @dataclass(eq=False)
@@ -25,7 +30,9 @@ class Booster(Classifier):
     model: base.Classifier
     n_models: Count = 100
     seed: Seed = None
+    drift: bool = field(default=False, kw_only=True)
 
+    _format = Format(Revision(added={"drift": False}))
     _spare_features = True
 
     def __post_init__(self) -> None:
@@ -35,7 +42,7 @@ class Booster(Classifier):
                 f"{type(self).__name__}: model must be a classifier such as Perceptron(), "
                 f"not {f'the class {given}' if given else repr(self.model)}"
             )
-        self._foreign: ForeignBank | None = None
+        self._foreign: dict[str, ForeignBank] = {}
         super().__post_init__()
 
     @abc.abstractmethod
@@ -49,8 +56,10 @@ class Booster(Classifier):
     def _new_engine(self) -> Engine:
         if isinstance(self.model, Learner):
             return super()._new_engine()
-        if self._foreign is None:
-            self._foreign = ForeignBank(self.model, self._bank_size, self._entropy, self._labels)
+        self._foreign = self._foreign or {
+            name: ForeignBank(self.model, self._bank_size, self._entropy, self._labels)
+            for name in (_CHAMPION, _CHALLENGER)[: 1 + self.drift]
+        }
         return PythonEngine(self._fresh, RawFeatures(0, 0), self.max_classes)
 
     def _labels(self) -> tuple[Any, ...]:
@@ -58,20 +67,25 @@ class Booster(Classifier):
 
     def _fresh(self, d: int, k: int, room: int) -> State:
         shape = Shape(self._bank_size, d, k, room, self._entropy + 1)
-        bank = self._foreign or blank_bank(cast(Learner, self.model), shape)
-        return Ensemble.blank(self._rule(k), bank, shape.members, k)
+
+        def ensemble(name: str) -> Ensemble:
+            bank = self._foreign.get(name) or blank_bank(cast(Learner, self.model), shape)
+            return Ensemble.blank(self._rule(k), bank, shape.members, k)
+
+        if not self.drift:
+            return ensemble(_CHAMPION)
+        contest = ForeignContest if self._foreign else Contest
+        return contest.blank(*map(ensemble, (_CHAMPION, _CHALLENGER, _CHALLENGER)))
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"model": Perceptron(), "n_models": 3}
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self._foreign:
-            state["foreign"] = self._foreign.members, self._foreign.rng
-        return state
+        banks = {name: (bank.members, bank.rng) for name, bank in self._foreign.items()}
+        return super().__getstate__() | banks
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._foreign:
-            self._foreign.members, self._foreign.rng = state["foreign"]
+        for name, bank in self._foreign.items():
+            bank.members, bank.rng = state[name]

@@ -3,10 +3,11 @@
 import inspect
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from river import base, multiclass
 
+from streamboost.boosters.drift import Contest
 from streamboost.core import rng
 from streamboost.core.batches import is_multiclass, takes_weight
 from streamboost.core.columns import Columns
@@ -26,11 +27,15 @@ class ForeignBank:
     def __init__(
         self, model: base.Classifier, members: int, seed: int, labels: Callable[[], Sequence[Any]]
     ) -> None:
-        seeds = (rng.table(seed, members) * 2**31).astype(int).tolist()
-        self.members = [_reseeded(model, seed) for seed in seeds]
+        self._model = model
+        self._seeds = (rng.table(seed, members) * 2**31).astype(int).tolist()
+        self.members = self.blank_members()
         self.rng = rng.seeded(seed + 1)
         self._labels = labels
         self._takes_weight = takes_weight(model)
+
+    def blank_members(self) -> list[Any]:
+        return [_reseeded(self._model, seed) for seed in self._seeds]
 
     def poll(self, x: Any, votes: Floats) -> None:
         for m in range(len(self.members)):
@@ -60,6 +65,20 @@ class ForeignBank:
 
     def finish(self, x: Any, y: int, w: float) -> None:
         """These members share nothing."""
+
+
+class ForeignContest(Contest):
+    """These members live outside the arrays, so they change places apart from them."""
+
+    def enter_challenger(self) -> None:
+        super().enter_challenger()
+        bank = cast(ForeignBank, self.challenger.bank)
+        bank.members = bank.blank_members()
+
+    def promote(self) -> None:
+        super().promote()
+        old, new = cast(ForeignBank, self.champion.bank), cast(ForeignBank, self.challenger.bank)
+        old.members, new.members = new.members, []
 
 
 def _one_against_rest(binary: Any, labels: Sequence[Any]) -> Any:

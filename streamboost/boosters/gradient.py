@@ -98,6 +98,8 @@ class OGBoost(Booster):
         are bounded, and give up on examples that look mislabelled.
     learning_rate
         Shrinks each selector's vote.
+    drift
+        When the error rises and stays up, train a new ensemble and switch to it if it does better.
 
     Examples
     --------

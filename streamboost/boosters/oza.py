@@ -68,6 +68,8 @@ class OzaBoost(Booster):
         The number of members.
     seed
         Makes a run repeatable.
+    drift
+        When the error rises and stays up, train a new ensemble and switch to it if it does better.
 
     Examples
     --------

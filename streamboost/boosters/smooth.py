@@ -16,7 +16,7 @@ from streamboost.core.vectors import argmax, fill, normalize, rival
 from streamboost.learners.base import Bank
 
 # An expert's weight stays above this, so that it can come back after a drift.
-_MIN_EXPERT_WEIGHT = 1e-12
+MIN_EXPERT_WEIGHT = 1e-12
 
 
 @compiled
@@ -102,9 +102,9 @@ class ExpertRule(NamedTuple):
             out[self.next_expert(m, votes)] += self.weights[m]
 
     def boost(self, bank: Bank, x: Floats, y: int, w: float, votes: Floats) -> None:
-        penalty = max(self.beta**w, _MIN_EXPERT_WEIGHT)
+        penalty = max(self.beta**w, MIN_EXPERT_WEIGHT)
         for m in range(len(self.weights)):
-            self.weights[m] = max(self.weights[m], _MIN_EXPERT_WEIGHT)
+            self.weights[m] = max(self.weights[m], MIN_EXPERT_WEIGHT)
             if self.next_expert(m, votes) != y:
                 self.weights[m] *= penalty
         normalize(self.weights)
@@ -128,6 +128,8 @@ class OSBoost(Booster):
         Makes a run repeatable.
     gamma
         The advantage over chance that members are assumed to have.
+    drift
+        When the error rises and stays up, train a new ensemble and switch to it if it does better.
 
     Examples
     --------

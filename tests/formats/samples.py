@@ -29,6 +29,7 @@ MODELS = {
         f"FilterBoost-{name}": f"FilterBoost({SMALL.get(name, name)}, c=2, max_models=5)"
         for name in ("SigmoidStump", "HistogramStump", "Adaline")
     },
+    "OSBoost-drift": "OSBoost(GaussianNB(), n_models=3, drift=True)",
     "BoostedTrees": TREES,
     "StreamBoost": "StreamBoost()",
     "Encoded": "Encoded(OSBoost(GaussianNB(), n_models=3))",

@@ -14,6 +14,7 @@ from tests.formats import samples
 from tests.stream import support
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+SNAPSHOTS = [folder for folder in VERSIONS if (folder / "late").exists()]
 MODELS = [path for folder in VERSIONS for path in sorted(folder.glob("*.model"))]
 
 
@@ -50,7 +51,7 @@ def test_a_stored_model_predicts_as_it_did_and_goes_on_learning(path):
     assert dumps(loads(dumps(model))) == dumps(model) != before
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", SNAPSHOTS, ids=lambda folder: folder.name)
 def test_a_stored_snapshot_keeps_its_scores_offsets_and_waiting_events(folder):
     part = support.partition(opened(folder, samples.LATE), **samples.LATE)
     total = samples.LEARNED + samples.WAITING
@@ -63,7 +64,7 @@ def test_a_stored_snapshot_keeps_its_scores_offsets_and_waiting_events(folder):
         assert now == pytest.approx(then, abs=1e-6)
 
 
-@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", SNAPSHOTS, ids=lambda folder: folder.name)
 def test_a_stored_gossip_site_keeps_its_reservoir(folder):
     site = samples.site_partition(opened(folder, samples.SITE))
     kept = [

@@ -8,12 +8,19 @@ from streamboost.boosters.catalog import CLASSIFIERS
 
 LEARNERS = list(learners.__all__)
 BOOSTERS = [name for name, cls in CLASSIFIERS.items() if issubclass(cls, Booster)]
-PAIRS = [f"{booster}({learner}(), n_models=4)" for booster in BOOSTERS for learner in LEARNERS]
+# Each pair costs a compilation. `test_drift` runs these two over the other learners, uncompiled.
+SAMPLING = {"OnlineBBM": ["HoeffdingTree"], "AdaBoostOL": ["Perceptron"]}
+MATCHES = [(booster, name) for booster in BOOSTERS for name in SAMPLING.get(booster, LEARNERS)]
+PAIRS = [
+    *(f"{booster}({learner}(), n_models=4)" for booster, learner in MATCHES),
+    "OnlineBBM(HoeffdingTree(), n_models=4, drift=True)",
+]
 # Every class at least once, with few enough combinations to compile quickly.
 QUICK = [
     *(f"{learner}()" for learner in LEARNERS),
     *(f"{booster}(GaussianNB(), n_models=4)" for booster in BOOSTERS),
     "OSBoost(Perceptron(), n_models=4)",
+    "OSBoost(GaussianNB(), n_models=4, drift=True)",
     "OzaBoost(HoeffdingTree(grace_period=5, tau=1), n_models=4)",
     "FilterBoost(c=2)",
     "BoostedTrees()",

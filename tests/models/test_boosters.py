@@ -1,6 +1,8 @@
 """The compiled boosters against naive ones, written from the papers."""
 
+import functools
 import math
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -116,11 +118,64 @@ class Gradient:
                 member.learn(x, y, weight)
 
 
+class Sampling:
+    def __init__(self):
+        self.rng = rng.seeded(1)
+
+    def offer(self, member, difficulty, x, y, w):
+        if rng.uniform(self.rng) < 0.25 * min(difficulty, 1):
+            member.learn(x, y, 16 * w)
+
+
+class Majority(Sampling):
+    def scores(self, h):
+        return h.sum(axis=0)
+
+    def learn(self, members, h, x, y, w):
+        k = h.shape[1]
+        for m, member in enumerate(members):
+            later, s = M - m - 1, h[:m].sum(axis=0)
+            wrong = (1 - GAMMA) / k
+            variance = (wrong + GAMMA) + wrong - GAMMA**2
+            gain = NormalDist(GAMMA * later, math.sqrt((later + 1) * variance))
+            most = gain.pdf(min(m, gain.mean))
+            ties = sum(gain.pdf(s[other] - s[y]) for other in range(k) if other != y)
+            self.offer(member, ties / most if k > 1 else 1, x, y, w)
+
+
+class Adaptive(Sampling):
+    """Follows numerical gradients of the loss."""
+
+    alpha, experts, t = np.full(M, 0.2), np.ones(M), 0
+
+    def sums(self, h):
+        return (self.alpha[:, None] * h).cumsum(axis=0)
+
+    def scores(self, h):
+        return np.bincount(self.sums(h).argmax(axis=1), self.experts, h.shape[1])
+
+    def learn(self, members, h, x, y, w):
+        def descent(s, direction):
+            ends = [s + step * direction for step in (-1e-6, 1e-6)]
+            before, after = (np.logaddexp(0, np.delete(end, y) - end[y]).sum() for end in ends)
+            return (before - after) / 2e-6
+
+        k, sums = h.shape[1], self.sums(h)
+        for member, s in zip(members, [np.zeros(k), *sums[:-1]], strict=True):
+            self.offer(member, descent(s, np.eye(k)[y]) if k > 1 else 0.5, x, y, w)
+        self.t += w
+        step = 4 * min(w / math.sqrt(self.t), 1) / max(k - 1, 1)
+        self.alpha = (self.alpha + step * np.array(list(map(descent, sums, h)))).clip(-2, 2)
+        self.experts = self.experts * 0.9 ** (w * (sums.argmax(axis=1) != y))
+
+
 CASES = [
     (boosters.OSBoost, {}, Smooth()),
     (boosters.OSBoostOCP, {}, Convex()),
     (boosters.OSBoostEXP, {}, Experts()),
     (boosters.OzaBoost, {}, Oza()),
+    (boosters.OnlineBBM, {"gamma": GAMMA}, Majority()),
+    (boosters.AdaBoostOL, {"learning_rate": 4, "sample_weight": 16}, Adaptive()),
     *((boosters.OGBoost, {"loss": loss, "learning_rate": 0.3}, Gradient(loss)) for loss in LOSSES),
 ]
 
@@ -143,6 +198,30 @@ def test_booster_agrees_with_its_naive_version(cls, options, reference):
             member.seen = min(i + 1, K)
         reference.learn(members, np.array([m.predict(row) for m in members]), row, label, w)
         history.add(row, w)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boost_by_majority_follows_the_exact_potentials(classes):
+    @functools.cache
+    def potential(later, scores):
+        """The chance that class 0 does not win after `later` more votes."""
+        if not later:
+            return 0.5 * (1 + np.sign(max(scores[1:]) - scores[0]))
+        chances = (1 - GAMMA) / classes + GAMMA * (np.arange(classes) == 0)
+        return sum(p * potential(later - 1, voted(scores, k)) for k, p in enumerate(chances))
+
+    def voted(scores, k):
+        return tuple(score + (i == k) for i, score in enumerate(scores))
+
+    rule = boosters.OnlineBBM(learners.GaussianNB(), 40, gamma=GAMMA)._rule(classes)
+    ours, exact = [], []
+    for wrong in range(20 // (classes - 1) + 1):
+        scores = (20 - wrong * (classes - 1), *[wrong] * (classes - 1))
+        rule.tmp_scores[:] = scores
+        ours.append(rule.difficulty(20, 0))
+        after = [potential(19, voted(scores, k)) for k in range(classes)]
+        exact.append(sum(after) - classes * after[0])
+    assert np.corrcoef(ours, exact)[0, 1] > 0.95
 
 
 @given(st.lists(st.floats(-3, 3), min_size=1, max_size=20))

@@ -67,7 +67,7 @@ def test_a_learner_without_weights_feels_them_by_resampling(w):
     model = boosters.OSBoost(Counter(), n_models=2, seed=1)
     for i in range(2000):
         model.learn_one({}, i % 2, w)
-    first, second = model._foreign.members
+    first, second = model._engine.state.bank.members
     assert first.calls == pytest.approx(2000 * w, abs=100)
     assert first.seed != second.seed
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core.saved import dumps
-from tests.models.support import BOOSTERS, LEARNERS, PAIRS, QUICK, blobs, dicts
+from tests.models.support import MATCHES, PAIRS, QUICK, blobs, dicts
 
 ALL = [*QUICK, *(pytest.param(pair, marks=pytest.mark.slow) for pair in PAIRS)]
 values = st.one_of(
@@ -118,8 +118,7 @@ def test_threads_may_share_a_model():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("booster", BOOSTERS)
-@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(("booster", "learner"), MATCHES)
 def test_probabilities_hold_on_long_streams_and_with_many_members(booster, learner):
     member = "KNN(window_size=20)" if learner == "KNN" else f"{learner}()"
     for events, members in (1_000_000, 3), (500, 1000):
