@@ -28,10 +28,12 @@ SLOW_PEER_EVENTS = 1000
 BLOCK = 100_000
 
 
-def run_ours(X: np.ndarray, y: np.ndarray, seed: int, delay: int = 0) -> peers.Run:
+def run_ours(
+    X: np.ndarray, y: np.ndarray, seed: int, delay: int = 0, kind: type = BoostedTrees
+) -> peers.Run:
     """As `peers.run_moa`: event i is learned after event i + `delay` is predicted."""
     classes, y = np.unique(y, return_inverse=True)
-    model = BoostedTrees(seed)
+    model = kind(seed)
     steps = [
         (j, ask) for i in range(len(y)) for j, ask in ((i, True), (i - delay, False)) if j >= 0
     ]

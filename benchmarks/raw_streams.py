@@ -82,7 +82,7 @@ def score(stream: Stream, proba: np.ndarray) -> Scores:
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--streams", nargs="+", default=STREAMS)
-    parser.add_argument("--model", default="BoostedTrees()")
+    parser.add_argument("--model", default="StreamBoost()")
     args = parser.parse_args()
 
     def row(name: str) -> list[str]:
