@@ -53,7 +53,7 @@ class StreamBoost(RawClassifier):
 
     seed: Seed = None
     _: KW_ONLY
-    window: Annotated[int, Meta(ge=16, le=2**20)] = 36_000
+    window: Annotated[int, Meta(ge=16, le=2**20)] = 25_000
 
     # The key of `explain_one` that is no field.
     BASELINE = reasons.BASELINE

@@ -31,12 +31,16 @@ def plain_event(x: Features) -> Features:
 
 
 def _is_nested(value: Any) -> bool:
-    return isinstance(value, Mapping | list | tuple) or np.ndim(value) > 0
+    if type(value) in PLAIN:
+        return False
+    return (
+        value.ndim > 0 if type(value) is np.ndarray else isinstance(value, Mapping | list | tuple)
+    )
 
 
 def _as_json(value: Any, depth: int = 0) -> Any:
     """Counters, tuples and arrays as dictionaries and lists, as deep as `flatten` goes."""
-    if type(value) in PLAIN or depth > MAX_DEPTH or not _is_nested(value):
+    if depth > MAX_DEPTH or not _is_nested(value):
         return value
     if isinstance(value, Mapping):
         return {name: _as_json(item, depth + 1) for name, item in value.items()}
