@@ -51,7 +51,7 @@ def rare(_: argparse.Namespace) -> None:
         X = np.random.default_rng(0).normal(size=(100_000, 4))
         y = np.arange(len(X)) % 8000 == 4000
         X[y, 0] += 7
-        return f"{kind(1).predict_then_learn(X, y)[y].sum()} of {y.sum()}"
+        return f"{np.count_nonzero(kind(1).predict_then_learn(X, y)[y])} of {y.sum()}"
 
     def flagged(kind: type, run: int) -> str:
         random, model = np.random.default_rng(0), kind(1)

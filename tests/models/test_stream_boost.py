@@ -279,9 +279,9 @@ def test_a_saved_model_that_would_leave_its_arrays_is_refused(array, value):
 
 
 @pytest.mark.parametrize(("classes", "fields", "limit"), [(2, 50, 32e6), (10, 100, 64e6)])
-def test_a_full_grown_model_of_ids_stays_within_its_limit(classes, fields, limit):
+def test_a_full_grown_model_stays_within_its_limit(classes, fields, limit):
     model = StreamBoost(seed=1)
-    events = [dict.fromkeys(range(fields), f"id{i}") for i in range(classes)]
+    events = [dict.fromkeys(range(fields), f"text takes most columns {i}") for i in range(classes)]
     model.learn_many(events, range(classes))
     model._engine.grow((), (), 2**20)
     assert model._nbytes < limit
