@@ -4,9 +4,10 @@ Needs Java and the `peers` extra. MOA's predictions are kept under .cache/, but 
 runs both sides afresh. Our accuracy is the mean of three seeds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,19 +116,16 @@ def cost(folder: Path) -> None:
     common.print_table(header, map(row, ("elec", "pendigits")))
 
 
-def endurance(_: Path) -> None:
-    """Ten million events of 100 features in 10 noisy clusters, which move every million."""
+def print_ageing(old: Any, blocks: Callable[[int], Iterable[Any]], shown: Sequence[int]) -> None:
+    """Run a model on ten million events, which `blocks(million)` gives as pairs of X and y."""
 
     def millions() -> Iterator[list[str]]:
-        old, random = BoostedTrees(seed=1), np.random.default_rng(0)
         old._compile()
         for million in range(1, 11):
             # A new model on the same events tells ageing from a machine that has slowed down.
-            models = [old, old.clone()] if million in (1, 2, 5, 10) else [old]
-            centres, totals = 0.3 * random.normal(size=(10, 100)), np.zeros((2, 2))
-            for _ in range(1_000_000 // BLOCK):
-                y = random.integers(10, size=BLOCK)
-                X = centres[y] + random.normal(size=(BLOCK, 100))
+            models = [old, old.clone()] if million in shown else [old]
+            totals = np.zeros((2, 2))
+            for X, y in blocks(million):
                 for model, total in zip(models, totals, strict=False):
                     seconds, said = common.cpu_seconds(partial(model.predict_then_learn, X, y))
                     total += seconds, (said == y).sum()
@@ -138,6 +136,19 @@ def endurance(_: Path) -> None:
 
     header = ["Million", "Model MB", "Accuracy", "CPU µs an event", "Over a new model's time"]
     common.print_table(header, millions())
+
+
+def endurance(_: Path) -> None:
+    """Ten million events of 100 features in 10 noisy clusters, which move every million."""
+    random = np.random.default_rng(0)
+
+    def blocks(_: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        centres = 0.3 * random.normal(size=(10, 100))
+        for _ in range(1_000_000 // BLOCK):
+            y = random.integers(10, size=BLOCK)
+            yield centres[y] + random.normal(size=(BLOCK, 100)), y
+
+    print_ageing(BoostedTrees(seed=1), blocks, shown=(1, 2, 5, 10))
 
 
 PARTS = {part.__name__: part for part in (accuracy, drift, others, delay, cost, endurance)}

@@ -100,33 +100,17 @@ def cost(args: argparse.Namespace) -> None:
 
 def endurance(_: argparse.Namespace) -> None:
     """Ten million events with a unique id, a shop that is open for a while, and a number."""
+    random = np.random.default_rng(0)
 
-    def millions() -> Iterator[list[str]]:
-        old, random = StreamBoost(seed=1), np.random.default_rng(0)
-        old._compile()
-        for million in range(1, 11):
-            # A new model on the same events tells ageing from a machine that has slowed down.
-            models = [old, old.clone()] if million in (1, 10) else [old]
-            totals = np.zeros((2, 2))
-            for start in range((million - 1) * 10**6, million * 10**6, BLOCK):
-                ids = np.arange(start, start + BLOCK)
-                shops, amounts = (
-                    ids // 50 + random.integers(100, size=BLOCK),
-                    random.normal(size=BLOCK),
-                )
-                y = 4 * (shops % 3 == 0) + amounts + random.logistic(size=BLOCK) > 2
-                cells = zip(ids.tolist(), shops.tolist(), amounts.tolist(), strict=True)
-                X = [{"id": f"tx{i}", "shop": f"s{shop}", "sum": a} for i, shop, a in cells]
-                for model, total in zip(models, totals, strict=False):
-                    seconds, said = common.cpu_seconds(partial(model.predict_then_learn, X, y))
-                    total += seconds, (said == y).sum()
-            if len(models) > 1:
-                (seconds, hits), (young, _) = totals
-                figures = old._nbytes / 1e6, hits / 1e4, seconds
-                yield [str(million), *(f"{f:.1f}" for f in figures), f"{seconds / young:.2f}"]
+    def blocks(million: int) -> Iterator[tuple[Any, Any]]:
+        for start in range((million - 1) * 10**6, million * 10**6, BLOCK):
+            ids = np.arange(start, start + BLOCK)
+            shops, amounts = ids // 50 + random.integers(100, size=BLOCK), random.normal(size=BLOCK)
+            y = 4 * (shops % 3 == 0) + amounts + random.logistic(size=BLOCK) > 2
+            cells = zip(ids.tolist(), shops.tolist(), amounts.tolist(), strict=True)
+            yield [{"id": f"tx{i}", "shop": f"s{shop}", "sum": a} for i, shop, a in cells], y
 
-    header = ["Million", "Model MB", "Accuracy", "CPU µs an event", "Over a new model's time"]
-    common.print_table(header, millions())
+    boosted_trees.print_ageing(StreamBoost(seed=1), blocks, shown=(1, 10))
 
 
 PARTS = {part.__name__: part for part in (accuracy, rare, cost, endurance)}
