@@ -217,7 +217,9 @@ def _as_frame(table: Any) -> Any:
 def _read_frame(frame: Any, is_number: IsNumber) -> Rows | Sequence[Features]:
     @functools.cache
     def dicts() -> list[Features]:
-        columns = {column.name: _values(column, is_number) for column in frame.iter_columns()}
+        # A column's own name may be a NumPy integer, which would be saved as one.
+        named = zip(frame.columns, frame.iter_columns(), strict=True)
+        columns = {name: _values(column, is_number) for name, column in named}
         rows = zip(*columns.values(), strict=True) if columns else [()] * len(frame)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 

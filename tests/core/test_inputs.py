@@ -308,3 +308,10 @@ def test_a_dropped_model_is_freed_without_the_collector():
         assert reference() is None
     finally:
         gc.enable()
+
+
+def test_a_frames_integer_names_are_saved_as_a_dictionarys_are():
+    one, many = learners.Perceptron(), learners.Perceptron()
+    one.learn_one({0: "a", 1: 0.5}, "p")
+    many.learn_many(pd.DataFrame([{0: "a", 1: 0.5}]), ["p"])
+    assert dumps(many) == dumps(one)
