@@ -20,7 +20,7 @@ WARM_UP_EVENTS = 1000
 PROBABILITY_FLOOR = 1e-4
 # The rows of `peers.csv`: a class of CapyMOA's, and where it departs from its defaults.
 SYSTEMS = {
-    **{name: (name, {}) for name in ("NoChange", "HoeffdingTree", "OnlineSmoothBoost")},
+    **{name: (name, {}) for name in ("HoeffdingTree", "OnlineSmoothBoost")},
     "OzaBoost": ("OzaBoost", {"boosting_iterations": 10}),
     "OzaBoost100": ("OzaBoost", {"boosting_iterations": 100}),
     "AdaptiveRandomForest": ("AdaptiveRandomForestClassifier", {}),
