@@ -1,6 +1,7 @@
 """Per-key windows: what the earlier events with an event's key have come to, in event time."""
 
 import math
+from array import array
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,14 +26,14 @@ class _Count:
     __slots__ = ("entries", "first")
 
     def __init__(self) -> None:
-        self.entries: list[float] = []  # time, value, time, value, ...
+        self.entries = array("d")  # time, value, time, value, ...
         self.first = 0
 
     def __len__(self) -> int:
         return (len(self.entries) - self.first) // 2
 
     def add(self, time: float, value: float) -> None:
-        self.entries += time, value
+        self.entries.extend((time, value))
 
     def remove_oldest(self) -> None:
         self.first += 2
@@ -40,21 +41,21 @@ class _Count:
             del self.entries[: self.first]
             self.first = 0
 
-    def stale(self, cutoff: float) -> list[float]:
+    def stale(self, cutoff: float) -> Sequence[float]:
         """The values at the front that are too old for one event, though not yet for the stream."""
         entries, at = self.entries, self.first
         while at < len(entries) and entries[at] <= cutoff:
             at += 2
         return entries[self.first + 1 : at : 2]
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         return len(self) - len(stale)
 
 
 class _SinceLast(_Count):
     __slots__ = ()
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         return max(0.0, time - self.entries[-2]) if len(self) > len(stale) else None
 
 
@@ -77,14 +78,14 @@ class _Sum(_Count):
         self.total -= _exact(self.entries[self.first + 1])
         super().remove_oldest()
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         return math.ldexp(self.total - sum(map(_exact, stale)), -_PLACES)
 
 
 class _Mean(_Sum):
     __slots__ = ()
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         count = len(self) - len(stale)
         return (super().read(time, stale) or 0.0) / count if count else None
 
@@ -107,7 +108,7 @@ class _Max(_Count):
             self.peaks.popleft()
         super().remove_oldest()
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         peaks = iter(self.peaks)
         peak = next(peaks, None)
         for value in stale:
@@ -134,7 +135,7 @@ class _Distinct(_Count):
             del self.counts[value]
         super().remove_oldest()
 
-    def read(self, time: float, stale: list[float]) -> float | None:
+    def read(self, time: float, stale: Sequence[float]) -> float | None:
         return len(self.counts) - sum(self.counts[v] == n for v, n in Counter(stale).items())
 
 
