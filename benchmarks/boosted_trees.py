@@ -151,16 +151,5 @@ def endurance(_: Path) -> None:
     print_ageing(BoostedTrees(seed=1), blocks, shown=(1, 2, 5, 10))
 
 
-PARTS = {part.__name__: part for part in (accuracy, drift, others, delay, cost, endurance)}
-
-
-def main() -> None:
-    parser = common.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    args = parser.parse_args()
-    for name in args.parts:
-        PARTS[name](args.data)
-
-
 if __name__ == "__main__":
-    main()
+    common.run_parts(common.parser(__doc__), (accuracy, drift, others, delay, cost, endurance))

@@ -67,16 +67,5 @@ def river(folder: Path) -> None:
     common.print_table(["Stream", "River", *EVERY_BOOSTER], rows)
 
 
-PARTS = {part.__name__: part for part in (flips, steady, river)}
-
-
-def main() -> None:
-    parser = common.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    args = parser.parse_args()
-    for name in args.parts:
-        PARTS[name](args.data)
-
-
 if __name__ == "__main__":
-    main()
+    common.run_parts(common.parser(__doc__), (flips, steady, river))

@@ -21,6 +21,20 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return result
 
 
+def run_parts(
+    command: argparse.ArgumentParser,
+    parts: Sequence[Callable[[Any], None]],
+    argument: Callable[[argparse.Namespace], Any] = lambda options: options.data,
+) -> None:
+    """Run the functions that `--parts` names, or all, each on one argument made of the options."""
+    by_name = {part.__name__: part for part in parts}
+    command.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    options = command.parse_args()
+    given = argument(options)
+    for name in options.parts:
+        by_name[name](given)
+
+
 def read_csv(folder: Path, name: str) -> tuple[NDArray[np.float64], NDArray[Any]]:
     """The features and labels of `folder/name.csv`, in file order."""
     frame = pd.read_csv(folder / f"{name}.csv")

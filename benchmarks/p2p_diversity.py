@@ -56,16 +56,5 @@ def small_network(folder: Path) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (vote, speed_up, small_network)}
-
-
-def main() -> None:
-    parser = common.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    args = parser.parse_args()
-    for name in args.parts:
-        PARTS[name](args.data)
-
-
 if __name__ == "__main__":
-    main()
+    common.run_parts(common.parser(__doc__), (vote, speed_up, small_network))

@@ -113,16 +113,10 @@ def endurance(_: argparse.Namespace) -> None:
     boosted_trees.print_ageing(StreamBoost(seed=1), blocks, shown=(1, 10))
 
 
-PARTS = {part.__name__: part for part in (accuracy, rare, cost, endurance)}
-
-
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--streams", type=Path, required=True, help="the folder of raw streams")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    args = parser.parse_args()
-    for name in args.parts:
-        PARTS[name](args)
+    common.run_parts(parser, (accuracy, rare, cost, endurance), lambda options: options)
 
 
 if __name__ == "__main__":

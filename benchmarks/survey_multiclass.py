@@ -86,18 +86,11 @@ def noise(study: Study) -> None:
     common.print_table(["Wrong labels", *(f"{share:.0%}" for share in NOISE)], rows)
 
 
-PARTS = {part.__name__: part for part in (noise, kinds, sizes)}
-
-
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--shuffles", type=int, default=3)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--learners", nargs="+", default=list(BY_LEARNER["heart"]))
-    args = parser.parse_args()
-    study = Study(args.data, args.shuffles, args.learners)
-    for name in args.parts:
-        PARTS[name](study)
+    common.run_parts(parser, (noise, kinds, sizes), lambda o: Study(o.data, o.shuffles, o.learners))
 
 
 if __name__ == "__main__":
