@@ -11,6 +11,8 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -25,7 +27,7 @@ _TREES = "BoostedTrees()"
 _RAW = "StreamBoost()"
 BACKLOG = 500_000
 _IDLE_EVENTS = 45_000
-_SECONDS = 6
+_SECONDS, _ROUNDS = 6, 3
 _RATE = 1000
 
 
@@ -94,33 +96,35 @@ def latencies(
     return (arrived - sent)[rate:] * 1000
 
 
+def throughput(kafka: Kafka, folder: Path, topic: str, models: list[str]) -> Iterator[list[str]]:
+    """The agents take turns, since a machine's pace may change. Each figure is a median."""
+
+    def seconds(model: str, learning: str) -> tuple[float, float]:
+        with start_worker(kafka, folder, topic, model, learning=learning) as worker:
+            return worker_seconds(worker)
+
+    agents = {"Faust agent that does nothing": partial(idle_seconds, kafka, topic)}
+    for model in models:
+        agents[f"`{model}`"] = partial(seconds, model, "partition")
+        agents[f"`{model}`, shared"] = partial(seconds, model, "shared")
+    rounds = [[agent() for agent in agents.values()] for _ in range(_ROUNDS)]
+    medians = np.median(rounds, axis=0)
+    for agent, (wall, cpu) in zip(agents, medians, strict=True):
+        yield [agent, f"{1 / wall:,.0f}", f"{medians[0, 0] / wall:.1f}", f"{cpu * 1e6:.1f}"]
+
+
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("streams", type=Path, help="the folder with the raw streams")
     options = parser.parse_args()
     events = elec_events(options.data, BACKLOG)
     flights = readers.read(options.streams / "flights.csv.gz", ignore=["label_known_at"])
+    streams = {"elec": (events, [_TREES, _RAW]), "flights": (repeated(flights, BACKLOG), [_RAW])}
     with tempfile.TemporaryDirectory() as name, Kafka(Path(name) / "kafka") as kafka:
         folder, rows = Path(name), []
-        for stream, values, runs in (
-            (
-                "elec",
-                events,
-                [(_TREES, "partition"), (_TREES, "shared"), (_RAW, "partition"), (_RAW, "shared")],
-            ),
-            ("flights", repeated(flights, BACKLOG), [(_RAW, "partition"), (_RAW, "shared")]),
-        ):
+        for stream, (values, models) in streams.items():
             kafka.send(topic := kafka.topic(), values)
-            seconds = {"Faust agent that does nothing": (idle := idle_seconds(kafka, topic))}
-            for model, learning in runs:
-                with start_worker(kafka, folder, topic, model, learning=learning) as worker:
-                    seconds[f"`{model}`" + ", shared" * (learning == "shared")] = worker_seconds(
-                        worker
-                    )
-            rows += (
-                [stream, agent, f"{1 / wall:,.0f}", f"{idle[0] / wall:.1f}", f"{cpu * 1e6:.1f}"]
-                for agent, (wall, cpu) in seconds.items()
-            )
+            rows += ([stream, *row] for row in throughput(kafka, folder, topic, models))
         common.print_table(
             ["Stream", "Agent", "Events/s", "Times the idle agent", "CPU µs an event"], rows
         )

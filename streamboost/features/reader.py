@@ -1,5 +1,6 @@
 """Tells numbers, categories, text and times apart, and writes an event as a row: see `tokens`."""
 
+import functools
 import itertools
 import math
 import struct
@@ -22,6 +23,7 @@ _GROUPS = {group[0]: group for group in (NUMBER, TEXT, TIME, CATEGORY)}
 # This many numbers get a column whatever they look like.
 _FREE_NUMBERS = 32
 _HIGHEST_WORD_COUNT = 50
+_LONGEST_CODE = 64  # characters of a category that is remembered
 
 _NAN = struct.pack("d", math.nan)
 _LONGEST_TAIL = len(_NAN) * tokens.MOST_HASHES
@@ -59,6 +61,8 @@ class Reader(Columns):
                 self.first[group][name] = j
         self._numbers, self._worded = self.first[NUMBER], self.first[TEXT]
         self._times, self._categories_at = self.first[TIME], self.first[CATEGORY]
+        special = self._worded.keys() | self._convert.keys()
+        self._codes = {name: j for name, j in self._categories_at.items() if name not in special}
         self._clock = min(self._times.values(), default=None)
 
     def admit(self, unknown: Iterable[Key]) -> list[Key]:
@@ -80,6 +84,7 @@ class Reader(Columns):
         """A plain event's row, the columns that it asks for, and the names of its sparse tokens."""
         row, convert = self._blank.copy(), self._convert
         numbers, categories, worded = self._numbers, self._categories_at, self._worded
+        codes = self._codes
         runs: list[bytes] = []
         unknown: list[Key] = []
         sparse: dict[Hashable, float] = {}
@@ -88,13 +93,17 @@ class Reader(Columns):
         for name, value in x.items():
             if value is None:
                 continue
+            is_short = name in codes and type(value) is str and len(value) <= _LONGEST_CODE
+            if is_short and (run := _code_run(codes[name], value)):
+                runs.append(run)
+                continue
             if name in convert:
                 value = convert[name](value)
-            elif type(value) is str and len(value) > 9 and value[4] == "-" == value[7]:
+            elif type(value) is str and _may_be_time(value):
                 value = values.parse_time(value) or value
             if type(value) is str:
                 if name in categories:
-                    runs.append(_run(tokens.CATEGORY, categories[name], 1, 1, text.hashed(value)))
+                    runs.append(_category_run(categories[name], value))
                 else:
                     unknown.append((name, CATEGORY[0]))
                 if name in worded:
@@ -188,6 +197,20 @@ class Reader(Columns):
 
     def unknown(self, rows: Any) -> list[Key]:
         return [key for x in rows for key in self.read(x)[1]]
+
+
+def _may_be_time(value: str) -> bool:
+    return len(value) > 9 and value[4] == "-" == value[7]
+
+
+def _category_run(column: int, value: str) -> bytes:
+    return _run(tokens.CATEGORY, column, 1, 1, text.hashed(value))
+
+
+@functools.lru_cache(2**14)
+def _code_run(column: int, value: str) -> bytes | None:
+    """The run of a string that can be nothing but a category. Most come again and again."""
+    return None if _may_be_time(value) or text.has_words(value) else _category_run(column, value)
 
 
 def _text_runs(column: int, value: str) -> Iterator[bytes]:

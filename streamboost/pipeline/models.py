@@ -16,6 +16,8 @@ from streamboost.core.errors import StreamboostError
 from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.rows import Rows
+from streamboost.features.classifier import RawClassifier
+from streamboost.features.events import Events
 from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.steps import Steps
@@ -72,11 +74,15 @@ class Models(dict[str, Any]):
         steps = Steps([0] * n, features, [None] * n, [0.0] * n, [True] * n)
         return self._each(lambda m: _lay_out(peek_batch(m, rows), m, classes)[0], steps, classes)
 
-    def _prepare(self, features: list[dict[str, Any]], classes: ClassIndex) -> Rows:
+    def _prepare(self, features: list[dict[str, Any]], classes: ClassIndex) -> Any:
+        """The batch as `run_batch` takes it, converted once for all of our models."""
         ours = [model for model in self.values() if isinstance(model, Classifier)]
         for model in ours:  # one that was trained elsewhere brings classes
             classes.encode(model.classes)
-        return Rows.from_dicts(features if ours else [])
+        # Decoded events are flat and plain, and a model that reads strings needs no columns.
+        has_strings = bool(features) and str in map(type, features[0].values())
+        raw = [has_strings and isinstance(model, RawClassifier) for model in ours]
+        return Events(features) if all(raw) else Rows.from_dicts(features)
 
     def _each(
         self, compiled: Callable[[Classifier], Floats], steps: Steps, classes: ClassIndex

@@ -2,8 +2,7 @@
 
 import base64
 import itertools
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -32,13 +31,14 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     reasons: list[dict[str, Any]] | None = None
 
 
-def probabilities(answers: Floats, classes: Sequence[Any]) -> Iterable[dict[str, float]]:
+def probabilities(answers: Floats, classes: Sequence[Any]) -> list[dict[str, float]]:
     """Of one model, for each row, by the names of the classes that it knew at the time."""
-    names = list(class_names(classes).values())
-    rows = zip(*answers[:, 1:].T.tolist(), strict=True) if names else [()] * len(answers)
-    if not np.isnan(answers).any():
-        return map(dict, map(zip, itertools.repeat(names), rows))
-    return ({n: p for n, p in zip(names, row, strict=True) if not math.isnan(p)} for row in rows)
+    rows: list[dict[str, float]] = [{} for _ in range(len(answers))]
+    for name, column in zip(class_names(classes).values(), answers[:, 1:].T.tolist(), strict=True):
+        for row, p in zip(rows, column, strict=True):
+            if p == p:
+                row[name] = p
+    return rows
 
 
 def predictions(

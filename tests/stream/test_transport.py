@@ -39,6 +39,8 @@ CHECKSUMS = {
     "aiokafka.conn:create_conn": 4076645394,
     "aiokafka.producer.message_accumulator:BatchBuilder": 1349463008,
     "aiokafka.consumer.group_coordinator:GroupCoordinator.ensure_active_group": 3308536594,
+    "aiokafka.consumer.fetcher:FetchResult": 2953969451,
+    "aiokafka.consumer.fetcher:PartitionRecords": 2704493412,
     _FETCHER + "fetched_records": 1171421868,
     _FETCHER + "_get_actions_per_node": 3534528157,
     _FETCHER + "_proc_fetch_request": 3768090618,

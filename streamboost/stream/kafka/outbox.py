@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 from aiokafka import AIOKafkaProducer, errors
-from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamboost.pipeline.outputs import Message
 from streamboost.stream.kafka.client import new_producer, stop_client
+from streamboost.stream.kafka.records import fill_batch
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,8 @@ class Outbox:
         start = 0
         try:
             while start < len(messages):
-                batch = self._fill(topic, messages, start)
+                # Filling record batches directly spares a coroutine and a future for each message.
+                batch = fill_batch(messages[start:], self._batch_bytes.get(topic, _BATCH_BYTES))
                 stop = start + batch.record_count()
                 try:
                     await (await producer.send_batch(batch, topic, partition=partition))
@@ -145,15 +146,6 @@ class Outbox:
                 sent = min(start, len(parcel.unsent))
                 del parcel.unsent[:sent]
                 start -= sent
-
-    def _fill(self, topic: str, messages: list[Message], start: int) -> BatchBuilder:
-        """Filling record batches directly spares a coroutine and a future for each message."""
-        batch = BatchBuilder(self._batch_bytes.get(topic, _BATCH_BYTES), compression_type=0)
-        for i in range(start, len(messages)):
-            key, value = messages[i]
-            if batch.append(key=key, value=value, timestamp=None) is None:
-                break
-        return batch
 
     def _cut_down(self, topic: str, messages: list[Message], index: int) -> bool:
         """Leave out a dead letter's quotation, or else a long key. Returns whether it could."""

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.errors import (
     ConsumerStoppedError,
@@ -33,8 +33,10 @@ from faust.types.enums import ProcessingGuarantee
 from mode import Service
 
 from streamboost.core.errors import InputError
+from streamboost.pipeline.events import Record
 from streamboost.stream.kafka.client import Client
 from streamboost.stream.kafka.cluster import BrokerError
+from streamboost.stream.kafka.records import read_unwrapped
 from streamboost.stream.kafka.witness import Witness, witness_at
 
 _T = TypeVar("_T")
@@ -53,7 +55,7 @@ class Batch:
     tp: TP
     start: int
     stop: int
-    records: list[ConsumerRecord]
+    records: list[Record]
     end: int | None  # of the partition's committed records, once the broker has said
     resumed: bool = False  # its records follow a break, in which the log may have changed
     expired: int = 0  # offsets that retention deleted before they were read
@@ -183,6 +185,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 client.seek(TopicPartition(*tp), start)
                 self._readings[tp] = _Reading(start)
 
+        read_unwrapped(client, self.consumer.transport.readers)
         with client._subscription.fetch_context():
             fetched = await client._fetcher.fetched_records(
                 plain | wanted.keys(), _POLL_SECONDS, client._max_poll_records or _MAX_RECORDS

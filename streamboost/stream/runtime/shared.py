@@ -27,7 +27,7 @@ from streamboost.stream.state.snapshot import Origin, Snapshot
 
 # On a backlog, a worker runs ahead of its replica by at most one part in `_LEAD` of what that has
 # learned: a young model is soon outdated, and an old one can wait.
-_LEAD, _LEAST_LEAD, _MOST_LEAD = 64, 32, 8000
+_LEAD, _LEAST_LEAD, _MOST_LEAD = 32, 32, 8000
 _PARTING_SECONDS = 5.0
 
 
@@ -116,10 +116,12 @@ class SharedWorker(Worker, Collector):
             return
         lead = min(max(self._replica.examples // _LEAD, _LEAST_LEAD), _MOST_LEAD)
         ready = [owned for owned in self.assignment if owned.partition.has_news]
-        while ready and (room := lead - self._in_flight) > 0 and not self._outbox.full:
+        # A batch has a fixed cost, but a long one from one partition runs ahead of the others.
+        size = lead // (2 if len(ready) == 1 else 4)
+        while ready and self._in_flight + size <= lead and not self._outbox.full:
             owned = min(ready, key=_next_timestamp)
             before = owned.partition.offsets
-            super()._advance(owned, max(min(room, lead // 4), lead // 8))
+            super()._advance(owned, size)
             if owned.partition.offsets == before or not owned.partition.has_news:
                 ready.remove(owned)
 
