@@ -3,8 +3,10 @@
 import datetime
 import json
 import socket
+import threading
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -205,6 +207,24 @@ def test_a_bad_request_is_told_why(kafka, tmp_path, serving):
     assert scrape.sum("http_request_seconds_count") == scrape.sum("http_requests_total") == 18
     assert (scrape.sum("events_predicted_total"), worker.stop()) == (0, 0)
     assert "Traceback" not in worker.log
+
+
+def test_learning_goes_on_while_requests_never_pause(kafka, tmp_path, serving):
+    worker = serving(pipeline_file(tmp_path, kafka, topic := kafka.topic())).wait_ready()
+    done = threading.Event()
+
+    def keep_asking():
+        return {ask(worker, {"a": 1})[0] for _ in iter(done.is_set, True)}
+
+    with ThreadPoolExecutor(4) as pool:
+        askers = [pool.submit(keep_asking) for _ in range(4)]
+        try:
+            worker.wait_for("http_events_total", 20)
+            kafka.send(topic, events(50))
+            worker.wait_for("events_learned_total", 50, 60)
+        finally:
+            done.set()
+    assert [asker.result() for asker in askers] == [{200}] * 4
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Answers an event as the partition that it would go to would, on this worker or another."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from streamboost.stream.runtime.routing import Routing, Rule, likeliest
 
 # Where an event is answered, if not in a partition of known number.
 _ANYWHERE, _HOLDER = -1, -2
+_LULL_SECONDS, _LONGEST_GIVING_WAY = 0.005, 0.05
 
 
 class _Pending(NamedTuple):
@@ -53,6 +55,7 @@ class Answerer:
         self._routings: WeakKeyDictionary[Partition, Routing] = WeakKeyDictionary()
         self._rule: Rule | None = None
         self._queue: list[_Pending] = []
+        self._answered_at = -math.inf
 
     def adopt(self, partition: Partition) -> None:
         """In the thread that restores the partition."""
@@ -77,9 +80,19 @@ class Answerer:
             loop.call_soon(self._answer_queue)
         self._queue.append(pending)
         await pending.done
+        self._answered_at = time.monotonic()
         if int in map(type, pending.records):
             await self._ask_peers(question, pending.records)
         return pending.records
+
+    async def give_way(self) -> None:
+        """Wait for a lull in the requests, but not for long.
+
+        A fetch of a few records costs as much as dozens of answers, and somebody waits for those.
+        """
+        deadline = time.monotonic() + _LONGEST_GIVING_WAY
+        while time.monotonic() < min(self._answered_at + _LULL_SECONDS, deadline):
+            await asyncio.sleep(_LULL_SECONDS)
 
     def _answer_queue(self) -> None:
         queue, self._queue = self._queue, []

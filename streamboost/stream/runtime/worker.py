@@ -213,6 +213,8 @@ class Worker:
         if self._outbox.full:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._outbox.room(), _TICK_SECONDS)
+        if not any(s.lag for owned in self.assignment for s in owned.partition.inputs.values()):
+            await self.answerer.give_way()
         return {
             TP(topic, owned.partition.number): source.position
             for owned in self.assignment
