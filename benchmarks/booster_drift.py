@@ -31,9 +31,12 @@ def flips(_: Path) -> None:
     def worst(booster: str) -> str:
         model = parse_model(f"{booster}(GaussianNB(), n_models=5, drift=True)", 1)
         hits = (model.predict_then_learn(X, y) == y).reshape(-1, FLIP_EVERY)
-        return f"{hits[1:, :1000].mean(axis=1).min():.3f}"
+        return f"{hits[1:, 500:1000].mean(axis=1).min():.3f}"
 
-    common.print_table(["", *EVERY_BOOSTER], [["After a flip", *map(worst, EVERY_BOOSTER)]])
+    common.print_table(
+        ["", *EVERY_BOOSTER],
+        [["Events 500 to 1,000 after the worst flip", *map(worst, EVERY_BOOSTER)]],
+    )
 
 
 def steady(folder: Path) -> None:
@@ -60,6 +63,7 @@ def river(folder: Path) -> None:
     rows = [
         [name, *(f"{a:.3f}" for a in row)] for name, row in zip(data, runs[..., 1], strict=True)
     ]
+    rows.append(["Mean", *(f"{a:.3f}" for a in runs[..., 1].mean(axis=0))])
     micros = runs[..., 0]
     rows.append(["Mean CPU µs an event", *(f"{us:.1f}" for us in micros.mean(axis=0))])
     least = (micros[:, :1] / micros[:, 1:]).min(axis=0)

@@ -138,6 +138,7 @@ def test_no_package_uses_anothers_underscored_names(package):
             "from streamboost import boosters, learners, load, save",
             {"faust", "aiokafka", "kafka", "confluent_kafka"},
         ),
+        ("import streamboost.stream.runtime.app", {"scipy.stats", "pandas"}),
         (
             "from streamboost.cli.main import main; main(['--help'], standalone_mode=False)",
             {"numba", "numpy", "river", "pandas", "faust", "kafka", "matplotlib"},

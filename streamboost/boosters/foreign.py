@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from river import base, multiclass
+from river import base
 
 from streamboost.boosters.drift import Contest
 from streamboost.core import rng
@@ -83,6 +83,8 @@ class ForeignContest(Contest):
 
 def _one_against_rest(binary: Any, labels: Sequence[Any]) -> Any:
     """A multi-class model that keeps what `binary` has learned about the label True."""
+    from river import multiclass  # which brings 75 MB of SciPy
+
     model = multiclass.OneVsRestClassifier(binary.clone())
     if True in labels:
         model.classifiers[True] = binary

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 import river
-from river import drift
+from river._river_rust.drift import AdaptiveWindowing
 
 # The detector's bytes are River's private format. Another release starts with an empty window.
 STATE_FORMAT = f"river {river.__version__}"
 
 
 def _detector() -> Any:
-    # The compiled core of ADWIN: three times as fast as its wrapper, and it has the state.
-    return drift.ADWIN()._helper
+    # The compiled core of `drift.ADWIN()`. It has the state, it is three times as fast as its
+    # wrapper, and it does not import SciPy's statistics.
+    return AdaptiveWindowing(
+        delta=0.002, clock=32, max_buckets=5, min_window_length=5, grace_period=10
+    )
 
 
 class DriftAlarms:
