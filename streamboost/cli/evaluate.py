@@ -94,6 +94,7 @@ def command(
     from streamboost.core import saved
     from streamboost.pipeline.decoding import Decoder
     from streamboost.pipeline.definitions import ModelDefinitions, compile_all
+    from streamboost.pipeline.garbage import rare_collections
     from streamboost.pipeline.processor import Processor
     from streamboost.scoring.curves import Curves
     from streamboost.stream.state.stored import report
@@ -104,8 +105,12 @@ def command(
     processor = Processor(pipeline, definitions, dict.fromkeys(pipeline.inputs, 0))
     decode = backtest.as_a_worker(replay, Decoder(pipeline)) if given else backtest.as_read(replay)
     board, curves, journal = processor.board, Curves(), backtest.Journal(strict=not given)
-    with progress_bar(replay.data) as show, open(predictions or os.devnull, "wb") as out:
-        compile_all(processor.models)
+    compile_all(processor.models)
+    with (
+        rare_collections(),
+        progress_bar(replay.data) as show,
+        open(predictions or os.devnull, "wb") as out,
+    ):
         for outcome in backtest.backtest(processor, replay, decode):
             journal.note(outcome)
             out.writelines(value + b"\n" for _, value in outcome.predictions)

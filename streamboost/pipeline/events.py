@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+import msgspec
+
 from streamboost.core.encoding import as_text
 
 REASONS = (
@@ -34,7 +36,7 @@ class Record(Protocol):
     def headers(self) -> Sequence[tuple[str, bytes]]: ...
 
 
-class PlainRecord(NamedTuple):
+class PlainRecord(msgspec.Struct, gc=False):
     """A `Record` that is in no topic."""
 
     offset: int

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import astuple
+
 from streamboost.cli.support.replay import Entry, Replay
 from streamboost.cli.support.tables import say
 from streamboost.core.errors import InputError
@@ -44,7 +46,8 @@ def as_read(replay: Replay) -> Decode:
     def decode(topic: str, offset: int, entries: list[Entry]) -> EventBatch:
         if not entries:
             return EventBatch.empty()
-        n, (rows, positions, fields, labels) = len(entries), map(list, zip(*entries, strict=True))
+        n, columns = len(entries), zip(*map(astuple, entries), strict=True)
+        rows, positions, fields, labels = map(list, columns)
         keys, times = [0] * n, [UNKNOWN] * n
         if replay.late:
             keys = [fingerprint(row.id if replay.labels else row.line) for row in rows]

@@ -6,7 +6,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -18,7 +18,7 @@ from streamboost.readers import DataFile
 from streamboost.readers.records import Record, shown
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     """An event or a label. `row` is the event's row, unless the label has a file of its own."""
 
     row: Record

@@ -1,7 +1,6 @@
 """Runs a worker in a Faust app of its own, as `streamboost run` does."""
 
 import asyncio
-import gc
 import logging
 import signal
 import tempfile
@@ -13,6 +12,7 @@ import faust
 from faust.auth import OAuthCredentials
 
 from streamboost.core.errors import StreamboostError
+from streamboost.pipeline.garbage import rare_collections
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.runtime.shared import SharedWorker
@@ -21,8 +21,6 @@ from streamboost.stream.runtime.worker import Worker
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 30.0
-# More than a fetch makes, so that its records are freed before the collector has to look at them.
-_YOUNG_OBJECTS = 50_000
 
 
 def new_worker(pipeline: Pipeline, *more: Any) -> Worker:
@@ -58,10 +56,8 @@ def run_worker(worker: Worker, until: Callable[[], Awaitable[Any]] | None = None
     """
     try:
         worker.prepare()
-        # Numba and River leave millions of objects, and each full collection would stall for them.
-        gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
-        with tempfile.TemporaryDirectory() as unused:  # Faust makes folders even without tables
+        # Faust makes folders even without tables.
+        with rare_collections(), tempfile.TemporaryDirectory() as unused:
             return asyncio.run(_serve(worker, until, unused))
     finally:
         worker.close()
