@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streamboost.readers.cells import is_number
-from streamboost.readers.records import Record, Unreadable, shown
+from streamboost.readers.records import Options, Record, Unreadable, shown
+from streamboost.readers.times import time_reader
 
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d,]*(\.\d+(,\d+)?)?\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
 _ENOUGH_ROWS = 20
@@ -39,14 +40,17 @@ def check_labels(name: str, sample: Sequence[Record], warn: Callable[[str], None
 
 
 def check_features(sample: Sequence[Record], warn: Callable[[str], None]) -> None:
-    """Warns of columns that only count the rows, and of numbers that were read as words."""
+    """Warns of columns that only count the rows, and of numbers or dates read as words."""
     columns = defaultdict(list)
     for row in sample:
         for name, value in row.features.items():
             columns[name].append(value)
     for name, values in columns.items():
         distinct = set(values)
-        if all(type(value) is str and _WITH_UNIT.fullmatch(value) for value in distinct):
+        words = [value for value in distinct if type(value) is str]
+        if words and time_reader(name, words, Options(warn, dates="dmy")):
+            warn(f"the column {shown(name)} has dates, read as categories; write them as ISO 8601")
+        elif all(type(value) is str and _WITH_UNIT.fullmatch(value) for value in distinct):
             if len(distinct) > 5 and not any(map(is_number, distinct)):
                 example = f"like {shown(values[0])}, read as categories"
                 warn(f"the column {shown(name)} has numbers with units or signs, {example}")

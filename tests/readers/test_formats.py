@@ -206,3 +206,13 @@ def test_names_that_clash_when_flattened_are_refused():
 def test_a_long_name_is_not_repeated_for_every_nested_value():
     with pytest.raises(InputError, match="longer than 256"):
         flatten({"a" * 300: [0] * 10})
+
+
+def test_dates_that_a_typed_file_keeps_as_text_are_warned_of(file):
+    lines = (f'{{"on": "{d}.03.2026", "at": "2026-03-{d}", "label": {d % 2}}}\n' for d in (13, 14))
+    warnings = []
+    data = read(file("".join(lines)), warn=warnings.append)
+    assert data.sample[0].features == {"on": "13.03.2026", "at": "2026-03-13"}
+    assert [warning.partition(": ")[2] for warning in warnings] == [
+        "the column 'on' has dates, read as categories; write them as ISO 8601"
+    ]
