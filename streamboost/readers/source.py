@@ -19,14 +19,15 @@ from streamboost.readers.records import Options, Unreadable, shown
 
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 
-_HEAD_BYTES, _BLOCK_BYTES = 32, 2**16
+_MAGIC_BYTES, _BLOCK_BYTES = 8, 2**16  # given more, chardet takes gzip's header for UTF-16
 _OPENERS: dict[str | None, Callable[[Any], Any]] = {
     "application/gzip": gzip.open,
     "application/x-bzip2": bz2.open,
     "application/x-xz": lzma.open,
 }
 # What spreadsheets write. Given all that it knows, chardet takes "café" for Thai or Mac Roman.
-_ENCODINGS = ("utf-8", *(f"cp{page}" for page in (*range(1250, 1258), 932, 949)), "gb18030")
+_CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1258), 932, 949)), "gb18030")
+_UNICODE = ("utf-8", *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")))
 # Where it has next to nothing to go by, as with "£5", the commonest code page should win.
 _HEAD_START = {"cp1252": 0.002}
 
@@ -48,9 +49,8 @@ class Source:
             self.close = stack.pop_all().close
 
     def _look_at(self, data: Any) -> None:
-        self.data, self._head = data, data.peek(_HEAD_BYTES)[:_HEAD_BYTES]
-        # Given more, chardet takes the zeros in gzip's header for UTF-16.
-        self.mime_type = chardet.detect(self._head[:8])["mime_type"]
+        self.data, self._head = data, data.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
+        self.mime_type = chardet.detect(self._head)["mime_type"]
 
     def progress(self) -> float | None:
         if self.share_read is not None or not self._size:
@@ -66,19 +66,14 @@ class Source:
                 yield from [line + "\n" for line in lines]
         except UnicodeError as error:
             before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
-            cause = f"the text is damaged, or its encoding is another ({error}); pass --encoding"
-            raise Unreadable(cause, count + before.count(b"\n") + 1) from None
+            cause = f"this is damaged, in another encoding, or not a text file ({error})"
+            raise Unreadable(f"{cause}; pass --encoding", count + before.count(b"\n") + 1) from None
         if rest:
             yield rest
 
     def _texts(self, options: Options) -> Iterator[str]:
         """The first accent may come deep into a pipe, so ASCII leaves the encoding open."""
         encoding, decoder = options.encoding, None
-        # Among many digits, it no longer finds UTF-16 that has no byte-order mark.
-        wide = chardet.detect(self._head, compat_names=False)["encoding"] or ""
-        if encoding is None and wide.startswith(("utf-16", "utf-32")):
-            encoding = wide
-            options.warn(f"the text is read as {encoding}")
         read = self.data.read if self._size else self.data.read1  # which does not wait for more
         while block := read(_BLOCK_BYTES):
             block += b"" if block.endswith(b"\n") else self.data.readline(_BLOCK_BYTES)
@@ -89,9 +84,10 @@ class Source:
 
 
 def _encoding(block: bytes, options: Options) -> str:
-    # To chardet, bytes that begin with "BM" or "MZ" are a picture or a program.
+    # chardet loses UTF-16 among many digits, and takes a first column "BMI" for a bitmap.
+    sample = block[:24] if b"\0" in block else b" " + block
     guesses = chardet.detect_all(
-        b" " + block, ignore_threshold=True, compat_names=False, include_encodings=_ENCODINGS
+        sample, ignore_threshold=True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES
     )
     best = max(guesses, key=lambda g: g["confidence"] + _HEAD_START.get(g["encoding"] or "", 0))
     if best["encoding"] is None:

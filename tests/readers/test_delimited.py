@@ -292,6 +292,12 @@ def test_amounts_are_numbers(load, cells, values, delimiter):
     assert [text for text in load.warnings if "decimal commas" not in text] == []
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_mark_and_with_many_digits(load, encoding):
+    rows = load("BMI,x0,x1,x2,x3,label\n21,1,2,3,4,a\n".encode(encoding))
+    assert rows == [({"BMI": 21, "x0": 1, "x1": 2, "x2": 3, "x3": 4}, "a")]
+
+
 def test_pounds_as_excel_saves_them(load):
     cells = [f"£{amount:,.2f}" for amount, *_ in ROWS]
     assert [x["x"] for x, _ in load(column(cells).encode("cp1252"))] == [row[0] for row in ROWS]
