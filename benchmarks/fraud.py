@@ -1,6 +1,7 @@
 """Card fraud from raw payments and chargebacks, beside LightGBM on features made by hand.
 
-The data folder holds payments.jsonl, chargebacks.jsonl and truth.csv, which has each id's label.
+The data folder holds payments.jsonl and chargebacks.jsonl, of over 20 days, as
+`python pipelines/make_payments.py FOLDER 60` writes them.
 """
 
 import json
@@ -36,8 +37,7 @@ def read(folder):
     payments["seconds"] = (times - start).dt.total_seconds()
     known = (pd.to_datetime(chargebacks.set_index("id")["time"]) - start).dt.total_seconds()
     payments["known"] = payments["id"].map(known)
-    truth = pd.read_csv(folder / "truth.csv", index_col="id")["label"]
-    payments["fraud"] = payments["id"].map(truth) == "fraud"
+    payments["fraud"] = payments["known"].notna()
     return payments
 
 
@@ -72,8 +72,7 @@ def features_by_hand(payments):
             "amount": payments["amount"],
             "new_device": device["new"],
             "os": device["os"].astype("category"),
-            "trade": payments["trade"].astype("category"),
-            "country": payments["country"].astype("category"),
+            **payments.filter(["trade", "country"]).astype("category"),
         }
     )
 

@@ -1,4 +1,4 @@
-"""Makes up payments and chargebacks for fraud.toml: `python pipelines/make_payments.py FOLDER`.
+"""Makes up payments and chargebacks for fraud.toml: `python make_payments.py FOLDER [DAYS]`.
 
 Fraud is likelier at a few merchants, on a new device, at night, and soon after the card's last use.
 """
@@ -9,7 +9,8 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-PAYMENTS, DAYS = 60_000, 20
+DAYS = int(sys.argv[2]) if sys.argv[2:] else 20
+PAYMENTS = 3000 * DAYS
 GOODS = ("coffee", "fuel", "gift", "taxi")
 START = datetime(2026, 10, 1, tzinfo=UTC)
 
