@@ -84,7 +84,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         """
 
     def _new_engine(self) -> Engine:
-        columns = Columns(self.max_features, self.max_categories)
+        columns = Columns(self.max_features, self.max_categories, type(self).__name__)
         max_width = self.max_features if self._spare_features else 0
         return Engine(self._fresh, columns, self.max_classes, max_width)
 

@@ -27,7 +27,8 @@ _DIGEST_BYTES = 16
 class Columns:
     """Columns are only ever appended. A number that is absent is NaN, a category 0."""
 
-    def __init__(self, max_features: int, max_categories: int) -> None:
+    def __init__(self, max_features: int, max_categories: int, owner: str = "it") -> None:
+        self._owner = owner  # the model, as warnings name it
         self._max_features = max_features
         self._max_categories = max_categories
         self._index: dict[Key, int] = {}
@@ -86,7 +87,7 @@ class Columns:
             self._warned.add(subject)
             _warn_caller(
                 f"feature {name!r:.80} reached the model's {limit}={getattr(self, '_' + limit)}; "
-                "what is new from here on is left out"
+                f"what is new from here on is left out of {self._owner}"
             )
 
     def is_number(self, name: Hashable) -> bool:

@@ -26,3 +26,4 @@ def test_parquet_and_a_spreadsheet_with_options_give_the_same_scores(tmp_path):
         "Warning: feature 'shop'",
         "Warning: feature 'zip'",
     ]
+    assert all(line.endswith("of Perceptron") for line in remarks if "max_categories" in line)
