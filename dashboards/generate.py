@@ -223,6 +223,7 @@ def quality() -> Json:
 
 def health() -> Json:
     cpu = rate("model_cpu_seconds_total", "model")
+    shared_bytes = f"max by (model) ({metric('shared_model_bytes')})"
     watermark = f"max by (partition) ({metric('watermark_seconds')})"
     # The process's own metrics have no pipeline label.
     of_pipeline = f"and on (job, instance) {metric('ready')}"
@@ -342,8 +343,8 @@ def health() -> Json:
         ),
         series(
             "Model size",
-            "Over all partitions. Shared models are not shown.",
-            {MODEL: total("model_bytes", "model")},
+            "Over all partitions, or of the one copy that they share.",
+            {MODEL: f"{total('model_bytes', 'model')} or {shared_bytes}"},
             "bytes",
         ),
         series("CPU in each model", "100% is one core.", {MODEL: cpu}, "percentunit", width=12),

@@ -129,6 +129,7 @@ def test_a_pipeline_switches_to_sharing_rolls_back_pauses_and_switches_back(
         assert scrape.sum("paused") == 1
         assert scrape.sum("rollback_time_seconds") > 0
         assert "Traceback" not in worker.log
+    assert max(worker.scrape().sum("shared_model_bytes") for worker in workers) > 0
     for worker in workers:
         worker.kill()
     assert exported(path) == reference(MODEL, learned)

@@ -31,10 +31,6 @@ _BUSY_RECORDS = 1000  # a partition with so many unsaved is saved whatever that 
 _LONGEST_WAIT = 12  # times snapshot_seconds
 
 
-def model_bytes(snapshot: Snapshot) -> dict[str, int]:
-    return {name: len(model.data) for name, model in snapshot.models.items()}
-
-
 def _take(owned: OwnedPartition) -> Snapshot:
     snapshot = owned.partition.snapshot()
     positions = {
@@ -105,7 +101,7 @@ class Checkpointer:
                 failure = str(error)
                 continue
             self.metrics.count("snapshots")
-            owned.saved_revision, owned.model_bytes = revision, model_bytes(snapshot)
+            owned.saved_revision, owned.model_bytes = revision, snapshot.model_bytes
             owned.unsaved_records -= records
             owned.snapshot_cost = max(written / _BYTES_A_SECOND, seconds / _SHARE_OF_TIME)
             owned.unsaved_since = taken_at if owned.unsaved else None

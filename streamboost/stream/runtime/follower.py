@@ -55,6 +55,7 @@ class Follower:
         self.replica = Replica(definitions)
         self.offset = self.saved_offset = 0
         self.end: int | None = None
+        self.model_bytes: dict[str, int] = {}  # as last read or written here
         self.caught_up = False  # with the end of the topic, once
         self.writer = secrets.randbits(62)  # this process, in the records that it writes
         self.returned = 0  # how many of its steps have come back
@@ -80,6 +81,7 @@ class Follower:
                 raise replaced_topic(pipeline, name, "its id has changed")
             self.replica.restore_parts(snapshot.parts)
             self.offset = self.saved_offset = position.offset
+            self.model_bytes = snapshot.model_bytes
             models.definitions.note_ignored_files(snapshot.models)
             if joining := [model for model in models if model not in snapshot.models]:
                 news.append(Start(joining))
@@ -215,5 +217,5 @@ class Follower:
             except StoreError as error:
                 self._health.report(_SAVING, str(error))
                 return
-            self.saved_offset = offset
+            self.saved_offset, self.model_bytes = offset, snapshot.model_bytes
         self._health.report(_SAVING, None)

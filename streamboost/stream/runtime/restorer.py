@@ -13,7 +13,6 @@ from streamboost.stream.http.metrics import Metrics
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from streamboost.stream.kafka.transport import BatchConsumer
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
-from streamboost.stream.runtime.checkpointer import model_bytes
 from streamboost.stream.runtime.health import RETRY_SECONDS, Health
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.state.recovery import Log, recover
@@ -100,7 +99,7 @@ class Restorer:
         witnesses = {topic: at.witness for topic, at in origin.positions.items() if at.witness}
         topic_ids = {topic: facts.topic_id for topic, facts in logs.items()}
         return OwnedPartition(
-            partition, partition.revision, model_bytes(snapshot), witnesses, topic_ids
+            partition, partition.revision, snapshot.model_bytes, witnesses, topic_ids
         )
 
     def _retire(self, snapshot: Snapshot, partition: Partition) -> None:

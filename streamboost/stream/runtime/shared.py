@@ -184,6 +184,14 @@ class SharedWorker(Worker, Collector):
             gauge = GaugeMetricFamily(f"streamboost_shared_{name}", text, labels=["pipeline"])
             gauge.add_metric([self.pipeline.name], value)
             yield gauge
+        sizes = GaugeMetricFamily(
+            "streamboost_shared_model_bytes",
+            "Size of a shared model when this worker last read or wrote its snapshot.",
+            labels=["pipeline", "model"],
+        )
+        for name, size in follower.model_bytes.items():
+            sizes.add_metric([self.pipeline.name, name], size)
+        yield sizes
 
 
 def _next_timestamp(owned: OwnedPartition) -> int:

@@ -71,6 +71,10 @@ class Snapshot:
         return stored_models(self.parts["models"]) if "models" in self.parts else {}
 
     @property
+    def model_bytes(self) -> dict[str, int]:
+        return {name: len(model.data) for name, model in self.models.items()}
+
+    @property
     def segments(self) -> dict[str, bytes]:
         """They are stored beside the snapshot's own bytes, which only name them."""
         return dict(segment for part in self.parts.values() for segment in part.segments)
