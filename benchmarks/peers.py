@@ -119,7 +119,9 @@ def main() -> None:
     for stream in options.streams:
         X, y = common.read_stream(options.data, stream)
         for system, (name, chosen) in SYSTEMS.items():
-            rows.append([stream, system, f"{cached_moa(name, X, y, **chosen).accuracy:.4f}"])
+            run = cached_moa(name, X, y, **chosen)
+            hits = run.proba.argmax(axis=1) == run.y  # no vote counts as the first class
+            rows.append([stream, system, f"{hits.mean():.4f}"])
             print(*rows[-1], flush=True)
     with (options.data / "peers.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
