@@ -1,12 +1,14 @@
 """A cluster of three Apache Kafka brokers, with Kafka's defaults."""
 
+import itertools
 import json
 import signal
 import socket
 
 import pytest
+from kafka.errors import RequestTimedOutError
 
-from streamboost.stream.kafka.cluster import Cluster
+from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from tests.servers.process import HOST, wait_until
 from tests.stream.support import (
     MODEL,
@@ -36,6 +38,23 @@ def test_silent_addresses_in_the_list_hold_nothing_up(three_brokers, tmp_path, s
         wait_stored(worker, path, 100)
     assert "Unable" not in worker.log
     assert three_brokers.cluster.describe(f"p-{topic}-predictions").replicas == 2
+
+
+def test_administration_goes_on_when_every_first_attempt_times_out(three_brokers):
+    def timing_out(times):
+        calls = itertools.count()
+
+        def action(admin):
+            if next(calls) < times:
+                raise RequestTimedOutError
+            return len(admin.describe_cluster()["brokers"])
+
+        return action
+
+    # One attempt for each of the three servers, and two spare ones.
+    assert three_brokers.cluster.administer("count brokers", timing_out(5)) == 3
+    with pytest.raises(BrokerError, match="cannot count brokers: RequestTimedOutError"):
+        three_brokers.cluster.administer("count brokers", timing_out(100))
 
 
 def test_work_goes_on_without_a_frozen_coordinator(three_brokers, tmp_path, start_worker):

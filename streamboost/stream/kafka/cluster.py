@@ -135,7 +135,8 @@ class Cluster:
         """What an action gives, which must be safe to repeat.
 
         A client may pick a broker that never answers. So while there is no answer, a new client
-        tries every second, from the next server of the list.
+        tries every second, from the next server of the list. By chance all may pick the same frozen
+        broker. Kafka has dropped it by the time a request times out, so each then tries once more.
         """
         arguments = self.client_arguments()
         if _TOKENS in arguments:
@@ -152,7 +153,7 @@ class Cluster:
                 ends.put((server, error))
 
         failures: list[Exception] = []
-        untried = servers[:]
+        untried, second_chances = servers[:], len(servers)
         with _complaints() as complaints:
             while len(failures) < len(servers):
                 if untried:
@@ -164,6 +165,10 @@ class Cluster:
                         return end
                     if not isinstance(end, _ConnectError | errors.KafkaError):
                         raise end
+                    if isinstance(end, errors.RequestTimedOutError) and second_chances:
+                        second_chances -= 1
+                        untried.append(server)
+                        continue
                     failures.append(end)
                     if isinstance(end, errors.KafkaError) and not end.retriable:
                         break
