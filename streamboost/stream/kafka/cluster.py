@@ -24,6 +24,8 @@ _PATIENCE_SECONDS = 1.0
 _SPARE_ATTEMPTS = 2
 _CONNECT_MS = 8_000
 _REQUEST_MS = 20_000
+# A client's last try may just run out of time, whatever made the earlier ones fail.
+_TIME_OUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
 _EMBEDDED_PARTITIONS = 4
 _ADDRESS = re.compile(r"(?:kafka://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
@@ -222,9 +224,7 @@ def _complaints() -> Iterator[list[str]]:
     def keep(record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):
             failures = (arg for arg in record.args if isinstance(arg, Exception))
-            found.extend(
-                str(arg) for arg in failures if not isinstance(arg, errors.KafkaTimeoutError)
-            )
+            found.extend(str(arg) for arg in failures if not isinstance(arg, _TIME_OUTS))
         return False
 
     logger = logging.getLogger("kafka.net.manager")
