@@ -84,9 +84,7 @@ def measure(kafka: Kafka, folder: Path, waiting: int, model: str) -> list[str]:
     new = {path: size for path, size in files(folder).items() if path not in before}
     segments = sum(size for path, size in new.items() if path.parent.name == "segments")
     last = Store(Pipeline.from_file(path)).latest(0, segments=False)
-    beyond = new[max(p for p in new if p.suffix == ".snapshot")] - sum(
-        len(m.data) for m in last.models.values()
-    )
+    beyond = new[max(p for p in new if p.suffix == ".snapshot")] - sum(last.model_bytes.values())
     written = beyond + segments / (scrape.sum("snapshots_total") - snapshots)
     memory = max(filling, scrape.process("resident_memory_bytes"))
     return [
