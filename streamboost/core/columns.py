@@ -27,7 +27,7 @@ _DIGEST_BYTES = 16
 class Columns:
     """Columns are only ever appended. A number that is absent is NaN, a category 0."""
 
-    def __init__(self, max_features: int, max_categories: int, owner: str = "it") -> None:
+    def __init__(self, max_features: int, max_categories: int, owner: str) -> None:
         self._owner = owner  # the model, as warnings name it
         self._max_features = max_features
         self._max_categories = max_categories

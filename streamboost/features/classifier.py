@@ -57,7 +57,7 @@ class RawClassifier(Classifier):
             for name in convert.keys() & (names or ()):
                 raise InputError(f"{type(self).__name__}: the field {name!r} is given two kinds")
             convert.update(dict.fromkeys(names or (), function))
-        columns = reader.Reader(self.max_features, convert, self.texts or ())
+        columns = reader.Reader(self.max_features, convert, self.texts or (), type(self).__name__)
         return Engine(self._fresh, columns, self.max_classes)
 
     @property

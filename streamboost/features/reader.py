@@ -43,10 +43,11 @@ class Reader(Columns):
         max_features: int,
         convert: Mapping[Hashable, Callable[[Any], Any]],
         texts: Iterable[Hashable],
+        owner: str,
     ) -> None:
         self._convert, self._texts = convert, frozenset(texts)
         self._last = b""
-        super().__init__(max_features, max_features)
+        super().__init__(max_features, max_features, owner)
 
     def extend(self, keys: Iterable[Key]) -> None:
         super().extend(keys)
@@ -72,6 +73,8 @@ class Reader(Columns):
             group = _GROUPS[first]
             if len(self._index) + len(keys) + len(group) <= self._max_features:
                 keys += [(name, part) for part in group]
+            else:
+                self._warn("max_features", name)
         return keys
 
     def _fits(self, key: Key) -> bool:

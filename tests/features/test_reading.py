@@ -166,3 +166,10 @@ def test_huge_texts_and_too_many_fields_stay_within_bounds():
     with pytest.warns(RuntimeWarning, match="max_features=7"):
         model = learned([{f"f{i}": "x"} for i in range(10)], max_features=7)
     assert list(model.field_kinds) == ["f0", "f1"]
+
+
+def test_fields_that_fit_alone_but_not_together_are_warned_of():
+    model = StreamBoost(seed=1, max_features=7)
+    with pytest.warns(RuntimeWarning, match="'c' reached .* left out of StreamBoost"):
+        model.learn_one(dict.fromkeys("abc", "x"), 1)
+    assert list(model.field_kinds) == ["a", "b"]

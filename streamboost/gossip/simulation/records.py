@@ -39,7 +39,7 @@ class Records:
             raise InputError("the test data has no labelled record")
         if {name for name, _ in rows.keys}.isdisjoint(name for name, _ in test_rows.keys):
             raise InputError("the test data has none of the training data's features")
-        columns = Columns(model.max_features, model.max_categories)
+        columns = Columns(model.max_features, model.max_categories, type(model).__name__)
         for key in rows.keys:
             columns.extend(columns.admit([key]))
         y, classes = ClassIndex(limit=model.max_classes).preview(labels)
