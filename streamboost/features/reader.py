@@ -70,15 +70,13 @@ class Reader(Columns):
         """`unknown` has the first key of each group. A group gets all its columns or none."""
         keys: list[Key] = []
         for name, first in super().admit(sorted(unknown, key=lambda key: str(key[1]))):
-            group = _GROUPS[first]
-            if len(self._index) + len(keys) + len(group) <= self._max_features:
-                keys += [(name, part) for part in group]
-            else:
-                self._warn("max_features", name)
+            if self._fits((name, first), promised=len(keys)):
+                keys += [(name, part) for part in _GROUPS[first]]
         return keys
 
-    def _fits(self, key: Key) -> bool:
-        if len(self._index) + len(_GROUPS[key[1]]) > self._max_features:
+    def _fits(self, key: Key, promised: int = 0) -> bool:
+        """`promised` columns have been admitted, but not yet appended."""
+        if len(self._index) + promised + len(_GROUPS[key[1]]) > self._max_features:
             self._warn("max_features", key[0])
             return False
         return True
