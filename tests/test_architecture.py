@@ -1,6 +1,7 @@
 """The layout, and the direction of imports."""
 
 import ast
+import functools
 import subprocess
 import sys
 from collections import Counter
@@ -61,13 +62,16 @@ def is_private(name):
     return name.startswith("_") and not name.endswith("__")
 
 
+@functools.cache
 def private_members(folder):
     """The underscored methods and attributes that a package's classes define."""
+    names = set()
     for node in (node for path in folder.rglob("*.py") for node in nodes(path)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield node.name
+            names.add(node.name)
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            yield node.attr
+            names.add(node.attr)
+    return names
 
 
 def test_the_package_has_these_parts():
@@ -111,7 +115,7 @@ def test_no_package_has_more_than_twenty_files():
 @pytest.mark.parametrize("package", LEVELS)
 def test_no_package_uses_anothers_underscored_names(package):
     """A class may use those of its own base, through `self`, `cls` or `super()`."""
-    own = set(private_members(PACKAGE / package))
+    own = private_members(PACKAGE / package)
     others = (
         {name for other in LEVELS for name in private_members(PACKAGE / other)} - own - NOT_OURS
     )

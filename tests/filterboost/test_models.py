@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from river import checks, datasets
+from river import datasets
 
 from streamboost import boosters, learners
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core import container, saved
 from streamboost.core.errors import FormatError, InputError
-from tests.models.support import blobs
+from tests.models.support import blobs, check_estimator
 
 LEARNERS = ["SigmoidStump", "HistogramStump", "Adaline"]
 each_learner = pytest.mark.parametrize("learner", LEARNERS)
@@ -36,7 +36,7 @@ def test_it_learns_seven_classes_from_raw_features(learner, weighting):
 
 @pytest.mark.parametrize("learner", LEARNERS[1:])  # the default is checked with all classifiers
 def test_check_estimator(learner):
-    checks.check_estimator(boost(learner, c=2, max_models=5))
+    check_estimator(boost(learner, c=2, max_models=5))
 
 
 @each_learner

@@ -1,6 +1,9 @@
 """Streams and model lists for the tests of the classifiers."""
 
+import gc
+
 import numpy as np
+from river import checks
 
 from streamboost import learners
 from streamboost.boosters.base import Booster
@@ -40,3 +43,12 @@ def blobs(n, classes=3, features=4, seed=0, missing=0.0):
 
 def dicts(X):
     return [dict(enumerate(row)) for row in X.tolist()]
+
+
+def check_estimator(model):
+    """River's checks. They collect garbage often, which is slow on all that the compiler keeps."""
+    gc.freeze()
+    try:
+        checks.check_estimator(model)
+    finally:
+        gc.unfreeze()

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from river import (
     base,
-    checks,
     datasets,
     evaluate,
     feature_extraction,
@@ -20,7 +19,7 @@ from river import (
 
 import streamboost
 from streamboost import boosters
-from tests.models.support import BOOSTERS, blobs, dicts
+from tests.models.support import BOOSTERS, blobs, check_estimator, dicts
 
 
 class Counter(base.Classifier):
@@ -95,4 +94,4 @@ def test_save_refuses_what_only_pickle_can_hold(tmp_path):
 
 @pytest.mark.slow
 def test_check_estimator():
-    checks.check_estimator(boosters.OSBoost(tree.HoeffdingTreeClassifier(), n_models=2))
+    check_estimator(boosters.OSBoost(tree.HoeffdingTreeClassifier(), n_models=2))

@@ -5,7 +5,7 @@ from river import checks, datasets, evaluate, metrics, preprocessing
 
 from streamboost import boosters, learners
 from streamboost.boosters.catalog import parse_model
-from tests.models.support import PAIRS, QUICK
+from tests.models.support import PAIRS, QUICK, check_estimator
 
 BATCH_CHECKS = {
     "check_learn_many_matches_learn_one",
@@ -26,7 +26,7 @@ def test_check_estimator_skips_nothing(spec):
         if len({y for _, y in getattr(check, "keywords", {}).get("dataset", ())}) > 2
     }
     assert many_classes >= {*BATCH_CHECKS, "check_classifier_tracks_seen_labels"}
-    checks.check_estimator(model)
+    check_estimator(model)
 
 
 def test_a_booster_works_inside_a_pipeline():

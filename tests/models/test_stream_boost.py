@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from river import checks
 
 from streamboost.boosters import StreamBoost
 from streamboost.boosters._stack.scores import CORRECTION
@@ -22,7 +21,7 @@ from streamboost.core.saved import dumps
 from streamboost.features.nested import flatten
 from tests.models import test_properties as properties
 from tests.models.raw import accuracy, payments
-from tests.models.support import blobs
+from tests.models.support import blobs, check_estimator
 
 SPECS = ["StreamBoost()", "Encoded(OSBoost(GaussianNB(), n_models=3))"]
 values = st.one_of(
@@ -54,7 +53,7 @@ def run_late(model, X, y, delay):
 def test_rivers_checks_pass(spec):
     model = parse_model(spec)
     assert not model._unit_test_skips()
-    checks.check_estimator(model)
+    check_estimator(model)
 
 
 @pytest.mark.parametrize("spec", SPECS)
