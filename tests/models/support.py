@@ -1,13 +1,12 @@
 """Streams and model lists for the tests of the classifiers."""
 
-import gc
-
 import numpy as np
 from river import checks
 
 from streamboost import learners
 from streamboost.boosters.base import Booster
 from streamboost.boosters.catalog import CLASSIFIERS
+from streamboost.pipeline.garbage import rare_collections
 
 LEARNERS = list(learners.__all__)
 BOOSTERS = [name for name, cls in CLASSIFIERS.items() if issubclass(cls, Booster)]
@@ -47,8 +46,5 @@ def dicts(X):
 
 def check_estimator(model):
     """River's checks. They collect garbage often, which is slow on all that the compiler keeps."""
-    gc.freeze()
-    try:
+    with rare_collections():
         checks.check_estimator(model)
-    finally:
-        gc.unfreeze()
