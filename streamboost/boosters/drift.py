@@ -58,11 +58,11 @@ class Contest(NamedTuple):
         memories = map(_memory, (champion, challenger, spare))
         return cls(champion, challenger, Alarm.blank(), *counts, *memories)
 
-    def has_room(self) -> bool:
-        return self.champion.has_room() and self.challenger.has_room()
+    def has_capacity(self) -> bool:
+        return self.champion.has_capacity() and self.challenger.has_capacity()
 
-    def look(self, x: Floats) -> None:
-        self.champion.look(x)
+    def forward(self, x: Floats) -> None:
+        self.champion.forward(x)
 
     def predict(self, x: Floats, out: Floats) -> None:
         self.champion.predict(x, out)
@@ -71,7 +71,7 @@ class Contest(NamedTuple):
         mistake = int(argmax(self.champion.tmp_p) != y)
         self.champion.learn(x, y, w)
         if self.trial_left[0] > 0:
-            self.challenger.look(x)
+            self.challenger.forward(x)
             gain = mistake - int(argmax(self.challenger.tmp_p) != y)
             self.challenger.learn(x, y, w)
             self.lead[0] = max(self.lead[0] + gain, 0)

@@ -10,7 +10,7 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.params import Seed
-from streamboost.core.state import State, has_room
+from streamboost.core.state import State, has_capacity
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.encoder import Encoder
 from streamboost.learners.perceptron import Perceptron
@@ -21,12 +21,12 @@ class EncodedState(NamedTuple):
     encoder: Encoder
     model: Any
 
-    def has_room(self) -> bool:
-        return self.encoder.has_room() and has_room(self.model)
+    def has_capacity(self) -> bool:
+        return self.encoder.has_capacity() and has_capacity(self.model)
 
-    def look(self, x: Floats) -> None:
-        self.encoder.look(x)
-        self.model.look(self.encoder.tmp_features)
+    def forward(self, x: Floats) -> None:
+        self.encoder.forward(x)
+        self.model.forward(self.encoder.tmp_features)
 
     def predict(self, x: Floats, out: Floats) -> None:
         self.model.predict(self.encoder.tmp_features, out)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamboost.core.jit import Floats, compiled, kernel
-from streamboost.core.state import has_room, stored_as
+from streamboost.core.state import has_capacity, stored_as
 from streamboost.core.vectors import normalize, softmax
 from streamboost.learners.base import Bank
 
@@ -51,10 +51,10 @@ class Ensemble(NamedTuple):
         scratch = np.zeros((k, members)), np.zeros(k), np.zeros(k)
         return cls(rule, bank, np.ones(1), np.ones(1), *scratch)
 
-    def has_room(self) -> bool:
-        return has_room(self.bank)
+    def has_capacity(self) -> bool:
+        return has_capacity(self.bank)
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         self.bank.poll(x, self.tmp_votes)
         self.rule.combine(self.tmp_votes, self.tmp_shares)
         normalize(self.tmp_shares)

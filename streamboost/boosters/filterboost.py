@@ -72,7 +72,7 @@ class FilterBoostState(NamedTuple):
     def half_round(self) -> int:
         return math.ceil(self.c * math.log(self.round[0] + 1.0))
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         self.scaler.standardize(x)
         for k in range(len(self.intercept)):
             self.tmp_scores[k] = self.intercept[k]

@@ -80,7 +80,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
     def _fresh(self, d: int, k: int, room: int) -> State:
         """A blank state for `d` features and `k` classes (either may be 0), seeded by `_entropy`.
 
-        `room` starts at 1 and doubles whenever the state's `has_room()` says no.
+        `room` starts at 1 and doubles whenever the state's `has_capacity()` says no.
         """
 
     def _new_engine(self) -> Engine:

@@ -68,7 +68,7 @@ class Engine:
         self._y, self._w, self._ask = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool)
         self._out = np.zeros((1, 0))
         # The row that `predict_one` left in the scratch arrays. Learning it next is half the work.
-        self._looked: bytes | None = None
+        self._forwarded_row: bytes | None = None
 
     def compile(self) -> Callable[..., int]:
         """The loop for this kind of state."""
@@ -89,7 +89,7 @@ class Engine:
         state = narrowed(wide, d) if width > d else wide
         index = ClassIndex(every_class, self._max_classes)
         out = np.zeros((1, len(every_class)))
-        self._looked = None
+        self._forwarded_row = None
         self.state, self.classes, self.room = state, every_class, room
         self._wide_state, self._width, self._exact_shapes = wide, width, {}
         self._index, self._out = index, out
@@ -118,7 +118,7 @@ class Engine:
                 self.columns.warn_if_all_new(names, unknown)
             self._y[0], self._ask[0] = NO_LABEL, True
             self._run_one(X)
-            self._looked = self.columns.last_row()
+            self._forwarded_row = self.columns.last_row()
             probabilities: list[float] = self._out.tolist()[0]
         return probabilities
 
@@ -187,17 +187,21 @@ class Engine:
         return bool(keys)
 
     def _run_one(self, X: Floats) -> None:
-        looked = self._looked is not None and self._looked == self.columns.last_row()
-        self._run(X, self._y, self._w, self._ask, self._out, looked)
+        forward_done = (
+            self._forwarded_row is not None and self._forwarded_row == self.columns.last_row()
+        )
+        self._run(X, self._y, self._w, self._ask, self._out, forward_done)
 
     def _run(
-        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, looked: bool = False
+        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, forward_done: bool = False
     ) -> None:
-        self._looked = None
+        self._forwarded_row = None
         if not self.classes:
             return
         loop = self._loop or self.compile()
-        while (done := loop(self.state, X, y, w, ask, out, len(self.classes), looked)) < len(y):
-            looked = False
+        while (done := loop(self.state, X, y, w, ask, out, len(self.classes), forward_done)) < len(
+            y
+        ):
+            forward_done = False
             self.grow((), (), 2 * self.room)
             X, y, w, ask, out = X[done:], y[done:], w[done:], ask[done:], out[done:]

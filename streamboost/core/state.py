@@ -25,13 +25,13 @@ _stored_names: dict[Any, dict[str, str]] = {}
 class State(Protocol):
     """What the loop calls. `x` has one value a feature, NaN if missing; `y` is a class index.
 
-    More methods are optional. `has_room()` says whether one more example fits in the arrays.
+    More methods are optional. `has_capacity()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
     would make compiled code leave its bounds or never end. For `narrow(d)`, see `narrowed`.
     A state that keeps examples has `add_category(column)`, to note that none of them had it.
     """
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         """Do the forward pass into scratch arrays. Precedes `predict`, `learn` or both."""
 
     def predict(self, x: Floats, out: Floats) -> None:
@@ -41,30 +41,30 @@ class State(Protocol):
         """Learn an example of positive weight."""
 
 
-def has_room(state: Any) -> bool:
-    """`state.has_room()`, or true for a state without that method."""
-    return not hasattr(state, "has_room") or state.has_room()
+def has_capacity(state: Any) -> bool:
+    """`state.has_capacity()`, or true for a state without that method."""
+    return not hasattr(state, "has_capacity") or state.has_capacity()
 
 
-@overload(has_room, strict=False, jit_options=INLINED)
-def _compile_has_room(state: Any) -> Any:
-    return getattr(state.instance_class, "has_room", lambda state: True)
+@overload(has_capacity, strict=False, jit_options=INLINED)
+def _compile_has_capacity(state: Any) -> Any:
+    return getattr(state.instance_class, "has_capacity", lambda state: True)
 
 
 def prequential(
-    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int, looked: bool
+    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int, forward_done: bool
 ) -> int:
     """Predict each row that is asked for, then learn it unless its label is -1.
 
-    `looked` says that the scratch arrays already hold the first row's forward pass.
+    `forward_done` says that the scratch arrays already hold the first row's forward pass.
     Returns the number of rows done, which is short if the next one needs more room.
     """
     for i in range(len(y)):
         teach = y[i] >= 0
-        if teach and not has_room(state):
+        if teach and not has_capacity(state):
             return i
-        if (teach or ask[i]) and (i > 0 or not looked):
-            state.look(X[i])
+        if (teach or ask[i]) and (i > 0 or not forward_done):
+            state.forward(X[i])
         if ask[i]:
             state.predict(X[i], out[i][:k])
         if teach:

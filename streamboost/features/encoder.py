@@ -70,15 +70,15 @@ class Encoder(NamedTuple):
         require_finite(self)
         require_within("position", self.position, 0, len(self.position))
 
-    def has_room(self) -> bool:
-        return self.rates.table.has_room() and self.regression.table.has_room()
+    def has_capacity(self) -> bool:
+        return self.rates.table.has_capacity() and self.regression.table.has_capacity()
 
     @not_inlined
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         """Write `tmp_features`."""
         seen, features, d = self.tokens, self.tmp_features, self.d
         position = self.position[len(self.position) - d :]
-        self.priors.look()
+        self.priors.forward()
         seen.tmp_count[0] = 0
         for j in range(d):
             features[position[j]] = self.tmp_numbers[2 * j] = x[j]
@@ -116,7 +116,7 @@ class Encoder(NamedTuple):
                 key = combine(codes[i], -1 - _TOKENS_A_NUMBER * j - i)
                 seen.append(tokens.SLOPE + i, j, j, key, values[i])
 
-        self.regression.look(seen)
+        self.regression.forward(seen)
         score = self.regression.tmp_coded_score
         k = score.shape[1]
         for m in range(MODELS):

@@ -31,7 +31,7 @@ class Priors(NamedTuple):
     def check(self) -> None:
         require_within("events", self.events, 0, 2**62)
 
-    def look(self) -> None:
+    def forward(self) -> None:
         total = recent = 0.0
         for c in range(len(self.weight)):
             total += self.weight[c] + 0.5

@@ -105,7 +105,7 @@ class Regression(NamedTuple):
         )
 
     @not_inlined
-    def look(self, seen: Tokens) -> None:
+    def forward(self, seen: Tokens) -> None:
         n, width = seen.tmp_count[0], len(self.tmp_gradient)
         for i in range(n):
             field = (seen.tmp_column[i] + 1) * tokens.KINDS + seen.tmp_kind[i]

@@ -77,7 +77,7 @@ class Table(NamedTuple):
         for array in self.used, self.tag, self.merit, self.values:
             array.fill(0)
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         return len(self.tag) == self.capacity or 2 * self.used[0] < len(self.tag)
 
     def find(self, key: Any) -> int:

@@ -8,14 +8,14 @@ import numpy as np
 
 from streamboost.core.classifier import Classifier
 from streamboost.core.jit import Floats, compiled, kernel
-from streamboost.core.state import State, has_room
+from streamboost.core.state import State, has_capacity
 
 
 class Bank(Protocol):
     """All the members of an ensemble, as one state.
 
     `votes` has shape (classes, members), so that loops over members vectorise. A member's column
-    holds its probabilities. Like a state, a bank may have `has_room` and `check`.
+    holds its probabilities. Like a state, a bank may have `has_capacity` and `check`.
     """
 
     def poll(self, x: Floats, votes: Floats) -> None:
@@ -44,10 +44,10 @@ class Alone(NamedTuple):
     bank: Bank
     tmp_votes: Floats
 
-    def has_room(self) -> bool:
-        return has_room(self.bank)
+    def has_capacity(self) -> bool:
+        return has_capacity(self.bank)
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         self.bank.poll(x, self.tmp_votes)
 
     def predict(self, x: Floats, out: Floats) -> None:

@@ -54,7 +54,7 @@ class HoeffdingBank(NamedTuple):
         shape = len(self.tmp_leaf), d, len(self.models.tmp_p)
         return self._replace(max_slots=_affordable_slots(*shape, self.max_leaves, self.max_size))
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         slots = len(self.records)
         return slots >= self.max_slots or 2 * len(self.tmp_leaf) + self.splits[0] <= slots
 

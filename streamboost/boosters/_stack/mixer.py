@@ -50,29 +50,29 @@ class Mixer(NamedTuple):
     def check(self) -> None:
         require_finite(self)
 
-    def predict(self, said: Singles, out: Floats) -> None:
+    def predict(self, logits: Singles, out: Floats) -> None:
         k = len(out)
         for c in range(k):
             out[c] = self.intercept[c]
             for part in range(PARTS):
-                out[c] += self.weight[part] * said[part * k + c]
+                out[c] += self.weight[part] * logits[part * k + c]
         softmax(out)
 
     @not_inlined
-    def learn(self, said: Singles, y: int, w: float) -> None:
+    def learn(self, logits: Singles, y: int, w: float) -> None:
         p, mean, system, k = self.tmp_p, self.tmp_mean, self.tmp_system, len(self.tmp_p)
-        self.predict(said, p)
+        self.predict(logits, p)
         forgotten = min(w * (1.0 - p[y]) / _MEMORY, 0.5)
         for a in range(1, PARTS):
             mean[a] = 0.0
             for c in range(k):
-                mean[a] += p[c] * said[a * k + c]
-            slope = said[a * k + y] - mean[a]
+                mean[a] += p[c] * logits[a * k + c]
+            slope = logits[a * k + y] - mean[a]
             for b in range(1, a + 1):
                 # Half the curvature and half the squared gradient, which tempers a surprise.
-                hessian = slope * (said[b * k + y] - mean[b])
+                hessian = slope * (logits[b * k + y] - mean[b])
                 for c in range(k):
-                    hessian += p[c] * (said[a * k + c] - mean[a]) * (said[b * k + c] - mean[b])
+                    hessian += p[c] * (logits[a * k + c] - mean[a]) * (logits[b * k + c] - mean[b])
                 total = (1.0 - forgotten) * self.precision[a, b] + 0.5 * w * hessian
                 self.precision[a, b] = system[a, b] = system[b, a] = total
             system[a, a] += _FIRMNESS

@@ -57,7 +57,7 @@ class Pending(NamedTuple):
         for i in range(len(self.latest)):
             self.latest[i] = 0.0
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         """Hash the row in a way that later columns and padding do not change."""
         key, d = np.uint64(1), self.d
         for j in range(len(x)):
@@ -78,14 +78,14 @@ class Pending(NamedTuple):
             for i in range(len(values)):
                 values[i] = self.latest[i]
 
-    def keep(self, said: Singles) -> None:
+    def keep(self, logits: Singles) -> None:
         if not self.tmp_paused[0]:
             self.shelve_latest()
             self.latest_key[0] = self.tmp_key[0]
-            for i in range(len(said)):
-                self.latest[i] = said[i]
+            for i in range(len(logits)):
+                self.latest[i] = logits[i]
 
-    def recall(self, said: Singles) -> bool:
+    def recall(self, logits: Singles) -> bool:
         """Replace what the parts say now with what they said when they predicted the event.
 
         Returns whether they may be judged by it. They may not if that is lost, or never was, while
@@ -99,8 +99,8 @@ class Pending(NamedTuple):
         if slot == ABSENT:
             return prompt or self.late[0] == 0
         values = self.table.values[slot]
-        for i in range(len(said)):
-            said[i] = said[i] if prompt else values[i]
+        for i in range(len(logits)):
+            logits[i] = logits[i] if prompt else values[i]
             values[i] = 0.0
         self.table.release(slot)
         self.late[0] = _LATENESS_MEMORY

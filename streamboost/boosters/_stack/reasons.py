@@ -30,29 +30,29 @@ def contributions(
     features, k = state.encoder.tmp_features, len(state.scores.share)
     attribution = Attribution(state.encoder, keys, sparse)
 
-    said = np.zeros((parts.PARTS, len(attribution.fields), k))
-    said[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
-    said[parts.LONG] = attribution.by_field(explain.steps(state.long.forest, features)[0])
-    said[parts.LONG] += parts.LEAN * attribution.regression[0]
+    logits = np.zeros((parts.PARTS, len(attribution.fields), k))
+    logits[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
+    logits[parts.LONG] = attribution.by_field(explain.steps(state.long.forest, features)[0])
+    logits[parts.LONG] += parts.LEAN * attribution.regression[0]
     steps, splits = explain.steps(quick.forest, features)
     slopes = quick.linear.tmp_z[1:, None] * quick.linear.coefficients[1:, :k]
-    said[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)
+    logits[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)
     # A leaf's correction is shared by the splits that lead to it.
     on_leaves = blend.leaves[np.arange(len(splits)), quick.forest.tmp_leaf]
     shares = splits / np.maximum(splits.sum(axis=1, keepdims=True), 1)
     corrections = (shares.T @ on_leaves).reshape(-1, k, LANES)
-    said[parts.CORRECTION] = attribution.by_field(corrections @ blend.tmp_mix)
-    said[parts.SLOW_CORRECTION] = attribution.by_field(corrections[:, :, parts.SLOW_LANE])
+    logits[parts.CORRECTION] = attribution.by_field(corrections @ blend.tmp_mix)
+    logits[parts.SLOW_CORRECTION] = attribution.by_field(corrections[:, :, parts.SLOW_LANE])
 
-    # As in `Scores.hear_trees`.
-    said -= said[:, :, [state.scores.share.argmax()]]
-    said[parts.QUICK] -= said[parts.LONG]
-    said[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.scores.tmp_trust
-    said[parts.QUICK] += said[parts.LONG]
+    # As in `Scores.read_trees`.
+    logits -= logits[:, :, [state.scores.share.argmax()]]
+    logits[parts.QUICK] -= logits[parts.LONG]
+    logits[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.scores.tmp_trust
+    logits[parts.QUICK] += logits[parts.LONG]
 
-    by_class = np.tensordot(mixer.weight, said, 1)
+    by_class = np.tensordot(mixer.weight, logits, 1)
     amounts = by_class[:, label] - by_class[:, rival]
-    scores = mixer.intercept + mixer.weight @ state.scores.tmp_said.reshape(parts.PARTS, k)
+    scores = mixer.intercept + mixer.weight @ state.scores.tmp_logits.reshape(parts.PARTS, k)
     order = np.argsort(-abs(amounts), kind="stable")
     reasons = {attribution.fields[i]: float(amounts[i]) for i in order}
     return {**reasons, BASELINE: float(scores[label] - scores[rival] - amounts.sum())}

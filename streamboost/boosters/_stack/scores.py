@@ -30,47 +30,49 @@ class Scores(NamedTuple):
     repeats: Floats  # (1,) of that label in a row, if it is uncommon
     tmp_offset: Singles  # what the long trees add to
     tmp_trust: Floats  # (classes,) in the quick trees
-    tmp_said: Singles  # (PARTS * classes,)
+    tmp_logits: Singles  # (PARTS * classes,)
 
     @classmethod
     def blank(cls, k: int) -> "Scores":
         scratch = singles(padded(k)), np.zeros(k), singles(PARTS * k)
         return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), *scratch)
 
-    def hear_encoder(self, priors: Priors, score: Floats, intercept: Floats) -> None:
+    def read_encoder(self, priors: Priors, score: Floats, intercept: Floats) -> None:
         """Take the classes' shares, and the scores and intercepts of the regressions."""
-        said, k = self.tmp_said, len(self.share)
+        logits, k = self.tmp_logits, len(self.share)
         for c in range(k):
-            said[PRIOR * k + c] = priors.tmp_log_share[c]
-            said[TREND * k + c] = priors.tmp_trend[c]
+            logits[PRIOR * k + c] = priors.tmp_log_share[c]
+            logits[TREND * k + c] = priors.tmp_trend[c]
             for m in range(len(score)):
-                said[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
+                logits[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
             self.tmp_offset[c] = priors.tmp_log_share[c] + LEAN * score[0, c]
 
-    def hear_trees(self, long: Singles, quick: Singles, linear: Singles, blend: Blend) -> None:
+    def read_trees(self, long: Singles, quick: Singles, linear: Singles, blend: Blend) -> None:
         """Take the scores of both sets of trees, and make all relative to the commonest class."""
-        said, k = self.tmp_said, len(self.share)
+        logits, k = self.tmp_logits, len(self.share)
         blend.weigh_lanes()
         for c in range(k):
-            prior, correction = said[PRIOR * k + c], 0.0
-            said[LONG * k + c] = long[c] - prior
-            said[QUICK * k + c] = blend.weights[0] * quick[c] + blend.weights[1] * linear[c] - prior
+            prior, correction = logits[PRIOR * k + c], 0.0
+            logits[LONG * k + c] = long[c] - prior
+            logits[QUICK * k + c] = (
+                blend.weights[0] * quick[c] + blend.weights[1] * linear[c] - prior
+            )
             for lane in range(LANES):
                 correction += blend.tmp_mix[lane] * blend.tmp_correction[c * LANES + lane]
-            said[CORRECTION * k + c] = correction
-            said[SLOW_CORRECTION * k + c] = blend.tmp_correction[c * LANES + SLOW_LANE]
+            logits[CORRECTION * k + c] = correction
+            logits[SLOW_CORRECTION * k + c] = blend.tmp_correction[c * LANES + SLOW_LANE]
         commonest = argmax(self.share)
         for part in range(PARTS):
-            base = said[part * k + commonest]
+            base = logits[part * k + commonest]
             for c in range(k):
-                said[part * k + c] -= base
+                logits[part * k + c] -= base
         # The quick trees have too few examples of a rare class, so the long ones speak for them.
         for c in range(k):
-            square, steady = self.share[c] * self.share[c], said[LONG * k + c]
+            square, steady = self.share[c] * self.share[c], logits[LONG * k + c]
             trust = self.tmp_trust[c] = square / (square + _RARE * _RARE)
-            said[QUICK * k + c] = steady + trust * (said[QUICK * k + c] - steady)
+            logits[QUICK * k + c] = steady + trust * (logits[QUICK * k + c] - steady)
             for part in (CORRECTION, SLOW_CORRECTION, TREND):
-                said[part * k + c] *= trust
+                logits[part * k + c] *= trust
 
     def count_label(self, y: int, memory: int) -> float:
         """Add a label to the shares of the last `memory`. Returns `repeats`."""

@@ -40,25 +40,29 @@ class Stack(NamedTuple):
             Pending.blank(d, PARTS, k, room),
         )
 
-    def has_room(self) -> bool:
-        return self.quick.window.has_room() & self.long.window.has_room() & self.encoder.has_room()
+    def has_capacity(self) -> bool:
+        return (
+            self.quick.window.has_capacity()
+            & self.long.window.has_capacity()
+            & self.encoder.has_capacity()
+        )
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         encoder, quick, long, scores = self.encoder, self.quick, self.long, self.scores
         regression = encoder.regression
-        self.pending.look(x)
-        encoder.look(x)
-        scores.hear_encoder(encoder.priors, regression.tmp_score, regression.intercept)
-        long.look(encoder.tmp_features, scores.tmp_offset)
-        quick.look(encoder.tmp_features)
-        scores.hear_trees(
+        self.pending.forward(x)
+        encoder.forward(x)
+        scores.read_encoder(encoder.priors, regression.tmp_score, regression.intercept)
+        long.forward(encoder.tmp_features, scores.tmp_offset)
+        quick.forward(encoder.tmp_features)
+        scores.read_trees(
             long.tmp_score, quick.forest.tmp_score, quick.linear.tmp_score, quick.blend
         )
 
     def predict(self, x: Floats, out: Floats) -> None:
-        said = self.scores.tmp_said
-        self.mixer.predict(said, out)
-        self.pending.keep(said)
+        logits = self.scores.tmp_logits
+        self.mixer.predict(logits, out)
+        self.pending.keep(logits)
 
     def learn(self, x: Floats, y: int, w: float) -> None:
         encoder, quick, scores, mixer = self.encoder, self.quick, self.scores, self.mixer
@@ -68,8 +72,8 @@ class Stack(NamedTuple):
         repeats = scores.count_label(y, min(quick.events[0] + 1, _QUICK_WINDOW))
         if repeats:
             quick.alarm.dismiss()
-        if self.pending.recall(scores.tmp_said):
-            mixer.learn(scores.tmp_said, y, relative / (1.0 + repeats))
+        if self.pending.recall(scores.tmp_logits):
+            mixer.learn(scores.tmp_logits, y, relative / (1.0 + repeats))
         self.long.learn(encoder.tmp_features, scores.tmp_offset, y, relative)
         seen = quick.window.seen[0]
         quick.learn(encoder.tmp_features, y, w)

@@ -80,7 +80,7 @@ class Blend(NamedTuple):
             tmp_mix=np.zeros(LANES),
         )
 
-    def look(self, forest: Forest, linear: Linear) -> None:
+    def forward(self, forest: Forest, linear: Linear) -> None:
         correction = self.tmp_correction
         clear(correction)
         add(correction, self.intercept, 1.0)

@@ -68,13 +68,13 @@ class TreeEnsemble(NamedTuple):
     def add_category(self, column: int) -> None:
         self.window.x[column, : self.window.size()] = 0.0
 
-    def has_room(self) -> bool:
-        return self.window.has_room()
+    def has_capacity(self) -> bool:
+        return self.window.has_capacity()
 
-    def look(self, x: Floats) -> None:
-        self.forest.look(x)
-        self.linear.look(x)
-        self.blend.look(self.forest, self.linear)
+    def forward(self, x: Floats) -> None:
+        self.forest.forward(x)
+        self.linear.forward(x)
+        self.blend.forward(self.forest, self.linear)
 
     def predict(self, x: Floats, out: Floats) -> None:
         self.blend.predict(out)

@@ -105,7 +105,7 @@ class Forest(NamedTuple):
         right = (value > self.threshold[t, node]) | (np.isnan(value) & self.missing_right[t, node])
         return self.left[t, node] + right
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         """Find the leaf of each tree, and add up their values."""
         leaf = self.tmp_leaf
         for t in range(len(leaf)):

@@ -23,7 +23,7 @@ class LeafFitter(NamedTuple):
 
     k: int
     rate: float
-    doubt: float  # a split whose gain is this many times the noise has half of its effect
+    split_shrinkage: float  # a split whose gain is this many times the noise has half of its effect
     tmp_gradient: Singles  # these four are the sums, for each node, of those of `Residuals`
     tmp_sum_hessians: Singles
     tmp_hessian: Singles
@@ -32,10 +32,10 @@ class LeafFitter(NamedTuple):
     tmp_step: Floats  # (nodes, k)
 
     @classmethod
-    def blank(cls, forest: Forest, rate: float, doubt: float = 2.0) -> "LeafFitter":
+    def blank(cls, forest: Forest, rate: float, split_shrinkage: float = 2.0) -> "LeafFitter":
         nodes, k = forest.left.shape[1], forest.k
         sums = *packed(k, nodes), *packed(k, nodes)
-        return cls(k, rate, doubt, *sums, np.zeros(nodes), np.zeros((nodes, k)))
+        return cls(k, rate, split_shrinkage, *sums, np.zeros(nodes), np.zeros((nodes, k)))
 
     def add_up(
         self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals
@@ -74,7 +74,7 @@ class LeafFitter(NamedTuple):
             if left == node:
                 continue
             gain = self.merit(left, ridge) + self.merit(left + 1, ridge) - self.merit(node, ridge)
-            trust = max(gain, 1e-9) / (max(gain, 1e-9) + self.doubt * (ridge - _RIDGE))
+            trust = max(gain, 1e-9) / (max(gain, 1e-9) + self.split_shrinkage * (ridge - _RIDGE))
             for child in range(left, left + 2):
                 for c in range(k):
                     own = (gradient[child, c] + ridge * step[node, c]) / (hessian[child, c] + ridge)

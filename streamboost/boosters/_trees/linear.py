@@ -43,7 +43,7 @@ class Linear(NamedTuple):
     def narrow(self, d: int) -> "Linear":
         return self._replace(tmp_z=self.tmp_z[: d + 1])
 
-    def look(self, x: Floats) -> None:
+    def forward(self, x: Floats) -> None:
         self.scaler.standardize(x)
         for j in range(len(x)):
             self.tmp_z[j + 1] = self.scaler.tmp_z[j]

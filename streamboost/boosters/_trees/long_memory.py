@@ -29,7 +29,7 @@ _HORIZON = 200_000.0
 # A tree is grown when the events have risen by one part in `_GROWTH`, within these waits.
 _GROWTH, _SHORTEST_WAIT, _LONGEST_WAIT = 35.0, 8.0, 1024.0
 # The n-th example of a class brings up to this many more trees, over n, if it was a surprise.
-_HASTE = 8.0
+_SURPRISE_SPEEDUP = 8.0
 # The part of the rows that survives a round of thinning, at most.
 _KEPT = 0.75
 
@@ -95,8 +95,8 @@ class LongMemory(NamedTuple):
         require_within("progress", self.progress, 0, 2**10)
         require_within("seen", self.window.seen, 0, self.window.capacity + 1)
 
-    def look(self, x: Floats, offset: Singles) -> None:
-        self.forest.look(x)
+    def forward(self, x: Floats, offset: Singles) -> None:
+        self.forest.forward(x)
         clear(self.tmp_score)
         add(self.tmp_score, self.forest.tmp_score, 1.0)
         add(self.tmp_score, offset, 1.0)
@@ -125,7 +125,7 @@ class LongMemory(NamedTuple):
         if wait > _SHORTEST_WAIT:
             rivals = max(len(self.rows) - 1, 1)
             surprise = 1.0 - self.forest.tmp_p[y]
-            self.progress[0] += _HASTE * surprise * self.tmp_class_mass[y] / rivals
+            self.progress[0] += _SURPRISE_SPEEDUP * surprise * self.tmp_class_mass[y] / rivals
         while self.progress[0] >= 1.0:
             self.replace_tree()
 

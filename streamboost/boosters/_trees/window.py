@@ -60,7 +60,7 @@ class Window(NamedTuple):
     def size(self) -> int:
         return min(self.seen[0], self.capacity)
 
-    def has_room(self) -> bool:
+    def has_capacity(self) -> bool:
         return self.seen[0] % self.capacity < len(self.y)
 
     def append(self, forest: Forest, x: Floats, y: int, w: float) -> None:

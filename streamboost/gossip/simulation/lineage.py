@@ -70,7 +70,7 @@ class WorkingModel(NamedTuple):
 
     def visit(self, node: int) -> None:
         x, y = self.X[node], self.y[node]
-        self.state.look(x)
+        self.state.forward(x)
         self.state.predict(x, self.tmp_p)
         self.score[0] = rules.next_score(self.score[0], argmax(self.tmp_p) == y)
         self.examples[0] += 1.0
@@ -79,7 +79,7 @@ class WorkingModel(NamedTuple):
 
 def _predict_all(working: WorkingModel, X: Floats, out: Floats) -> None:
     for i in range(len(X)):
-        working.state.look(X[i])
+        working.state.forward(X[i])
         working.state.predict(X[i], out[i])
 
 
