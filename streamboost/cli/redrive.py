@@ -26,13 +26,13 @@ def command(pipeline_file: str, reasons: tuple[str, ...], dry_run: bool) -> None
             f"{unknown[0]!r} is none of {', '.join(REASONS)}", param_hint="--reason"
         )
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every retry
-    tally = Redrive(
+    counts = Redrive(
         load_pipeline(pipeline_file),
         reasons,
         dry_run,
         lambda place, why: say(f"Left {place}: {why}"),
     ).run()
     say(
-        f"{'Would send' if dry_run else 'Sent'} {tally.sent:,} dead letters back; "
-        f"{tally.sent_before:,} were sent before, and {tally.left:,} cannot be."
+        f"{'Would send' if dry_run else 'Sent'} {counts.sent:,} dead letters back; "
+        f"{counts.sent_before:,} were sent before, and {counts.left:,} cannot be."
     )

@@ -28,7 +28,7 @@ class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     pass
 
 
-class Events(_Table, frozen=True, kw_only=True):
+class EventSettings(_Table, frozen=True, kw_only=True):
     """How a record becomes an event."""
 
     id: _Text = "id"
@@ -114,7 +114,7 @@ class Decision(_Table, frozen=True, kw_only=True):
             raise ValueError("give `positive` and one of `threshold` and `flag_rate`")
 
 
-class History(_Table, frozen=True, kw_only=True):
+class HistorySettings(_Table, frozen=True, kw_only=True):
     """The versions of the models that are kept for a roll-back."""
 
     seconds: _Seconds = 60
@@ -194,11 +194,11 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     snapshot_seconds: _Seconds = 5
     session_seconds: Annotated[float, Meta(ge=1, le=1800)] = 10
     models: dict[_Name, _Text | SavedModel] = field(default_factory=dict)
-    events: Events = field(default_factory=Events)
+    events: EventSettings = field(default_factory=EventSettings)
     features: dict[_Text, Feature] = field(default_factory=dict)
     labels: Labels | None = None
     decision: Decision | None = None
-    history: History = field(default_factory=History)
+    history: HistorySettings = field(default_factory=HistorySettings)
     security: Security = field(default_factory=Security)
     schema_registry: SchemaRegistry | None = None
     gossip: GossipSettings | None = None
@@ -310,11 +310,11 @@ def _explain(message: str) -> str:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
         tables: dict[str, type[msgspec.Struct]] = {
             "": Pipeline,
-            "events": Events,
+            "events": EventSettings,
             "labels": Labels,
             "features[...]": Feature,
             "decision": Decision,
-            "history": History,
+            "history": HistorySettings,
             "security": Security,
             "schema_registry": SchemaRegistry,
             "gossip": GossipSettings,

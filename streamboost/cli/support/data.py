@@ -99,9 +99,9 @@ def open_replay(
     import msgspec
 
     from streamboost.cli.support.replay import Replay
-    from streamboost.pipeline.settings import Events
+    from streamboost.pipeline.settings import EventSettings
 
-    names = pipeline.events if pipeline else Events()
+    names = pipeline.events if pipeline else EventSettings()
     names = msgspec.structs.replace(names, time=time or names.time)
     topic: dict[str, Any] = {"fields": (names.id, names.label), "verbatim": pipeline is not None}
     data = open_data(path, holds="events" if labels else "examples", **topic, **options)

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import confluent_kafka
 
 from streamboost.cli.support.replay import Replay
-from streamboost.pipeline.settings import Events, Pipeline
+from streamboost.pipeline.settings import EventSettings, Pipeline
 from streamboost.readers import DataFile
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import AddressError
@@ -55,7 +55,7 @@ def _embedded_broker() -> Iterator[Cluster]:
 
 def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals], None]) -> Totals:
     """Streams labelled records through the worker, and returns once it has taken them all."""
-    feed = _Feed(worker.cluster, paced(Replay(data, Events()).messages(_TOPIC), rate))
+    feed = _Feed(worker.cluster, paced(Replay(data, EventSettings()).messages(_TOPIC), rate))
     totals = Totals()
 
     async def watch() -> None:

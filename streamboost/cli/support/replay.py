@@ -12,7 +12,7 @@ import msgspec
 
 from streamboost.core.encoding import as_text
 from streamboost.core.errors import InputError
-from streamboost.pipeline.settings import Events
+from streamboost.pipeline.settings import EventSettings
 from streamboost.pipeline.times import read_time
 from streamboost.readers import DataFile
 from streamboost.readers.records import Record, shown
@@ -32,7 +32,7 @@ class Replay:
     """Labels stay in their rows, unless one of `labels`, `known_at` and `delay` makes them late."""
 
     data: DataFile
-    names: Events
+    names: EventSettings
     labels: DataFile | None = None
     known_at: str | None = None
     delay: int | None = None

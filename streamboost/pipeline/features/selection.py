@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from streamboost.core.encoding import as_text
-from streamboost.pipeline.settings import Events
+from streamboost.pipeline.settings import EventSettings
 
 _REMEMBERED_NAMES = 4096
 
@@ -15,7 +15,7 @@ _REMEMBERED_NAMES = 4096
 class Selection:
     """`keep`, `ignore` and `categories` of `[events]`."""
 
-    def __init__(self, settings: Events) -> None:
+    def __init__(self, settings: EventSettings) -> None:
         keep = _matcher(("*",) if settings.keep is None else settings.keep)
         ignore = _matcher(settings.ignore)
         remember = functools.lru_cache(_REMEMBERED_NAMES)

@@ -28,7 +28,7 @@ _TRANSACTION_MS = 30_000  # how long a run that has died keeps the workers from 
 _MAX_BYTES = 2**27  # the topic's own limit decides
 
 
-class Tally(msgspec.Struct):
+class RedriveCounts(msgspec.Struct):
     sent: int = 0
     sent_before: int = 0
     left: int = 0
@@ -54,7 +54,7 @@ class _Letter(msgspec.Struct):
         return None if self.value is None else self.value.encode()
 
 
-class _Record(NamedTuple):
+class _Resend(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes]] = ()
@@ -79,9 +79,9 @@ class Redrive:
         self._seen: set[str] = set()
         self._sent_before: set[str] = set()
         self._batches: dict[TopicPartition, dict[int, Any]] = {}  # the last one read of each
-        self._tally = Tally()
+        self._totals = RedriveCounts()
 
-    def run(self) -> Tally:
+    def run(self) -> RedriveCounts:
         letters = self._pipeline.dead_letters_topic
         if letters is None or self._cluster.describe(letters) is None:
             raise InputError(f"the pipeline {self._pipeline.name!r} has no dead-letter topic")
@@ -97,10 +97,10 @@ class Redrive:
             asyncio.run(self._run(letters))
         except (KafkaError, TimeoutError) as error:
             raise BrokerError(
-                f"stopped after sending {self._tally.sent:,} dead letters: {error!r}. "
+                f"stopped after sending {self._totals.sent:,} dead letters: {error!r}. "
                 "Another run will send the rest."
             ) from None
-        return self._tally
+        return self._totals
 
     async def _run(self, letters: str) -> None:
         arguments = {"bootstrap_servers": self._cluster.servers, **self._cluster.security_arguments}
@@ -125,7 +125,7 @@ class Redrive:
                 mended = [found for record in records if (found := await self._mended(record))]
                 if mended and not self._dry_run:
                     await asyncio.wait_for(self._send(producer, mended), _STEP_SECONDS)
-                self._tally.sent += len(mended)
+                self._totals.sent += len(mended)
 
     async def _read(self, topic: str) -> AsyncIterator[list[ConsumerRecord]]:
         """A topic as it stands now. What the workers add meanwhile is left for the next run."""
@@ -145,7 +145,7 @@ class Redrive:
                     break
                 yield records
 
-    async def _mended(self, found: ConsumerRecord) -> tuple[_Letter, _Record] | None:
+    async def _mended(self, found: ConsumerRecord) -> tuple[_Letter, _Resend] | None:
         try:
             letter = msgspec.json.decode(found.value or b"", type=_Letter)
             quoted = letter.quoted
@@ -156,7 +156,7 @@ class Redrive:
             return None
         self._seen.add(letter.place)  # a replay writes the same dead letter again
         if letter.place in self._sent_before:
-            self._tally.sent_before += 1
+            self._totals.sent_before += 1
             return None
         count = self._counts[letter.topic] if letter.topic in self._pipeline.inputs else 0
         if not 0 <= letter.partition < count:
@@ -167,23 +167,23 @@ class Redrive:
             if letter.truncated:
                 self._leave(letter.place, "it is truncated, and its topic no longer has the whole")
                 return None
-            record = _Record(found.key, quoted)
+            record = _Resend(found.key, quoted)
         if rejection := self._decoder.decode(letter.topic, [record]).rejections[0]:
             self._leave(letter.place, f"it is still {rejection.reason}: {rejection}")
             return None
         return letter, record
 
-    async def _original(self, letter: _Letter) -> _Record | None:
+    async def _original(self, letter: _Letter) -> _Resend | None:
         """The record itself, which is whole and has its headers, if its topic still holds it."""
         tp = TopicPartition(letter.topic, letter.partition)
         if letter.offset not in self._batches.get(tp, ()):
             async with asyncio.timeout(_STEP_SECONDS):
                 self._batches[tp] = await batch_at(self._consumer, tp, letter.offset)
         record = self._batches[tp].get(letter.offset)
-        return record and _Record(record.key, record.value, record.headers)
+        return record and _Resend(record.key, record.value, record.headers)
 
     async def _send(
-        self, producer: AIOKafkaProducer, mended: list[tuple[_Letter, _Record]]
+        self, producer: AIOKafkaProducer, mended: list[tuple[_Letter, _Resend]]
     ) -> None:
         async with producer.transaction():
             sends = []
@@ -201,5 +201,5 @@ class Redrive:
             await asyncio.gather(*sends)
 
     def _leave(self, place: str, why: str) -> None:
-        self._tally.left += 1
+        self._totals.left += 1
         self._on_left(place, why)

@@ -5,8 +5,8 @@ learning it. So for a pipeline's topics this consumer hands over all that one fe
 partition number as a single event, a `Fetch`. Other topics of the same app work as Faust has them.
 
 Faust drops queued events around a rebalance, and seeks to committed offsets after it. Neither can
-lose or repeat a record here: before each fetch a `Reader` says where it stands, and each batch says
-where it starts, so a reader ignores a batch that does not continue its own, and gets it again.
+lose or repeat a record here: before each fetch a `BatchReader` says where it stands, and each batch
+says where it starts, so a reader ignores a batch that does not continue its own, and gets it again.
 """
 
 import asyncio
@@ -70,7 +70,7 @@ class Fetch:
     taken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Reader(Protocol):
+class BatchReader(Protocol):
     async def start(self, consumer: "BatchConsumer") -> None:
         """Called before the consumer joins its group."""
 
@@ -84,7 +84,7 @@ class Reader(Protocol):
         """The next offset of each partition that it wants records from now."""
 
 
-def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: Reader) -> faust.TopicT:
+def read_in_batches(app: faust.App, topics: tuple[str, ...], reader: BatchReader) -> faust.TopicT:
     """A topic whose events are `Fetch`es. Its agent must set `taken` on each."""
     if not isinstance(app._transport, _Transport):
         if app.conf.broker_consumer[0].scheme not in _SCHEMES:
@@ -288,7 +288,7 @@ class BatchConsumer(driver.Consumer):
         except KafkaError as error:
             await self._refused("read from the broker", error)
             return {}
-        fetches: dict[tuple[Reader, int], Fetch] = {}
+        fetches: dict[tuple[BatchReader, int], Fetch] = {}
         for tp in wanted.keys() & fetched.keys():
             (batch,) = fetched.pop(tp)
             await self._explain_gap(batch)
@@ -383,7 +383,7 @@ class BatchConsumer(driver.Consumer):
         return self._thread._ensure_consumer()
 
     @property
-    def _readers(self) -> set[Reader]:
+    def _readers(self) -> set[BatchReader]:
         return set(self.transport.readers.values())
 
     def _batched(self, tp: TP) -> bool:
@@ -419,4 +419,4 @@ class _Transport(driver.Transport):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.readers: dict[str, Reader] = {}
+        self.readers: dict[str, BatchReader] = {}

@@ -10,7 +10,7 @@ import cramjam
 from streamboost.core import container
 from streamboost.core.errors import FormatError
 from streamboost.pipeline.parts import StoredPart
-from streamboost.pipeline.settings import History as Settings
+from streamboost.pipeline.settings import HistorySettings
 from streamboost.stream.state.store import Store
 
 SHARED = "shared"  # the owner of a shared pipeline's models
@@ -53,7 +53,7 @@ def unpack_models(data: bytes) -> StoredPart:
 class History:
     """At `history/<owner>/<milliseconds>-<events>.version`. An owner is `SHARED` or `owner_of`."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: HistorySettings) -> None:
         self._store, self._bytes = store, settings.megabytes * 1e6
 
     def owners(self) -> list[str]:
