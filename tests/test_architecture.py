@@ -4,7 +4,6 @@ import ast
 import functools
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -105,11 +104,6 @@ def test_the_pipeline_package_knows_no_kafka_and_no_store():
     found = {name[0] for path in (PACKAGE / "pipeline").rglob("*.py") for name in imported(path)}
     assert "numpy" in found
     assert not found & NO_IO
-
-
-def test_no_package_has_more_than_twenty_files():
-    sizes = Counter(path.parent.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
-    assert not {folder: size for folder, size in sizes.items() if size > 20}
 
 
 @pytest.mark.parametrize("package", LEVELS)

@@ -208,9 +208,11 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         return learned
 
     def __getstate__(self) -> dict[str, Any]:
-        stored = [model._format.downgrade(model._parameters()) for model in self._nested()]
-        versions, parameters = zip(*stored, strict=True)
-        return {"versions": versions, "parameters": parameters[0], "learned": vars(self._export())}
+        return {
+            "versions": tuple(model._format.version for model in self._nested()),
+            "parameters": self._parameters(),
+            "learned": vars(self._export()),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         kind = type(self)

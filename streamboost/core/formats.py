@@ -43,19 +43,6 @@ class Format:
         self.revisions = revisions
         self.version = 1 + len(revisions)
 
-    def downgrade(self, parameters: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
-        """The oldest version that can hold such a model, and the parameters that it knows.
-
-        That is the one to write, so that sites which have not upgraded yet can still read it.
-        """
-        version, known = self.version, dict(parameters)
-        for revision in reversed(self.revisions):
-            if revision.migrate or any(known[name] != old for name, old in revision.added.items()):
-                break
-            version -= 1
-            known = {name: value for name, value in known.items() if name not in revision.added}
-        return version, known
-
     def upgrade(self, kind: str, version: int, parameters: Mapping[str, Any]) -> dict[str, Any]:
         """The stored parameters, and those added since `version`."""
         if version > self.version:

@@ -22,7 +22,7 @@ from streamboost.core.state import Arrays
 _KIND = "model"
 
 
-class _Header(msgspec.Struct):
+class _ModelHeader(msgspec.Struct):
     model: dict[str, Any]
     entropy: int
     room: Annotated[int, msgspec.Meta(ge=1)]
@@ -33,7 +33,7 @@ class _Header(msgspec.Struct):
 class _Opened(NamedTuple):
     description: dict[str, Any]  # as of this release
     versions: list[int]  # of the model, then of its learner
-    header: _Header
+    header: _ModelHeader
     arrays: Arrays
 
 
@@ -64,7 +64,7 @@ def stored_description(data: bytes | memoryview) -> dict[str, Any]:
 
 def dumps(model: Classifier) -> bytes:
     """The model as bytes. Equal models give equal bytes."""
-    description, version = _downgraded(describe(model))
+    description, version = _versioned(describe(model))
     with model._engine.lock:
         learned = model._export()
         header = {
@@ -134,7 +134,7 @@ def _naming_the_cause() -> Iterator[None]:
 def _open(data: bytes | memoryview) -> _Opened:
     newest = max((kind._format.version for kind in Classifier._kinds.values()), default=1)
     version, fields, arrays = container.unpack(data, _KIND, newest)
-    header = msgspec.convert(fields, _Header)
+    header = msgspec.convert(fields, _ModelHeader)
     description, versions = _upgraded(header.model)
     if version > max(versions):
         raise NewerFormatError(
@@ -144,17 +144,16 @@ def _open(data: bytes | memoryview) -> _Opened:
     return _Opened(description, versions, header, arrays)
 
 
-def _downgraded(description: dict[str, Any]) -> tuple[dict[str, Any], int]:
+def _versioned(description: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """A description as it is stored, and the highest format version in it."""
-    kind = _kind(description, Classifier._kinds)
-    version, parameters = kind._format.downgrade(description["parameters"])
-    stored, highest = {**description, "parameters": parameters}, version
+    version = _kind(description, Classifier._kinds)._format.version
+    parameters, nested = dict(description["parameters"]), 1
+    if parameters.get("model") is not None:
+        parameters["model"], nested = _versioned(parameters["model"])
+    stored = {**description, "parameters": parameters}
     if version > 1:
         stored["version"] = version
-    if parameters.get("model") is not None:
-        parameters["model"], nested = _downgraded(parameters["model"])
-        highest = max(version, nested)
-    return stored, highest
+    return stored, max(version, nested)
 
 
 def _upgraded(stored: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:

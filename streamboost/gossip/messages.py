@@ -34,13 +34,13 @@ class Progress(msgspec.Struct, frozen=True):
     examples: Annotated[int, Meta(ge=0, le=2**62)]
 
 
-class _Header(msgspec.Struct):
+class _MessageHeader(msgspec.Struct):
     sender: Sender
     walkers: list[Progress]
 
 
 def encode(sender: Sender, walkers: Sequence[Walker[bytes]] = ()) -> bytes:
-    header = _Header(sender, [Progress(walker.score, walker.examples) for walker in walkers])
+    header = _MessageHeader(sender, [Progress(walker.score, walker.examples) for walker in walkers])
     models = {str(i): np.frombuffer(walker.model, np.uint8) for i, walker in enumerate(walkers)}
     return container.pack(_KIND, _VERSION, msgspec.to_builtins(header), models)
 
@@ -49,7 +49,7 @@ def decode(data: bytes) -> tuple[Sender, list[Walker[bytes]]]:
     """The models stay bytes: `open_model` checks each one."""
     _, fields, models = container.unpack(data, _KIND, _VERSION)
     try:
-        header = msgspec.convert(fields, _Header)
+        header = msgspec.convert(fields, _MessageHeader)
         return header.sender, [
             Walker(models[str(i)].tobytes(), progress.score, progress.examples)
             for i, progress in enumerate(header.walkers)

@@ -4,7 +4,7 @@ import itertools
 import logging
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,8 +32,6 @@ class DataFile:
         input. The content decides the format, not the name.
     label
         The label's column. By default one called label, class, target or y, else the last one.
-    text
-        The first release's name for `categories`.
     shuffle
         A seed, to get the rows in random order.
     order_matters
@@ -49,7 +47,6 @@ class DataFile:
         path: str | os.PathLike[str],
         label: str | None = None,
         *,
-        text: Sequence[str] = (),
         shuffle: int | None = None,
         order_matters: bool = True,
         warn: Callable[[str], None] = _logger.warning,
@@ -58,7 +55,6 @@ class DataFile:
         path = os.fspath(path)
         self.name = "standard input" if path == "-" else path
         self.warn: Callable[[str], None] = lambda message: warn(f"{self.name}: {message}")
-        options["categories"] = (*options.get("categories", ()), *text)
         given = Options(self.warn, label, **options)
         with self._naming_faults():
             self._file = Source(path)

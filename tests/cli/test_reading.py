@@ -20,7 +20,7 @@ def test_parquet_and_a_spreadsheet_with_options_give_the_same_scores(tmp_path):
     table.to_csv(tmp_path / "b", sep="^", decimal=",", encoding="iso8859-2", index=False)
     scores, remarks = evaluate(tmp_path / "a", "--categories", "zip")
     spelling = ["--delimiter", "^", "--decimal", ",", "--encoding", "iso8859-2"]
-    assert evaluate(tmp_path / "b", "--text", "zip", *spelling) == (scores, remarks)
+    assert evaluate(tmp_path / "b", "--categories", "zip", *spelling) == (scores, remarks)
     assert scores["events"] == 100
     assert [line.partition(" reached")[0] for line in remarks if "max_categories" in line] == [
         "Warning: feature 'shop'",

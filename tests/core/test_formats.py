@@ -28,32 +28,35 @@ def opened(data):
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*.model")), ids=lambda path: path.stem)
-def test_a_kind_that_needs_no_migration_is_written_as_the_first_release_wrote_it(path):
+def test_a_released_model_is_written_again_in_the_present_version(path):
     model = loads(path.read_bytes())
-    migrates = any(r.migrate for kind in model._nested() for r in kind._format.revisions)
-    assert (dumps(model) == path.read_bytes()) != migrates
-
-
-def test_an_added_parameter_gets_its_old_value_and_is_written_only_if_it_has_another(monkeypatch):
-    # As if `margin` were new, with the default 1, and 0 had been the behaviour before.
-    monkeypatch.setattr(learners.Perceptron, "_format", Format(Revision(added={"margin": 0.0})))
-    as_before = trained("OSBoost(Perceptron(margin=0), n_models=4)")
-    version, header, _ = opened(dumps(as_before))
-    assert version == 1
-    assert "margin" not in header["model"]["parameters"]["model"]["parameters"]
-    assert loads(dumps(as_before), like=as_before).model.margin == 0
-    assert pickle.loads(pickle.dumps(as_before)).model.margin == 0
-    assert stored_description(dumps(as_before)) == describe(as_before)
-
-    newer = trained("OSBoost(Perceptron(), n_models=4)")
-    data, pickled = dumps(newer), pickle.dumps(newer)
-    assert opened(data).version == 2
+    data = dumps(model)
+    assert opened(data).version == max(kind._format.version for kind in model._nested())
     assert dumps(loads(data)) == data
+
+
+def test_an_added_parameter_gets_its_old_value_and_is_written_from_then_on(monkeypatch):
+    # As if `margin` were new, with the default 1, and 0 had been the behaviour before.
+    as_before = trained("OSBoost(Perceptron(margin=0), n_models=4)")
+    version, header, arrays = opened(dumps(as_before))
+    del header["model"]["parameters"]["model"]["parameters"]["margin"]
+    old = container.pack("model", version, header, arrays)
+    state = as_before.model.__getstate__()
+    del state["parameters"]["margin"]
+
+    monkeypatch.setattr(learners.Perceptron, "_format", Format(Revision(added={"margin": 0.0})))
+    assert stored_description(old) == describe(as_before)
+    unpickled = learners.Perceptron()
+    unpickled.__setstate__(state)
+    assert unpickled.margin == 0
+    data, pickled = dumps(loads(old, like=as_before)), pickle.dumps(as_before)
+    learner = opened(data).header["model"]["parameters"]["model"]
+    assert (learner["version"], learner["parameters"]["margin"]) == (2, 0)
+
     monkeypatch.undo()
-    with pytest.raises(NewerFormatError, match=r"version 2.*upgrade streamboost"):
-        loads(data)
-    with pytest.raises(NewerFormatError, match=r"Perceptron has format version 2.*upgrade"):
-        pickle.loads(pickled)
+    for load, stored in (loads, data), (pickle.loads, pickled):
+        with pytest.raises(NewerFormatError, match=r"Perceptron has format version 2.*upgrade"):
+            load(stored)
 
 
 def test_a_learner_is_migrated_once_inside_its_booster(monkeypatch):

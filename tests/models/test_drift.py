@@ -8,7 +8,6 @@ from river import naive_bayes
 
 from streamboost import boosters
 from streamboost.boosters.catalog import loads, parse_model
-from streamboost.core import container
 from streamboost.core.engine import Engine
 from streamboost.core.saved import dumps
 from streamboost.core.state import learned_arrays, prequential
@@ -109,8 +108,3 @@ def test_rivers_own_members_are_replaced_too_and_pickle_keeps_the_trial():
         parts = pickle.loads(pickle.dumps(parts))
     assert again == list(predicted)
     assert np.mean(predicted[400:] == y[400:]) > 0.9
-
-
-def test_only_a_model_with_drift_needs_the_second_format():
-    versions = [container.unpack(dumps(parse_model(s)), "model", 2)[0] for s in (PLAIN, WATCHFUL)]
-    assert versions == [1, 2]

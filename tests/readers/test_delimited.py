@@ -228,7 +228,7 @@ def test_a_misspelt_column_gets_a_suggestion(load):
 
 def test_options_settle_what_is_ambiguous(load):
     assert load(BODY, header=False)[0] == (dict(zip("123", ROWS[0], strict=False)), 0)
-    assert load(CLEAN + "1,old,São,1\n", text=["AGE"], ignore=["amount", "city"])[-2:] == [
+    assert load(CLEAN + "1,old,São,1\n", categories=["AGE"], ignore=["amount", "city"])[-2:] == [
         ({"age": str(ROWS[-1][1])}, 2),
         ({"age": "old"}, 1),
     ]

@@ -42,7 +42,6 @@ _OPTIONS = (
         multiple=True,
         help="Read a column of numbers as categories (repeatable).",
     ),
-    click.option("--text", multiple=True, hidden=True),  # the first release's --categories
     click.option("--no-header", is_flag=True, help="The file has no header: columns are 1, 2, ..."),
     *(click.option(f"--{name}", **details) for name, details in _SPELLING.items()),
     click.option(
