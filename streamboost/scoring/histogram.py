@@ -44,7 +44,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Histogram:
+class ProbabilityHistogram:
     """`counts[positive, bin]`, and in one more column those of each row that were flagged.
 
     Events whose label is not known are all in the first row.
@@ -52,11 +52,11 @@ class Histogram:
 
     counts: Ints = field(default_factory=lambda: np.zeros((2, N_BINS + 1), np.int64))
 
-    def __add__(self, other: "Histogram") -> "Histogram":
-        return Histogram(self.counts + other.counts)
+    def __add__(self, other: "ProbabilityHistogram") -> "ProbabilityHistogram":
+        return ProbabilityHistogram(self.counts + other.counts)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Histogram) and np.array_equal(self.counts, other.counts)
+        return isinstance(other, ProbabilityHistogram) and np.array_equal(self.counts, other.counts)
 
     def add(self, positive: NDArray[Any], bins: NDArray[Any], flagged: NDArray[Any]) -> None:
         starts, cells = positive * (N_BINS + 1), self.counts.reshape(-1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.scoring.histogram import BANDS, Histogram, Ints, bins_of, ratio
+from streamboost.scoring.histogram import BANDS, Ints, ProbabilityHistogram, bins_of, ratio
 from streamboost.scoring.predictions import Floats
 
 Flags = NDArray[np.bool_]
@@ -23,20 +23,22 @@ class Ranking:
     the class, 200 of the rest and a window's worth in all, so that a rare class is still in them.
     """
 
-    predicted: Histogram = field(default_factory=Histogram)
-    scored: Histogram = field(default_factory=Histogram)
-    fair: Histogram = field(default_factory=Histogram)
-    older: Histogram = field(default_factory=Histogram)
-    newer: Histogram = field(default_factory=Histogram)
+    predicted: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    scored: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    fair: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    older: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    newer: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
 
     def __add__(self, other: "Ranking") -> "Ranking":
-        return Ranking(*map(Histogram.__add__, self._histograms(), other._histograms()))
+        return Ranking(*map(ProbabilityHistogram.__add__, self._histograms(), other._histograms()))
 
     def copy(self) -> "Ranking":
-        return Ranking(*(Histogram(histogram.counts.copy()) for histogram in self._histograms()))
+        return Ranking(
+            *(ProbabilityHistogram(histogram.counts.copy()) for histogram in self._histograms())
+        )
 
     @property
-    def recent(self) -> Histogram:
+    def recent(self) -> ProbabilityHistogram:
         return self.older + self.newer
 
     @property
@@ -67,7 +69,7 @@ class Ranking:
             last = int(max(rarer.searchsorted(_BLOCK_POSITIVES), events.searchsorted(window)))
             self.newer.add(*(column[: last + 1] for column in rest))
             if last < len(events):
-                self.older, self.newer = self.newer, Histogram()
+                self.older, self.newer = self.newer, ProbabilityHistogram()
             rest = [column[last + 1 :] for column in rest]
 
     def scores(self) -> dict[str, Any]:
@@ -102,9 +104,9 @@ class Ranking:
     def restore(cls, cells: Ints) -> "Ranking":
         counts = np.stack([histogram.counts for histogram in cls()._histograms()])
         counts.put(*cells)
-        return cls(*map(Histogram, counts))
+        return cls(*map(ProbabilityHistogram, counts))
 
-    def _histograms(self) -> list[Histogram]:
+    def _histograms(self) -> list[ProbabilityHistogram]:
         return [getattr(self, f.name) for f in fields(self)]
 
 

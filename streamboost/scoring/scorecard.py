@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamboost.scoring import drift
 from streamboost.scoring.baselines import BASELINES
 from streamboost.scoring.counts import Counts
-from streamboost.scoring.histogram import Histogram
+from streamboost.scoring.histogram import ProbabilityHistogram
 from streamboost.scoring.predictions import NO_ANSWER, Floats
 from streamboost.scoring.ranking import Flags, Ranking
 from streamboost.scoring.tally import Tally
@@ -59,7 +59,7 @@ class Scorecard:
     def restart_comparison(self) -> None:
         self._fair = Tally()
         for ranking in self._rankings:
-            ranking.fair = Histogram()
+            ranking.fair = ProbabilityHistogram()
 
     def observe(self, predictions: Floats, ranked: Sequence[int]) -> None:
         for ranking, index in zip(self._rankings, ranked, strict=True):

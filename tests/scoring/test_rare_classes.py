@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from streamboost.scoring import Scoreboard, Totals
-from streamboost.scoring.histogram import Histogram, bins_of
+from streamboost.scoring.histogram import ProbabilityHistogram, bins_of
 from streamboost.scoring.predictions import NO_ANSWER
 
 
@@ -186,7 +186,7 @@ def test_another_decision_does_not_inherit_the_histograms():
 
 
 def test_a_model_without_probabilities_has_no_ranking():
-    histogram, fraud = Histogram(), np.array([True, False, False])
+    histogram, fraud = ProbabilityHistogram(), np.array([True, False, False])
     histogram.add(fraud, bins_of(np.full(3, np.nan)), fraud)
     assert (histogram.scores()["pr_auc"], histogram.scores()["precision"]) == (None, 1)
 
