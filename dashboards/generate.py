@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from dashboards.panels import Json, annotation, bars, dashboard, row, series, stat
+from streamboost.scoring.strays import STRAY_EVENTS, STRAY_SHARE
 
 FOLDER = Path(__file__).parent / "grafana" / "dashboards"
 MODEL, CLASS, WORKER = "{{model}}", "{{class}}", "{{instance}}"
@@ -142,6 +143,16 @@ def rare_class() -> list[Json]:
     ]
 
 
+def real_classes() -> str:
+    """Each model's classes but the strays, as `scoring.strays.stray_classes` tells them."""
+    actual = total("lifetime_class_actual", RANKED)
+    share = f"{actual} / on (model) group_left () {total('lifetime_scored', 'model')}"
+    return (
+        f"topk by (model) (2, {actual}) or {actual} >= {STRAY_EVENTS} "
+        f"or {share} >= {STRAY_SHARE} or {actual} == 0"
+    )
+
+
 def quality() -> Json:
     actual, predicted, hits = (
         total(f"lifetime_class_{name}", "model, class") for name in ("actual", "predicted", "hits")
@@ -155,6 +166,7 @@ def quality() -> Json:
         ratio("fair_window_correct", "fair_window_scored", match=match)
         for match in ("", 'kind="model"', 'kind="baseline"')
     )
+    f1 = f"2 * {hits} / ({actual} + {predicted} > 0)"
     of_class = total("lifetime_class_actual", "class", CHOSEN)
     panels = [
         series(
@@ -195,8 +207,9 @@ def quality() -> Json:
         ),
         series(
             "Macro F1",
-            "The mean F1 of the classes, so that a rare class counts as much as a common one.",
-            {MODEL: f"avg by (model) (2 * {hits} / ({actual} + {predicted} > 0))"},
+            "The mean F1 of the classes, so that a rare class counts as much as a common one. "
+            "Stray labels are left out.",
+            {MODEL: f"avg by (model) ({f1} and ({real_classes()}))"},
         ),
         series(
             "Log loss",

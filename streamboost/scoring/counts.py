@@ -9,6 +9,7 @@ from streamboost.scoring.baselines import BASELINES
 from streamboost.scoring.histogram import ratio
 from streamboost.scoring.predictions import find_class
 from streamboost.scoring.ranking import Ranking
+from streamboost.scoring.strays import stray_classes, two_classes
 
 _FAIR_SCORES = ("events", "accuracy", "kappa", "macro_f1", "log_loss", "window_accuracy")
 
@@ -59,6 +60,8 @@ class Counts:
         events, correct = self.events, self.correct
         chance = sum(count * self.predicted[label] for label, count in self.actual.items())
         both = self.actual + self.predicted
+        for label in stray_classes(self.actual):
+            del both[label]
         names = class_names(self.actual)
         return {
             "events": events,
@@ -119,9 +122,8 @@ class Totals:
         """What `--json` prints."""
         actual = self.actual
         positive = self.decided_class(list(actual))
-        if positive is None and len(actual) == 2:
-            # Of equals the later name, such as 1, True and "yes", in any order of the partitions.
-            positive = min(sorted(actual, key=repr, reverse=True), key=actual.__getitem__)
+        if positive is None and len(pair := two_classes(actual)) == 2:
+            positive = pair[1]
         return {
             "events": self.events,
             "rejected": self.rejected,

@@ -37,6 +37,15 @@ class Ranking:
             *(ProbabilityHistogram(histogram.counts.copy()) for histogram in self._histograms())
         )
 
+    def of_unseen_class(self) -> "Ranking":
+        """The same events as they count for a class that none had, and that had no probability."""
+        unseen = Ranking()
+        unseen.predicted.counts[0, 0] = self.predicted.events
+        unseen.scored.counts[0, 0] = self.scored.events
+        unseen.fair.counts[0, 0] = self.fair.events
+        unseen.newer.counts[0, 0] = self.recent.events
+        return unseen
+
     @property
     def recent(self) -> ProbabilityHistogram:
         return self.older + self.newer

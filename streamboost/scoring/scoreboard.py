@@ -14,7 +14,7 @@ from streamboost.scoring.counts import Totals
 from streamboost.scoring.predictions import Floats, find_class, plain
 from streamboost.scoring.scorecard import Labelled, Scorecard, under_prefix, with_prefix
 
-_VERSION = 2
+_VERSION = 3
 # Counting costs about as much for one row as for hundreds, so rows are gathered first.
 _GATHERED_ROWS = 512
 
@@ -113,8 +113,7 @@ class Scoreboard:
     def totals(self) -> Totals:
         self._count()
         classes, cards = self.classes, self._cards.items()
-        # While two classes have yet to come, their rankings are the same.
-        ranked = [*classes, None, None] if self._positive is None else [None]
+        ranked = [*classes, None] if self._positive is None else [None]
         return Totals(
             self.events,
             self.rejected,
@@ -166,14 +165,15 @@ class Scoreboard:
     def _ranked(self, name: str) -> tuple[int, ...]:
         """The index of each class that a model ranks against the rest, which may be yet to come.
 
-        Without a decision that is both of two, as either may prove the rarer over all partitions.
+        Without a decision that is every class, and one more for those to come: only the counts of
+        all partitions tell which classes are strays, and which of the others is the rarer.
         """
         if name in BASELINES:
             return ()
         if self._positive is not None:
             index = find_class(self.classes, self._positive)
             return (len(self.index) if index is None else index,)
-        return (0, 1) if len(self.index) <= 2 else ()
+        return tuple(range(len(self.index) + 1))
 
     def _gathered(self, n_rows: int) -> None:
         self._gathered_rows += max(n_rows, 1)
@@ -184,8 +184,7 @@ class Scoreboard:
         """Brings the scorecards up to date with the rows that have been gathered."""
         cards = [(card, self._ranked(name)) for name, card in self._cards.items()]
         for card, ranked in cards:
-            if not ranked:  # as when a third class has come
-                card.restart_rankings(0)
+            card.add_classes(len(self.index), len(ranked))
         if self._observed:
             predictions = self._joined(self._observed)
             for position, (card, ranked) in enumerate(cards):

@@ -11,8 +11,9 @@ from streamboost.scoring import drift
 from streamboost.scoring.baselines import BASELINES
 from streamboost.scoring.counts import Counts
 from streamboost.scoring.histogram import ProbabilityHistogram
-from streamboost.scoring.predictions import NO_ANSWER, Floats
+from streamboost.scoring.predictions import NO_ANSWER, Floats, widened
 from streamboost.scoring.ranking import Flags, Ranking
+from streamboost.scoring.strays import two_classes
 from streamboost.scoring.tally import Tally
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -49,12 +50,21 @@ class Scorecard:
 
     def __init__(self, n_rankings: int) -> None:
         self._tally, self._fair = Tally(), Tally()
-        self._window = np.zeros((2, 0))  # labels, and the probabilities of class 1
+        # Row 0 has the labels, and row k the probabilities of class k. Class 0 needs none, as a
+        # pair of classes is ranked by the later one's.
+        self._window: Floats = np.zeros((2, 0))
         self._drift = drift.DriftAlarms()
         self.restart_rankings(n_rankings)
 
     def restart_rankings(self, n_rankings: int) -> None:
         self._rankings = [Ranking() for _ in range(n_rankings)]
+
+    def add_classes(self, n_classes: int, n_rankings: int) -> None:
+        """The last ranking is that of any class yet to come, so a new class starts from it."""
+        while len(self._rankings) < n_rankings:
+            self._rankings.append(self._rankings[-1].copy())
+        if (missing := n_classes - len(self._window)) > 0:
+            self._window = np.pad(self._window, ((0, missing), (0, 0)), constant_values=np.nan)
 
     def restart_comparison(self) -> None:
         self._fair = Tally()
@@ -62,8 +72,9 @@ class Scorecard:
             ranking.fair = ProbabilityHistogram()
 
     def observe(self, predictions: Floats, ranked: Sequence[int]) -> None:
+        asked = predictions.compress(~np.isnan(predictions[:, 0]), axis=0)
         for ranking, index in zip(self._rankings, ranked, strict=True):
-            ranking.observe(predictions.compress(~np.isnan(predictions[:, 0]), axis=0), index)
+            ranking.observe(asked, index)
 
     def score(
         self, rows: Labelled, predictions: Floats, ranked: Sequence[int], window: int, decided: bool
@@ -83,16 +94,18 @@ class Scorecard:
         likeliest = _likeliest(predictions[:, 1:], answers) if decided else answers
         self._fair.update(labels[fair], likeliest[fair], given[fair], window)
 
-        second = predictions[:, 2] if predictions.shape[1] > 2 else np.full(len(labels), np.nan)
-        self._window = np.concatenate((self._window, (labels, second)), axis=1)[:, -window:]
+        latest = np.vstack((labels, widened(predictions, 2)[:, 2:].T))
+        self._window = np.concatenate((self._window, latest), axis=1)[:, -window:]
         answered = informed & (answers != NO_ANSWER)
         for ranking, index in zip(self._rankings, ranked, strict=True):
             ranking.score(labels, predictions, index, answered, fair, window)
 
     def counts(self, classes: Sequence[Any]) -> Counts:
-        wins, pairs = self._ranked_pairs() if len(classes) == 2 else (0.0, 0)
+        counts = self._tally.counts(classes)
+        pair = sorted(map(classes.index, two_classes(counts.actual)))
+        wins, pairs = self._ranked_pairs(*pair) if len(pair) == 2 else (0.0, 0)
         return replace(
-            self._tally.counts(classes),
+            counts,
             window_auc_wins=wins,
             window_auc_pairs=pairs,
             drift_alarms=self._drift.alarms,
@@ -104,10 +117,10 @@ class Scorecard:
     def rankings(self) -> list[Ranking]:
         return [ranking.copy() for ranking in self._rankings]
 
-    def _ranked_pairs(self) -> tuple[float, int]:
-        """Of the window's pairs of events of unlike class: those ranked right (ties half), all."""
-        labels, scores = self._window[:, ~np.isnan(self._window[1])]
-        negative, positive = np.sort(scores[labels == 0]), scores[labels == 1]
+    def _ranked_pairs(self, earlier: int, later: int) -> tuple[float, int]:
+        """The window's pairs of events of these classes: those ranked right (ties half), all."""
+        labels, scores = self._window[[0, later]][:, ~np.isnan(self._window[later])]
+        negative, positive = np.sort(scores[labels == earlier]), scores[labels == later]
         below = negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")
         return float(below.sum()) / 2, len(negative) * len(positive)
 
@@ -135,13 +148,30 @@ class Scorecard:
             arrays = {**arrays, "hits": arrays["window"][0], "window": arrays["window"][1:]}
         else:
             card._fair = Tally.restore(header["fair"], under_prefix("fair", arrays))
-            card._rankings = [Ranking.restore(arrays[f"ranking.{i}"]) for i in range(n_rankings)]
+            if version == 2:
+                card._rankings = _rankings_of_version_2(arrays, n_rankings)
+            else:
+                card._rankings = _stored_rankings(arrays, n_rankings)
         card._tally = Tally.restore(header, arrays)
         card._window = np.array(arrays["window"], np.float64)
         readable = header["drift_format"] == drift.STATE_FORMAT
         state = arrays["drift"].tobytes() if readable else None
         card._drift = drift.DriftAlarms(header["drift_alarms"], state)
         return card
+
+
+def _stored_rankings(arrays: Arrays, count: int) -> list[Ranking]:
+    return [Ranking.restore(arrays[f"ranking.{i}"]) for i in range(count)]
+
+
+def _rankings_of_version_2(arrays: Arrays, n_rankings: int) -> list[Ranking]:
+    """Without a decision it ranked the first two classes, and dropped both when a third came."""
+    if n_rankings <= 2:
+        return _stored_rankings(arrays, n_rankings)
+    if n_rankings == 3:
+        first, second = _stored_rankings(arrays, 2)
+        return [first, second, first.of_unseen_class()]
+    return [Ranking() for _ in range(n_rankings)]
 
 
 def _likeliest(probabilities: Floats, answers: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -220,7 +220,7 @@ def test_bad_names_and_stored_scores_are_refused():
         Scoreboard(["majority"])
     header, arrays = scored(PHISHING[:50]).dump()
     with pytest.raises(NewerFormatError):
-        Scoreboard.restore(header | {"version": 3}, arrays)
+        Scoreboard.restore(header | {"version": 4}, arrays)
     with pytest.raises(FormatError):
         Scoreboard.restore(header, {})
 

@@ -6,6 +6,7 @@ from typing import Any
 from streamboost.scoring import Totals, class_names
 from streamboost.scoring.histogram import BANDS, Ints
 from streamboost.scoring.ranking import Ranking
+from streamboost.scoring.strays import two_classes
 
 Sample = tuple[str, float | None, dict[str, str]]
 
@@ -34,7 +35,9 @@ def ranking_samples(totals: Totals, classes: dict[Any, str]) -> Iterator[Sample]
         names = {None: class_names([*classes, positive])[positive]}
     else:
         actual = totals.actual
-        names = {c: n for c, n in classes.items() if actual[c] <= _GREATEST_SHARE * actual.total()}
+        # A model that was trained elsewhere knows its classes before any label has come.
+        pair = list(classes) if len(classes) <= 2 else two_classes(actual)
+        names = {c: classes[c] for c in pair if actual[c] <= _GREATEST_SHARE * actual.total()}
     for model, rankings in totals.rankings.items():
         for label in filter(names.__contains__, rankings):
             for name, value, labels in _samples(rankings[label]):
