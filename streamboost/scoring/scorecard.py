@@ -94,7 +94,7 @@ class Scorecard:
         likeliest = _likeliest(predictions[:, 1:], answers) if decided else answers
         self._fair.update(labels[fair], likeliest[fair], given[fair], window)
 
-        latest = np.vstack((labels, widened(predictions, 2)[:, 2:].T))
+        latest = np.vstack((labels.astype(float), widened(predictions, 2)[:, 2:].T))
         self._window = np.concatenate((self._window, latest), axis=1)[:, -window:]
         answered = informed & (answers != NO_ANSWER)
         for ranking, index in zip(self._rankings, ranked, strict=True):
