@@ -9,8 +9,9 @@ from streamboost.core import batches
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, compiled
+from streamboost.core.loop import has_capacity
 from streamboost.core.params import Seed
-from streamboost.core.state import State, has_capacity
+from streamboost.core.state import State
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.encoder import Encoder
 from streamboost.learners.perceptron import Perceptron

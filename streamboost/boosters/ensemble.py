@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamboost.core.jit import Floats, compiled, kernel
-from streamboost.core.state import has_capacity, stored_as
+from streamboost.core.loop import has_capacity
+from streamboost.core.state import stored_as
 from streamboost.core.vectors import normalize, softmax
 from streamboost.learners.base import Bank
 

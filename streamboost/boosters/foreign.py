@@ -13,8 +13,8 @@ from streamboost.core.batches import is_multiclass, takes_weight
 from streamboost.core.columns import Columns
 from streamboost.core.engine import Engine
 from streamboost.core.jit import Flags, Floats
+from streamboost.core.loop import prequential
 from streamboost.core.rows import Features, Key, Rows, is_missing
-from streamboost.core.state import prequential
 from streamboost.core.vectors import normalize
 
 # Resampling repeats an example this often at most, which bounds the time of one event.

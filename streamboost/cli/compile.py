@@ -13,7 +13,7 @@ def command(pipeline_files: tuple[str, ...]) -> None:
     Without a file it compiles the default model. It needs no broker and no snapshots. The cache is
     in NUMBA_CACHE_DIR if that is set, and workers need only be able to read it.
     """
-    from streamboost.core import compile_cache
+    from streamboost.core.jit import cache as compile_cache
     from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.settings import Pipeline
     from streamboost.stream.site.worker import Site

@@ -19,16 +19,9 @@ from streamboost.core.labels import (
     check_label,
     read_weights,
 )
+from streamboost.core.loop import prequential
 from streamboost.core.rows import Features, Key, Rows, is_missing
-from streamboost.core.state import (
-    Arrays,
-    State,
-    carry_over,
-    corner,
-    narrowed,
-    prequential,
-    stored_arrays,
-)
+from streamboost.core.state import Arrays, State, carry_over, corner, narrowed, stored_arrays
 
 # Encoded at once: few enough to stay in the processor's cache, and for Ctrl-C to be prompt.
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**18

@@ -1,4 +1,4 @@
-"""A model's state, and the one prequential loop that runs over it.
+"""A model's state, and how its arrays are grown, stored and checked.
 
 A state is a `NamedTuple` of arrays, numbers and further such tuples. Numbers come from the model's
 parameters. Arrays whose name starts with `tmp_` are scratch, or follow from the parameters and the
@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
 from streamboost.core.errors import FormatError
-from streamboost.core.jit import INLINED, Flags, Floats, Ints
+from streamboost.core.jit import Floats
 
 Arrays = Mapping[str, NDArray[Any]]
 _T = TypeVar("_T")
@@ -23,7 +22,7 @@ _stored_names: dict[Any, dict[str, str]] = {}
 
 
 class State(Protocol):
-    """What the loop calls. `x` has one value a feature, NaN if missing; `y` is a class index.
+    """What `loop.py` calls. `x` has one value a feature, NaN if missing; `y` is a class index.
 
     More methods are optional. `has_capacity()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
@@ -39,37 +38,6 @@ class State(Protocol):
 
     def learn(self, x: Floats, y: int, w: float) -> None:
         """Learn an example of positive weight."""
-
-
-def has_capacity(state: Any) -> bool:
-    """`state.has_capacity()`, or true for a state without that method."""
-    return not hasattr(state, "has_capacity") or state.has_capacity()
-
-
-@overload(has_capacity, strict=False, jit_options=INLINED)
-def _compile_has_capacity(state: Any) -> Any:
-    return getattr(state.instance_class, "has_capacity", lambda state: True)
-
-
-def prequential(
-    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int, forward_done: bool
-) -> int:
-    """Predict each row that is asked for, then learn it unless its label is -1.
-
-    `forward_done` says that the scratch arrays already hold the first row's forward pass.
-    Returns the number of rows done, which is short if the next one needs more room.
-    """
-    for i in range(len(y)):
-        teach = y[i] >= 0
-        if teach and not has_capacity(state):
-            return i
-        if (teach or ask[i]) and (i > 0 or not forward_done):
-            state.forward(X[i])
-        if ask[i]:
-            state.predict(X[i], out[i][:k])
-        if teach:
-            state.learn(X[i], y[i], w[i])
-    return len(y)
 
 
 def learned_arrays(state: Any) -> dict[str, NDArray[Any]]:

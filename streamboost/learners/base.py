@@ -8,7 +8,8 @@ import numpy as np
 
 from streamboost.core.classifier import Classifier
 from streamboost.core.jit import Floats, compiled, kernel
-from streamboost.core.state import State, has_capacity
+from streamboost.core.loop import has_capacity
+from streamboost.core.state import State
 
 
 class Bank(Protocol):

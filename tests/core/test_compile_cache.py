@@ -9,7 +9,7 @@ import numba
 import pytest
 from numba.core import caching
 
-from streamboost.core import compile_cache
+from streamboost.core.jit import cache as compile_cache
 
 
 def double(x):

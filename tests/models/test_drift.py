@@ -9,8 +9,9 @@ from river import naive_bayes
 from streamboost import boosters
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core.engine import Engine
+from streamboost.core.loop import prequential
 from streamboost.core.saved import dumps
-from streamboost.core.state import learned_arrays, prequential
+from streamboost.core.state import learned_arrays
 from tests.models.support import BOOSTERS, LEARNERS, SAMPLING, blobs
 
 WATCHFUL, PLAIN = (f"OSBoost(GaussianNB(), n_models=5, drift={on})" for on in (True, False))

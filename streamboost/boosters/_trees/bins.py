@@ -7,7 +7,7 @@ import numpy as np
 
 from streamboost.boosters._trees.forest import Bytes
 from streamboost.boosters._trees.lanes import Singles, singles
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_within
 
@@ -48,7 +48,7 @@ class Bins(NamedTuple):
         return self.high[j, self.code[j, row]]
 
     @not_inlined
-    def put(self, row: int, x: Floats, window: Window, class_mass: Floats) -> None:
+    def put(self, row: int, x: Floats, window: TrainingWindow, class_mass: Floats) -> None:
         """Write the features of a row of `window`. An example of class c weighs `class_mass[c]`."""
         for j in range(len(x)):
             self.code[j, row] = MISSING
@@ -79,7 +79,7 @@ class Bins(NamedTuple):
             step //= 2
         return below + 1
 
-    def join_lightest(self, j: int, window: Window, class_mass: Floats) -> None:
+    def join_lightest(self, j: int, window: TrainingWindow, class_mass: Floats) -> None:
         mass, codes = self.tmp_mass, self.code[j]
         for code in range(CODES):
             mass[code] = self.strain[j, code] = 0.0

@@ -7,19 +7,21 @@ import numpy as np
 
 from streamboost.boosters._trees.alarm import Alarm
 from streamboost.boosters._trees.blend import Blend
+from streamboost.boosters._trees.boosting import boosting_round
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.leaves import LeafFitter
 from streamboost.boosters._trees.linear import Linear
 from streamboost.boosters._trees.random_cuts import RandomCuts
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import Splitter
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_finite, require_within
 from streamboost.core.vectors import relative_weight
 
 # A tree is grown when the events since the start, or the last drift, have risen by one part in
-# `_GROWTH`, but at most every `_SHORTEST_WAIT` and at least every `_LONGEST_WAIT` events.
+# `_GROWTH`, and at least every `_LONGEST_WAIT` events. The shortest wait rises with the model's age
+# from `_SHORTEST_WAIT` to `_SHORTEST_LATER` events, which bounds the cost of a drift.
 _GROWTH = 20
 _SHORTEST_WAIT = 2
 _SHORTEST_LATER = 32
@@ -29,7 +31,7 @@ _LONGEST_WAIT = 128
 @compiled
 class TreeEnsemble(NamedTuple):
     forest: Forest
-    window: Window
+    window: TrainingWindow
     residuals: Residuals
     splitter: Splitter
     fitter: LeafFitter
@@ -44,7 +46,7 @@ class TreeEnsemble(NamedTuple):
     def blank(
         cls, forest: Forest, capacity: int, room: int, rate: float, seed: int
     ) -> "TreeEnsemble":
-        window = Window.blank(forest, forest.d, capacity, room)
+        window = TrainingWindow.blank(forest, forest.d, capacity, room)
         residuals = Residuals.blank(forest.k, len(window.y))
         return cls(
             forest,
@@ -83,15 +85,15 @@ class TreeEnsemble(NamedTuple):
         self.window.append(self.forest, x, y, w)
         self.events[0] += 1
         relative = relative_weight(self.mean_weight, self.events[0], w)
-        self.forest.judge(self.forest.tmp_score, y, relative)
+        self.forest.evaluate(self.forest.tmp_score, y, relative)
         self.blend.learn(self.forest, self.linear, y, relative)
         self.linear.learn(x, y, relative)
 
         self.since_tree[0] += 1
         miss = 1.0 - self.blend.tmp_p[0, y]
-        lasted = self.alarm.update(miss * miss)
-        if lasted:
-            self.window.keep_latest(lasted)
+        since_drift = self.alarm.update(miss * miss)
+        if since_drift:
+            self.window.keep_latest(since_drift)
         shortest = min(_SHORTEST_WAIT + self.events[0] // (2 * _GROWTH), _SHORTEST_LATER)
         wait = min(max(self.window.seen[0] // _GROWTH, shortest), _LONGEST_WAIT)
         if self.since_tree[0] >= wait:
@@ -99,17 +101,10 @@ class TreeEnsemble(NamedTuple):
 
     @not_inlined
     def replace_tree(self) -> None:
-        """One round of gradient boosting on the window, in place of the least useful tree."""
-        forest, window = self.forest, self.window
-        t = forest.vacate()
-        window.add_tree(forest, t, -1.0)
-        window.scale(forest.shrink())
-        self.residuals.measure(window, self.mean_weight[0])
-        sampled = self.residuals.sample(window, self.splitter.rng)
-        count, depth = self.splitter.grow(forest, t, window, self.residuals, sampled)
-        window.route(forest, t, depth, window)
-        self.fitter.fit(forest, t, count, window, self.residuals)
-        window.add_tree(forest, t, 1.0)
-        self.blend.forget(t)
+        window = self.window
+        self.blend.forget(boosting_round(self, window, self.mean_weight[0]))
         window.fade(math.exp(-self.since_tree[0] / window.capacity))
         self.since_tree[0] = 0
+
+    def shrink_scores(self, factor: float) -> None:
+        self.window.scale(factor)

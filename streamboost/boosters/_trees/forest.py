@@ -20,7 +20,7 @@ from streamboost.core.state import require_within, stored_as
 
 Bytes = NDArray[np.uint8]
 
-# The newest trees, one in this many, have had too few events to be judged.
+# The newest trees, one in this many, have had too few events to be evaluated.
 _PROBATION = 8
 # Curvature that the evidence for shrinking the scores must outweigh.
 _SHRINK_PRIOR = 20.0
@@ -47,7 +47,7 @@ class Forest(NamedTuple):
     left: Bytes
     value: Singles  # (trees, nodes, padded classes); inner nodes have one too
     share: Singles  # of the window's weight that reached the node when it was grown
-    born: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty place
+    born: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty slot
     credit: Floats  # (trees,) fading sum of the log loss that the tree saved on new events
     trials: Floats  # (trees,) the weight behind `credit`
     sum_gradients: Floats  # (1,) along the scores themselves, since the last tree
@@ -117,8 +117,8 @@ class Forest(NamedTuple):
         for t in range(len(leaf)):
             add(self.tmp_score, self.value[t, leaf[t]], 1.0)
 
-    def judge(self, score: Singles, y: int, w: float) -> None:
-        """Score each tree, and the size of their sum, on an event that none was grown from.
+    def evaluate(self, score: Singles, y: int, w: float) -> None:
+        """Score each tree, and the scale of their sum, on an event that none was grown from.
 
         `score` is that sum, with whatever the trees were grown on top of.
         """
@@ -136,7 +136,7 @@ class Forest(NamedTuple):
         self.events[0] += 1.0
 
     def shrink(self) -> float:
-        """Scale all values down as far as new events found them too bold, and return the factor.
+        """Scale all values down if they were overconfident on new events. Returns the factor.
 
         This one Newton step undoes both overfitting and what a drift has made wrong.
         """
@@ -148,19 +148,19 @@ class Forest(NamedTuple):
                 add(self.value[t, node], self.value[t, node], factor - 1.0)
         return factor
 
-    def vacate(self) -> int:
-        """Choose the place of the next tree: an empty one, or that of the least useful tree."""
+    def choose_slot(self) -> int:
+        """Claim a slot for the next tree: an empty one, or that of the least useful tree."""
         trees = len(self.born)
         newest = 0
         for t in range(trees):
             newest = max(newest, self.born[t])
         worst, lowest = 0, math.inf
         for t in range(trees):
-            merit = self.credit[t] / self.trials[t] if self.born[t] else -math.inf
-            if merit < lowest and (
+            usefulness = self.credit[t] / self.trials[t] if self.born[t] else -math.inf
+            if usefulness < lowest and (
                 self.born[t] == 0 or newest - self.born[t] >= trees // _PROBATION
             ):
-                worst, lowest = t, merit
+                worst, lowest = t, usefulness
         self.born[worst] = newest + 1
         self.credit[worst] = self.trials[worst] = 0.0
         return worst

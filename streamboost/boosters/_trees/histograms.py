@@ -63,9 +63,9 @@ class Histograms(NamedTuple):
                 last = MISSING if missing_left else -1
                 for code in range(1, count + 1):
                     if hessians[code] > 0.0:
-                        merit = self.merit() if last >= 0 else -math.inf
-                        if merit > best:
-                            best, feature = merit, j
+                        split_score = self.split_score() if last >= 0 else -math.inf
+                        if split_score > best:
+                            best, feature = split_score, j
                             middle = 0.5 * (bins.high[j, last] + bins.low[j, code])
                             threshold = -math.inf if last == MISSING else middle
                             heavier_right = 2.0 * hessians[_BELOW] < hessians[_WHOLE]
@@ -73,9 +73,9 @@ class Histograms(NamedTuple):
                         add(gradients[_BELOW], gradients[code], 1.0)
                         last = code
         clear(gradients[_BELOW])
-        return best - self.merit(), feature, threshold, missing_right
+        return best - self.split_score(), feature, threshold, missing_right
 
-    def merit(self) -> float:
+    def split_score(self) -> float:
         """Twice the loss that Newton steps would save, on what is below and on the rest."""
         gradients, hessians = self.tmp_sum_gradients, self.tmp_sum_hessians
         below = above = np.float32(0.0)

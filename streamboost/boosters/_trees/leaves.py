@@ -7,19 +7,19 @@ import numpy as np
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.lanes import Singles, add, clear, dot, packed
 from streamboost.boosters._trees.residuals import Residuals
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core.jit import Floats, compiled
 
 # The ridge is this plus the noise: the squared gradient for each unit of curvature.
 _RIDGE = 0.5
-# A forest that is sure and wrong has no curvature, but must still learn.
+# Confident wrong scores have almost no curvature, so an unbounded ridge would stop their learning.
 _MOST_NOISE = 4.0
 _LONGEST_STEP = 8.0
 
 
 @compiled
 class LeafFitter(NamedTuple):
-    """Newton steps, each drawn towards its parent's by as much as its split is in doubt."""
+    """Newton steps, each shrunk towards its parent's: the more, the less its split has gained."""
 
     k: int
     rate: float
@@ -37,8 +37,8 @@ class LeafFitter(NamedTuple):
         sums = *packed(k, nodes), *packed(k, nodes)
         return cls(k, rate, split_shrinkage, *sums, np.zeros(nodes), np.zeros((nodes, k)))
 
-    def add_up(
-        self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals
+    def sum_by_node(
+        self, forest: Forest, t: int, count: int, window: TrainingWindow, residuals: Residuals
     ) -> None:
         gradient, hessian, weight = self.tmp_gradient, self.tmp_hessian, self.tmp_weight
         for node in range(count):
@@ -57,13 +57,15 @@ class LeafFitter(NamedTuple):
                 add(hessian[node], hessian[child], 1.0)
                 weight[node] += weight[child]
 
-    def merit(self, node: int | np.int64, ridge: float) -> float:
+    def node_score(self, node: int | np.int64, ridge: float) -> float:
         sums = self.tmp_gradient[node]
         return dot(sums, sums, self.k) / (self.tmp_sum_hessians[node] + 2.0 * ridge)
 
-    def fit(self, forest: Forest, t: int, count: int, window: Window, residuals: Residuals) -> None:
+    def fit(
+        self, forest: Forest, t: int, count: int, window: TrainingWindow, residuals: Residuals
+    ) -> None:
         """Set the values of the first `count` nodes of tree `t`, and clear the rest."""
-        self.add_up(forest, t, count, window, residuals)
+        self.sum_by_node(forest, t, count, window, residuals)
         k, gradient, hessian, step = self.k, self.tmp_gradient, self.tmp_hessian, self.tmp_step
         noise = self.tmp_sum_squares[0] / (self.tmp_sum_hessians[0] + 1e-9)
         ridge = _RIDGE + min(noise, _MOST_NOISE)
@@ -73,7 +75,11 @@ class LeafFitter(NamedTuple):
             left = np.int64(forest.left[t, node])
             if left == node:
                 continue
-            gain = self.merit(left, ridge) + self.merit(left + 1, ridge) - self.merit(node, ridge)
+            gain = (
+                self.node_score(left, ridge)
+                + self.node_score(left + 1, ridge)
+                - self.node_score(node, ridge)
+            )
             trust = max(gain, 1e-9) / (max(gain, 1e-9) + self.split_shrinkage * (ridge - _RIDGE))
             for child in range(left, left + 2):
                 for c in range(k):

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamboost.boosters._trees.bins import Bins
+from streamboost.boosters._trees.boosting import boosting_round
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.histograms import Histograms
 from streamboost.boosters._trees.lanes import Singles, add, clear, padded, singles
 from streamboost.boosters._trees.leaves import LeafFitter
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import Splitter
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_finite, require_within
@@ -22,7 +23,7 @@ _SAMPLE = 4096
 # A node tries this many features more than twice the square root of their number.
 _EXTRA_FEATURES = 8
 # See `Splitter`, `LeafFitter` and `Forest`.
-_LEAST_GAIN, _DOUBT = 2.0, 2.0
+_MIN_GAIN_TO_SPLIT, _SPLIT_SHRINKAGE = 2.0, 2.0
 _CREDIT_MEMORY, _FADE = 10_000.0, 2e-6
 # An example's weight fades by a factor of e in this many events.
 _HORIZON = 200_000.0
@@ -44,7 +45,7 @@ class LongMemory(NamedTuple):
     """
 
     forest: Forest
-    window: Window
+    window: TrainingWindow
     bins: Bins
     residuals: Residuals
     splitter: Splitter
@@ -56,13 +57,13 @@ class LongMemory(NamedTuple):
     events: Floats  # (1,)
     since_tree: Floats  # (1,) events
     progress: Floats  # (1,) a tree is grown when this reaches 1
-    tmp_score: Singles  # of the example looked at, with its offset
+    tmp_score: Singles  # of the last forward pass, with its offset
     tmp_class_mass: Floats  # (classes,)
 
     @classmethod
     def blank(cls, d: int, k: int, capacity: int, room: int, seed: int) -> "LongMemory":
         forest = Forest.blank(d, k, _TREES, _LEAVES, _DEPTH, _CREDIT_MEMORY, _FADE)
-        window = Window.blank(forest, 0, capacity, room)
+        window = TrainingWindow.blank(forest, 0, capacity, room)
         rows = len(window.y)
         residuals = Residuals.blank(k, rows, _SAMPLE)
         cuts = Histograms.blank(d, k, _EXTRA_FEATURES + 2 * math.isqrt(d))
@@ -71,8 +72,8 @@ class LongMemory(NamedTuple):
             window,
             Bins.blank(d, rows),
             residuals,
-            Splitter.blank(forest, residuals, cuts, seed, _LEAST_GAIN),
-            LeafFitter.blank(forest, _RATE, _DOUBT),
+            Splitter.blank(forest, residuals, cuts, seed, _MIN_GAIN_TO_SPLIT),
+            LeafFitter.blank(forest, _RATE, _SPLIT_SHRINKAGE),
             offset=singles(rows, padded(k)),
             rows=np.zeros(k),
             level=np.zeros(k),
@@ -85,7 +86,7 @@ class LongMemory(NamedTuple):
         )
 
     def take_over(self, old: "LongMemory") -> None:
-        """The older examples have found a new class as unlikely as their number makes it."""
+        """Give a new class, in the older rows, the log-odds of one example against all so far."""
         new = np.s_[: old.window.size(), old.forest.k : self.forest.k]
         self.offset[new] = self.window.score[new] = -math.log(1.0 + old.events[0])
 
@@ -102,9 +103,9 @@ class LongMemory(NamedTuple):
         add(self.tmp_score, offset, 1.0)
 
     def learn(self, x: Floats, offset: Singles, y: int, w: float) -> None:
-        """Judge the trees by the example, and keep it. `w` is relative to the mean weight."""
+        """Evaluate the trees on the example, and keep it. `w` is relative to the mean weight."""
         window = self.window
-        self.forest.judge(self.tmp_score, y, w)
+        self.forest.evaluate(self.tmp_score, y, w)
         row = window.size()
         if row < window.capacity:
             window.seen[0] += 1
@@ -145,26 +146,21 @@ class LongMemory(NamedTuple):
 
     @not_inlined
     def replace_tree(self) -> None:
-        """One round of gradient boosting on the window, in place of the least useful tree."""
-        forest, window = self.forest, self.window
-        t = forest.vacate()
-        window.add_tree(forest, t, -1.0)
-        factor = forest.shrink()
-        for row in range(window.size()):
-            add(window.score[row], window.score[row], factor - 1.0)
-            add(window.score[row], self.offset[row], 1.0 - factor)
-        self.residuals.measure(window, 1.0)
-        sampled = self.residuals.sample(window, self.splitter.rng)
-        count, depth = self.splitter.grow(forest, t, self.bins, self.residuals, sampled)
-        window.route(forest, t, depth, self.bins)
-        self.fitter.fit(forest, t, count, window, self.residuals)
-        window.add_tree(forest, t, 1.0)
-        window.fade(math.exp(-self.since_tree[0] / _HORIZON))
+        boosting_round(self, self.bins, 1.0)
+        self.window.fade(math.exp(-self.since_tree[0] / _HORIZON))
         self.set_levels()
         self.since_tree[0] = 0.0
         self.progress[0] -= 1.0
 
+    def shrink_scores(self, factor: float) -> None:
+        """Scale the trees' part of each score, and leave its offset as it is."""
+        window = self.window
+        for row in range(window.size()):
+            add(window.score[row], window.score[row], factor - 1.0)
+            add(window.score[row], self.offset[row], 1.0 - factor)
+
     def set_levels(self) -> None:
+        """Set each class's threshold for priority sampling from its total weight."""
         window, level = self.window, self.level
         for c in range(len(level)):
             level[c] = 0.0

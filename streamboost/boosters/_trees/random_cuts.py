@@ -10,7 +10,7 @@ from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.lanes import Singles, add, clear, packed
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.splitter import RIDGE, Split, draw_feature
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled
 
@@ -59,7 +59,7 @@ class RandomCuts(NamedTuple):
 
     def search(
         self,
-        window: Window,
+        window: TrainingWindow,
         residuals: Residuals,
         part: NDArray[np.uint32],
         odds: Floats,
@@ -82,13 +82,13 @@ class RandomCuts(NamedTuple):
                     side = _ABOVE * (value > self.tmp_threshold[q]) + _MISSING * math.isnan(value)
                     add(self.tmp_sum_gradients[q, np.uint32(side)], gradient, 1.0)
             for q in range(tries):
-                gain, right = self.rate(self.tmp_sum_gradients[q], self.tmp_sum_hessians[q])
+                gain, right = self.split_gain(self.tmp_sum_gradients[q], self.tmp_sum_hessians[q])
                 if gain > best:
                     best, missing_right = gain, right
                     feature, threshold = np.int64(self.tmp_feature[q]), self.tmp_threshold[q]
         return best, feature, threshold, missing_right
 
-    def rate(self, sums: Singles, hessians: Singles) -> tuple[float, bool]:
+    def split_gain(self, sums: Singles, hessians: Singles) -> tuple[float, bool]:
         """The second-order gain of a split, with missing values on their better side.
 
         If none was seen, they go with the heavier side.

@@ -1,4 +1,4 @@
-"""What the forest still gets wrong in the window, and a sample of it to choose splits on."""
+"""The gradients and Hessians of the window's rows, and a sample of them to choose splits on."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from streamboost.boosters._trees.lanes import (
     packed,
     probabilities,
 )
-from streamboost.boosters._trees.window import Window
+from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled
 
@@ -53,7 +53,7 @@ class Residuals(NamedTuple):
             np.zeros(rows),
         )
 
-    def measure(self, window: Window, mean_weight: float) -> None:
+    def compute(self, window: TrainingWindow, mean_weight: float) -> None:
         k = self.k
         for row in range(window.size()):
             gradient, hessian = self.tmp_gradient[row], self.tmp_hessian[row]
@@ -72,7 +72,7 @@ class Residuals(NamedTuple):
             self.tmp_sum_squares[row] = square if square > 1e-30 else 0.0
             self.tmp_length[row] = math.sqrt(square)
 
-    def sample(self, window: Window, random: rng.Rng) -> int:
+    def sample(self, window: TrainingWindow, random: rng.Rng) -> int:
         """Draw rows, mostly those with large gradients, and return how many.
 
         Sums over the sample are unbiased. The draw is systematic: it takes one random number.

@@ -16,7 +16,7 @@ from streamboost.core.jit import Floats, Ints, compiled, kernel, not_inlined
 Split = tuple[float, int, float, bool]
 
 RIDGE = 1.0
-_LEAST_TO_SPLIT = 4
+_MIN_SAMPLES_SPLIT = 4
 # The part of the features that is drawn by recent gain, and how that gain fades with each tree.
 _BY_GAIN = 0.8
 _GAIN_KEEP = 0.98
@@ -37,7 +37,7 @@ class Splitter(NamedTuple):
     """`cuts.search` finds the best `Split` of a node: see `RandomCuts` and `Histograms`."""
 
     cuts: Any
-    least_gain: float  # of a split, as a multiple of what noise alone gives on average
+    min_gain_to_split: float  # of a split, as a multiple of what noise alone gives on average
     rng: rng.Rng
     gain: Floats  # (features,) fading sum over recent splits
     tmp_odds: Floats  # (features,) cumulative chance of being tried
@@ -48,12 +48,17 @@ class Splitter(NamedTuple):
 
     @classmethod
     def blank(
-        cls, forest: Forest, residuals: Residuals, cuts: Any, seed: int, least_gain: float = 0.5
+        cls,
+        forest: Forest,
+        residuals: Residuals,
+        cuts: Any,
+        seed: int,
+        min_gain_to_split: float = 0.5,
     ) -> "Splitter":
         by_feature = np.zeros(forest.d), np.zeros(forest.d)
         by_node = np.zeros((3, forest.left.shape[1]), np.int64)
         order = np.zeros_like(residuals.tmp_row)
-        return cls(cuts, least_gain, rng.seeded(seed), *by_feature, order, *by_node)
+        return cls(cuts, min_gain_to_split, rng.seeded(seed), *by_feature, order, *by_node)
 
     def narrow(self, d: int) -> "Splitter":
         return self._replace(gain=self.gain[:d], tmp_odds=self.tmp_odds[:d])
@@ -72,7 +77,7 @@ class Splitter(NamedTuple):
             gradient = residuals.tmp_sampled_gradient[i]
             curvature += residuals.tmp_sampled_sum_hessians[i]
             squares += dot(gradient, gradient, forest.k)
-        least_gain = self.least_gain * squares / (curvature + 1e-9)
+        min_gain_to_split = self.min_gain_to_split * squares / (curvature + 1e-9)
         self.weigh_features()
 
         starts, stops, depths = self.tmp_start, self.tmp_stop, self.tmp_depth
@@ -82,12 +87,12 @@ class Splitter(NamedTuple):
             start, stop, depth = starts[node], stops[node], depths[node]
             forest.set_split(t, node, 0, math.inf, False, node)
             may_split = forest.d > 0 and depth < forest.depth and count + 2 < len(depths)
-            if may_split and stop - start >= _LEAST_TO_SPLIT:
+            if may_split and stop - start >= _MIN_SAMPLES_SPLIT:
                 part = self.tmp_order[start:stop]
                 gain, feature, threshold, missing_right = self.cuts.search(
                     columns, residuals, part, self.tmp_odds, self.rng
                 )
-                if gain > least_gain:
+                if gain > min_gain_to_split:
                     self.gain[feature] += gain
                     forest.set_split(t, node, feature, threshold, missing_right, count)
                     middle = 0

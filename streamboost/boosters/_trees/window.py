@@ -16,7 +16,7 @@ _FIRST_ROWS = 80
 
 
 @compiled
-class Window(NamedTuple):
+class TrainingWindow(NamedTuple):
     """A ring: example number i is in row `i % capacity`. The arrays grow to that capacity."""
 
     capacity: int
@@ -30,7 +30,7 @@ class Window(NamedTuple):
     nodes: int
 
     @classmethod
-    def blank(cls, forest: Forest, d: int, capacity: int, room: int) -> "Window":
+    def blank(cls, forest: Forest, d: int, capacity: int, room: int) -> "TrainingWindow":
         """`d` is 0 if the features are kept elsewhere."""
         rows = min(capacity, _FIRST_ROWS * room)
         trees, nodes = forest.left.shape
@@ -46,7 +46,7 @@ class Window(NamedTuple):
             nodes=nodes,
         )
 
-    def narrow(self, d: int) -> "Window":
+    def narrow(self, d: int) -> "TrainingWindow":
         return self._replace(x=self.x[:d])
 
     def check(self) -> None:
@@ -64,7 +64,7 @@ class Window(NamedTuple):
         return self.seen[0] % self.capacity < len(self.y)
 
     def append(self, forest: Forest, x: Floats, y: int, w: float) -> None:
-        """Keep the example that the forest has just looked at, in place of the oldest."""
+        """Keep the example of the forest's last forward pass, in place of the oldest."""
         row = self.seen[0] % self.capacity
         self.seen[0] += 1
         for j in range(len(x)):

@@ -133,7 +133,7 @@ def entry_point(function: _F, *examples: Any) -> _F:
     key = (function, tuple(map(_fingerprint, examples)))
     if key not in _entry_points:
         # Imported here, which keeps it out of the digest: it has no part in the code.
-        from streamboost.core.compile_cache import CompileCache
+        from streamboost.core.jit.cache import CompileCache
 
         signature = tuple(map(numba.typeof, examples))
         modules = {function.__module__, *_tuple_modules(examples)}
