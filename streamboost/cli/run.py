@@ -5,6 +5,7 @@ import logging
 import click
 
 from streamboost.cli.support.pipelines import load_pipeline
+from streamboost.core.logs import RateLimit
 
 
 @click.command()
@@ -42,6 +43,8 @@ def _start_logging(verbose: bool) -> None:
         format="%(asctime)s %(levelname)s %(message)s",
         level=logging.INFO if verbose else logging.WARNING,
     )
+    for handler in logging.getLogger().handlers:  # so that the libraries' messages are limited too
+        handler.addFilter(RateLimit())
     logging.captureWarnings(True)
     logging.getLogger("streamboost").setLevel(logging.INFO)
     if not verbose:  # they log every retry, ten times a second; the worker reports what lasts

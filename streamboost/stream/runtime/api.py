@@ -76,6 +76,7 @@ def add_pipeline(
     """
     # Imported here, so that the commands that only produce or inspect do not load Faust.
     from streamboost.core.errors import InputError
+    from streamboost.core.logs import limit_own_loggers
     from streamboost.pipeline.decoding import Decoder, from_function
     from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.settings import Pipeline
@@ -95,4 +96,5 @@ def add_pipeline(
     given = Decoder(pipeline, from_function(decoder)) if decoder else None
     worker = new_worker(pipeline, cluster, definitions, given)
     worker.attach(app)
+    limit_own_loggers()  # the handlers are the app's, and are left as they are
     return PipelineHandle(worker.answerer)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 import faust
 from faust.types import TP
 
+from streamboost.core.logs import RateLimit
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.predictor import require_reasons
@@ -86,7 +86,7 @@ class Worker:
         self._checkpointer: Checkpointer | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._prepared = False
-        self._remarked: dict[str, float] = {}  # when each kind was last logged
+        self._remarks = RateLimit(_REMARK_SECONDS, repeats=1)
 
     def attach(self, app: faust.App) -> None:
         """Add the agent to a Faust app. The worker then starts and stops with its consumer."""
@@ -261,8 +261,7 @@ class Worker:
         self._outbox.put(self.pipeline.predictions_topic, number, outcome.predictions)
         self._outbox.put(self.pipeline.dead_letters_topic, number, outcome.dead_letters)
         for kind, remark in outcome.remarks.items():
-            if (now := time.monotonic()) >= self._remarked.get(kind, -math.inf) + _REMARK_SECONDS:
-                self._remarked[kind] = now
+            if self._remarks.admit(kind) is not None:
                 log.warning("%s", remark)
 
     async def _tick_forever(self, consumer: transport.BatchConsumer) -> None:
