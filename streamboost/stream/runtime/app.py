@@ -5,7 +5,8 @@ import logging
 import signal
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import faust
@@ -21,6 +22,8 @@ from streamboost.stream.runtime.worker import Worker
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 30.0
+# SIGBREAK is Windows's Ctrl-Break, the one signal with which a supervisor there can ask for a stop.
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGBREAK")]
 
 
 def new_worker(pipeline: Pipeline, *more: Any) -> Worker:
@@ -58,21 +61,37 @@ def run_worker(worker: Worker, until: Callable[[], Awaitable[Any]] | None = None
         worker.prepare()
         # Faust makes folders even without tables.
         with rare_collections(), tempfile.TemporaryDirectory() as unused:
-            return asyncio.run(_serve(worker, until, unused))
+            runner = asyncio.Runner()
+            with _stop_signals(runner.get_loop()) as signals, runner:
+                return runner.run(_serve(worker, until, unused, signals))
     finally:
         worker.close()
 
 
+@contextmanager
+def _stop_signals(loop: asyncio.AbstractEventLoop) -> Iterator[asyncio.Queue[int]]:
+    """The signals that arrive in the block. `loop.add_signal_handler` would raise on Windows."""
+    signals: asyncio.Queue[int] = asyncio.Queue()
+
+    def on_signal(number: int, _: Any) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(signals.put_nowait, number)
+
+    with ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOP_SIGNALS:
+                handlers.callback(signal.signal, number, signal.signal(number, on_signal))
+        yield signals
+
+
 async def _serve(
-    worker: Worker, until: Callable[[], Awaitable[Any]] | None, folder: str
+    worker: Worker,
+    until: Callable[[], Awaitable[Any]] | None,
+    folder: str,
+    signals: asyncio.Queue[int],
 ) -> int | None:
     app = build_app(worker.pipeline, worker.cluster, datadir=folder)
     worker.attach(app)
-    signals: asyncio.Queue[int] = asyncio.Queue()
-    if threading.current_thread() is threading.main_thread():
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, signals.put_nowait, number)
 
     async def work() -> None:
         await app.start()
