@@ -12,7 +12,7 @@ import pytest
 from river import datasets
 
 from streamboost.cli.support.embedded import demo_worker
-from streamboost.stream.http.endpoint import AddressError
+from streamboost.stream.http.server import AddressError
 from tests.servers.process import HOST, Process
 from tests.servers.worker import STREAMBOOST, Scrape
 

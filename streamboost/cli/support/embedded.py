@@ -12,7 +12,7 @@ from streamboost.cli.support.replay import Replay
 from streamboost.pipeline.settings import EventSettings, Pipeline
 from streamboost.readers import DataFile
 from streamboost.scoring import Totals
-from streamboost.stream.http.endpoint import AddressError
+from streamboost.stream.http.server import AddressError
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.produce import Message, paced, send
 from streamboost.stream.runtime.app import run_worker

@@ -1,40 +1,22 @@
 """The worker's HTTP routes: /metrics, /health and /ready."""
 
-import socket
+import asyncio
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from aiohttp import web
 from prometheus_client import CollectorRegistry, make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
 
-from streamboost.core.errors import StreamboostError
 from streamboost.pipeline.settings import parse_address
+from streamboost.stream.http.server import BoundedServer, connection_limit, listen
 
-
-class AddressError(StreamboostError):
-    """The metrics address cannot be listened on."""
-
-
-class _Handler(WSGIRequestHandler):
-    timeout = 30  # a client that sends nothing gives its thread back
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are too many to log."""
-
-
-class _Server(ThreadingWSGIServer):
-    def __init__(self, host: str, port: int) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """What is left to fail here is a client that stalls or hangs up."""
+_MAX_CONNECTIONS, _SHARE_OF_FILES = 128, 1 / 8  # scrapers and probes need only a few
 
 
 class Endpoint:
-    """Serves from its own threads, so that it answers while models compile.
+    """Serves from its own threads, so that it answers while models compile or a batch is stuck.
 
     Each of `checks` belongs to a route, and returns what is wrong, or None.
     """
@@ -45,34 +27,68 @@ class Endpoint:
         registry: CollectorRegistry,
         checks: Mapping[str, Callable[[], str | None]],
     ) -> None:
-        host, port = parse_address(address)
-        try:
-            self._server = _Server(host, port)
-        except OSError as error:
-            raise AddressError(
-                f"cannot serve metrics at {address}: {error.strerror}. "
-                "Give each worker its own address with --metrics HOST:PORT."
-            ) from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_port}"
-        self._metrics = make_wsgi_app(registry)
-        self._checks = checks
-        self._server.set_app(self._respond)
-        threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
+        self._socket = listen(address, "metrics", "metrics")
+        host, _ = parse_address(address)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        self._metrics, self._checks = make_wsgi_app(registry), checks
+        self._limit = connection_limit(_MAX_CONNECTIONS, _SHARE_OF_FILES)
+        # A scrape waits for the partitions' lock, and the checks must not wait behind it.
+        self._scraper, self._scrapes = ThreadPoolExecutor(1), 0
+        self._loop = asyncio.new_event_loop()
+        self._serving = self._loop.create_task(self._serve())
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._loop.call_soon_threadsafe(self._serving.cancel)
+        self._thread.join()
+        self._scraper.shutdown(wait=False, cancel_futures=True)
+        self._socket.close()
 
-    def _respond(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        route = environ["PATH_INFO"]
-        if route == "/metrics":
-            body: Iterable[bytes] = self._metrics(environ, start_response)
-            return body
-        if route not in self._checks:
-            status, text = "404 Not Found", "Routes: " + ", ".join(["/metrics", *self._checks])
-        elif problem := self._checks[route]():
-            status, text = "503 Service Unavailable", problem
-        else:
-            status, text = "200 OK", "ok"
-        start_response(status, [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{text}\n".encode()]
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop), suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._serving)
+
+    async def _serve(self) -> None:
+        self._server = BoundedServer(self._respond, self._limit)
+        await self._server.serve(self._socket)
+
+    async def _respond(self, request: web.BaseRequest) -> web.Response:
+        if request.path == "/metrics":
+            return await self._scrape(request)
+        if request.path not in self._checks:
+            return _text(404, "Routes: " + ", ".join(["/metrics", *self._checks]))
+        problem = self._checks[request.path]()
+        return _text(503, problem) if problem else _text(200, "ok")
+
+    async def _scrape(self, request: web.BaseRequest) -> web.Response:
+        if self._scrapes >= self._limit // 2:  # the other places stay free for the checks
+            return _text(503, f"{self._scrapes} scrapes are waiting already")
+        self._scrapes += 1
+        try:
+            with self._server.answering(request):
+                return await self._loop.run_in_executor(self._scraper, self._render, request)
+        finally:
+            self._scrapes -= 1
+
+    def _render(self, request: web.BaseRequest) -> web.Response:
+        """Prometheus's own application chooses the format and the compression."""
+        environ = {
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": request.rel_url.raw_query_string,
+            "HTTP_ACCEPT": request.headers.get("Accept"),
+            "HTTP_ACCEPT_ENCODING": request.headers.get("Accept-Encoding"),
+        }
+        response = web.Response()
+
+        def start_response(status: str, headers: list[tuple[str, str]]) -> None:
+            response.set_status(int(status.split()[0]))
+            response.headers.update(headers)
+
+        response.body = b"".join(self._metrics(environ, start_response))
+        return response
+
+
+def _text(status: int, text: str) -> web.Response:
+    return web.Response(status=status, text=f"{text}\n")

@@ -12,11 +12,13 @@ import aiohttp
 import msgspec
 
 from streamboost.stream.http.predictions import FORWARDED, PredictionServer, Question, RequestError
+from streamboost.stream.http.server import connection_limit
 from streamboost.stream.state.store import Store, StoreError
 
 _FOLDER = "serving"
 _SECONDS = 2.0  # for one attempt
 _FRESH_SECONDS = 0.5  # addresses are read again after a failure, but not more often than this
+_MAX_CONNECTIONS, _SHARE_OF_FILES = 100, 1 / 8  # the first is aiohttp's default
 
 
 class Peers:
@@ -82,7 +84,10 @@ class Peers:
 
     async def _ask(self, url: str, question: Question) -> list[bytes]:
         self._session = self._session or aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(_SECONDS)
+            connector=aiohttp.TCPConnector(
+                limit=connection_limit(_MAX_CONNECTIONS, _SHARE_OF_FILES)
+            ),
+            timeout=aiohttp.ClientTimeout(_SECONDS),
         )
         given: dict[str, Any] = {
             name: getattr(question, name) for name in ("reasons", "partition", "key")

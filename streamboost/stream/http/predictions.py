@@ -19,12 +19,15 @@ from prometheus_client.registry import Collector
 from streamboost.core.errors import StreamboostError
 from streamboost.features.nested import parse_json
 from streamboost.pipeline.settings import parse_address
-from streamboost.stream.http.endpoint import AddressError
+from streamboost.stream.http.server import BoundedServer, connection_limit, listen
 
 TOKEN = "STREAMBOOST_SERVE_TOKEN"
 # Between workers: "any" partition may answer, or only one that "holds" the event's key.
 FORWARDED = "Streamboost-Forwarded"
 _MAX_BYTES, _MAX_EVENTS, _MAX_REQUESTS, _MAX_REASONS = 2**20, 1000, 512, 100
+# Room for as many idle connections as open requests. The other half of the files that a worker may
+# open is for brokers, snapshots, other workers and the metrics.
+_MAX_CONNECTIONS, _SHARE_OF_FILES = 2 * _MAX_REQUESTS, 1 / 2
 _DEFAULT_REASONS = 3
 _BODY_SECONDS = 10.0
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -76,15 +79,8 @@ class PredictionServer(Collector):
     def __init__(
         self, pipeline: str, address: str, answer: Callable[[Question], Awaitable[list[bytes]]]
     ) -> None:
-        host, port = parse_address(address, "serve")
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            self._socket = socket.create_server((host, port), family=family, backlog=_MAX_REQUESTS)
-        except OSError as error:
-            raise AddressError(
-                f"cannot serve predictions at {address}: {error.strerror}. "
-                "Give each worker its own address with --serve HOST:PORT."
-            ) from None
+        self._socket = listen(address, "serve", "predictions")
+        host, _ = parse_address(address, "serve")
         known_as = (
             socket.gethostname()
             if host in ("0.0.0.0", "::")
@@ -103,21 +99,15 @@ class PredictionServer(Collector):
 
     async def run(self) -> None:
         """Run until cancelled."""
-        server = web.Server(self._handle, access_log=None, auto_decompress=False)
-        runner = web.ServerRunner(server, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, self._socket, backlog=_MAX_REQUESTS).start()
-            await asyncio.Future()
-        finally:
-            await runner.cleanup()
+        limit = connection_limit(_MAX_CONNECTIONS, _SHARE_OF_FILES)
+        self._server = BoundedServer(self._handle, limit)
+        await self._server.serve(self._socket)
 
     def close(self) -> None:
         self._socket.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         started, status, headers = time.perf_counter(), 200, None
-        self._open += 1
         try:
             body = await self._respond(request)
         except RequestError as error:
@@ -125,8 +115,6 @@ class PredictionServer(Collector):
             body = msgspec.json.encode(
                 {"error": str(error).encode(errors="replace").decode(), "reason": error.reason}
             )
-        finally:
-            self._open -= 1
         seconds = time.perf_counter() - started
         self._statuses[status] += 1
         self._latencies[bisect.bisect_left(_BUCKETS, seconds)] += 1
@@ -146,13 +134,21 @@ class PredictionServer(Collector):
                 raise RequestError(
                     401, "unauthorized", "send the token as `Authorization: Bearer TOKEN`"
                 )
-        if self._open > _MAX_REQUESTS:
+        body = await _body(
+            request
+        )  # before it counts as open, or stalled ones would fill the count
+        if self._open >= _MAX_REQUESTS:
             raise RequestError(429, "busy", f"{_MAX_REQUESTS} requests are being answered already")
-        events, as_list = events_in(await _body(request))
+        events, as_list = events_in(body)
         question = Question(events, forwarded=request.headers.get(FORWARDED))
         if request.query_string:
             _read_query(request, question)
-        records = await self._answer(question) if events else []
+        self._open += 1
+        try:
+            with self._server.answering(request):
+                records = await self._answer(question) if events else []
+        finally:
+            self._open -= 1
         self._events += len(records)
         return b"[" + b",".join(records) + b"]" if as_list else records[0]
 
