@@ -7,9 +7,10 @@ RUN python -m venv /opt/streamboost \
 
 FROM python:3.12.11-slim-bookworm
 COPY --from=build /opt/streamboost /opt/streamboost
-# A new volume takes the owner of the folder that it is mounted on.
+# A new volume takes the owner and mode of the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home streamboost \
-    && install --directory --owner streamboost /state /cache
+    && install --directory --owner streamboost --mode 0700 /state \
+    && install --directory --owner streamboost /cache
 ENV PATH=/opt/streamboost/bin:$PATH NUMBA_CACHE_DIR=/cache PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /home/streamboost

@@ -15,8 +15,9 @@ x-worker: &worker
   stop_grace_period: 40s # time for the last snapshots
   volumes:
     - ./dashboards/compose/pipeline.toml:/etc/streamboost/pipeline.toml:ro
+    # Its files are private, so all that mount it must run as the image's user. The compile cache
+    # gets no volume: containers would race to fill it, and it would hide a rebuilt image's.
     - state:/state
-    - compiled:/cache
   healthcheck:
     test:
       - CMD
@@ -25,7 +26,7 @@ x-worker: &worker
       - import urllib.request; urllib.request.urlopen("http://127.0.0.1:9464/ready")
     interval: 10s
     timeout: 5s
-    start_period: 5m # the first start compiles the models
+    start_period: 5m # a new container compiles the models that the image lacks
 
 services:
   kafka:
@@ -122,7 +123,6 @@ services:
       start_period: 1m
 
 volumes:
-  compiled:
   grafana:
   kafka:
   prometheus:
