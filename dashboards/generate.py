@@ -22,6 +22,17 @@ def total(name: str, by: str = "", match: str = "") -> str:
     return f"sum by ({by}) ({once})" if by else f"sum({once})"
 
 
+def lifetime(name: str) -> str:
+    """A count over all partitions, which does not fall while one of them has no worker."""
+    last_known = f"last_over_time({metric(name)}[1d])"
+    return f"sum(max by (partition) ({metric(name)}) or max by (partition) ({last_known}))"
+
+
+def or_zero(query: str) -> str:
+    """For what truly is 0 when no worker answers. A lag or a rate of errors is then unknown."""
+    return f"{query} or vector(0)"
+
+
 def ratio(part: str, whole: str, by: str = "model", match: str = "") -> str:
     return f"{total(part, by, match)} / ({total(whole, by, match)} > 0)"
 
@@ -241,20 +252,37 @@ def health() -> Json:
     # The process's own metrics have no pipeline label.
     of_pipeline = f"and on (job, instance) {metric('ready')}"
     panels = [
-        stat("Workers ready", "In the group, and able to write.", f"sum({metric('ready')})"),
+        stat(
+            "Workers ready", "In the group, and able to write.", or_zero(f"sum({metric('ready')})")
+        ),
         stat(
             "Partitions held",
             "Less than the topic has means trouble.",
-            f"sum({metric('partitions')})",
+            or_zero(f"sum({metric('partitions')})"),
         ),
-        stat("Events learned", "Over all restarts.", total("lifetime_events")),
-        stat("Dead letters", "Over all restarts.", total("lifetime_rejected")),
+        stat(
+            "Restarts",
+            "Of all workers, in the last hour.",
+            f"sum(changes({metric('start_time_seconds')}[1h]))",
+            width=4,
+        ),
+        stat(
+            "Events scored",
+            "Labelled events over all restarts, with those that a pause kept from being learned.",
+            lifetime("lifetime_events"),
+            width=4,
+        ),
+        stat("Dead letters", "Over all restarts.", lifetime("lifetime_rejected"), width=4),
         series(
             "Events a second",
             "With late labels, an event is predicted first and learned when its label comes.",
-            {name: rate(f"events_{name}_total") for name in ("predicted", "learned")},
+            {name: or_zero(rate(f"events_{name}_total")) for name in ("predicted", "learned")},
         ),
-        series("Lag", "Records still to be read.", {"{{topic}}": total("lag", "topic")}),
+        series(
+            "Lag",
+            "Records still to be read, of the partitions that have a worker.",
+            {"{{topic}}": total("lag", "topic")},
+        ),
         series(
             "Time from event to prediction",
             "From the record's timestamp, so a backlog shows here too.",

@@ -1,21 +1,60 @@
+# A worker's gauges vanish while it restarts, and an alert's `for` would then begin again. So each is
+# read through `last_over_time(...[6m])`, which outlasts Kubernetes' longest back-off of 5 minutes.
 groups:
   - name: streamboost
     rules:
+      # `increase` takes a series' first sample as its zero, and sees no restart unless the value
+      # falls. It thus misses what a process counts before its first scrape. Here each process has
+      # series of its own, told apart by the label `started`, and they count from zero.
+      - record: instance:streamboost_counter:last
+        expr: |
+          label_replace(
+            last_over_time({__name__=~"streamboost_(events_(predicted|rejected|evicted|expired)|labels|odd_timestamps|window_events_dropped|offsets_skipped|snapshot_failures|outputs_dropped|http_requests)_total"}[5m]),
+            "counter", "$1", "__name__", "streamboost_(.+)_total"
+          ) > 0
+
+      - record: process:streamboost_counter:last
+        expr: |
+          instance:streamboost_counter:last
+          * ignoring (counter, reason, outcome, status, started) group_left (started)
+          count_values without () ("started", last_over_time(streamboost_start_time_seconds[5m]))
+          or ignoring (started) instance:streamboost_counter:last
+
+      - record: process:streamboost_counter:increase2m
+        expr: |
+          last_over_time(process:streamboost_counter:last[2m]) - last_over_time(process:streamboost_counter:last[1h] offset 2m)
+          or last_over_time(process:streamboost_counter:last[2m])
+
+      - record: process:streamboost_counter:increase5m
+        expr: |
+          last_over_time(process:streamboost_counter:last[5m]) - last_over_time(process:streamboost_counter:last[1h] offset 5m)
+          or last_over_time(process:streamboost_counter:last[5m])
+
+      - record: process:streamboost_counter:increase10m
+        expr: |
+          last_over_time(process:streamboost_counter:last[10m]) - last_over_time(process:streamboost_counter:last[1h] offset 10m)
+          or last_over_time(process:streamboost_counter:last[10m])
+
+      - record: process:streamboost_counter:increase1h
+        expr: |
+          last_over_time(process:streamboost_counter:last[1h]) - last_over_time(process:streamboost_counter:last[1h] offset 1h)
+          or last_over_time(process:streamboost_counter:last[1h])
+
       # While a partition moves, two workers may report it. Hence `max` before `sum`.
       - record: pipeline_model:streamboost_window_accuracy:ratio
         expr: |
-          sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (streamboost_window_correct))
+          sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_window_correct[6m])))
           /
-          (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (streamboost_window_scored)) >= 200)
+          (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_window_scored[6m]))) >= 200)
 
       - record: pipeline_model:streamboost_fair_window_accuracy:ratio
         expr: |
-          sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (streamboost_fair_window_correct))
+          sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_fair_window_correct[6m])))
           /
-          (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (streamboost_fair_window_scored)) >= 200)
+          (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_fair_window_scored[6m]))) >= 200)
 
       - record: pipeline_topic:streamboost_lag:sum
-        expr: sum by (pipeline, topic) (max by (pipeline, topic, partition) (streamboost_lag))
+        expr: sum by (pipeline, topic) (max by (pipeline, topic, partition) (last_over_time(streamboost_lag[6m])))
 
       - alert: StreamboostBelowBaseline
         # The fair accuracy is of the likeliest class, so events flagged on purpose cost nothing.
@@ -33,7 +72,7 @@ groups:
       - alert: StreamboostLagGrowing
         expr: |
           pipeline_topic:streamboost_lag:sum > 1000
-          and deriv(pipeline_topic:streamboost_lag:sum[5m]) > 0
+          and deriv(pipeline_topic:streamboost_lag:sum[7m]) > 0
         for: 10m
         labels:
           severity: warning
@@ -41,14 +80,14 @@ groups:
           summary: "{{ $labels.pipeline }} is falling behind {{ $labels.topic }}; add workers or use cheaper models"
 
       - alert: StreamboostDeadLetters
-        expr: sum by (pipeline, reason) (increase(streamboost_events_rejected_total[10m])) > 0
+        expr: sum by (pipeline, reason) (process:streamboost_counter:increase10m{counter="events_rejected"}) > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.pipeline }} is rejecting records ({{ $labels.reason }}); see its dead-letter topic"
 
       - alert: StreamboostStaleSnapshot
-        expr: max by (pipeline, partition) (streamboost_snapshot_age_seconds) > 300
+        expr: max by (pipeline, partition) (last_over_time(streamboost_snapshot_age_seconds[6m])) > 300
         for: 1m
         labels:
           severity: critical
@@ -56,7 +95,7 @@ groups:
           summary: "{{ $labels.pipeline }}: partition {{ $labels.partition }} has had no snapshot for over 5 minutes"
 
       - alert: StreamboostSnapshotsFailing
-        expr: sum by (pipeline) (increase(streamboost_snapshot_failures_total[2m])) > 0
+        expr: sum by (pipeline) (process:streamboost_counter:increase2m{counter="snapshot_failures"}) > 0
         for: 3m
         labels:
           severity: critical
@@ -65,8 +104,8 @@ groups:
 
       - alert: StreamboostOrphanLabels
         expr: |
-          sum by (pipeline) (increase(streamboost_labels_total{outcome="orphan"}[15m]))
-          > 0.01 * sum by (pipeline) (increase(streamboost_labels_total[15m]))
+          sum by (pipeline) (process:streamboost_counter:increase10m{counter="labels", outcome="orphan"})
+          > 0.01 * sum by (pipeline) (process:streamboost_counter:increase10m{counter="labels"})
         for: 5m
         labels:
           severity: warning
@@ -77,14 +116,14 @@ groups:
             Give events and labels the same key, and set partitioner=murmur2_random in librdkafka.
 
       - alert: StreamboostEventsEvicted
-        expr: sum by (pipeline) (increase(streamboost_events_evicted_total[10m])) > 0
+        expr: sum by (pipeline) (process:streamboost_counter:increase10m{counter="events_evicted"}) > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.pipeline }}: max_waiting pushes events out unlearned; raise it or shorten max_wait_seconds"
 
       - alert: StreamboostStrandedEvents
-        expr: sum by (pipeline) (max by (pipeline, partition) (streamboost_stranded_events)) > 0
+        expr: sum by (pipeline) (max by (pipeline, partition) (last_over_time(streamboost_stranded_events[6m]))) > 0
         labels:
           severity: warning
         annotations:
@@ -93,15 +132,15 @@ groups:
       - alert: StreamboostOddTimestamps
         # A stray one costs nothing.
         expr: |
-          sum by (pipeline) (increase(streamboost_odd_timestamps_total[10m]))
-          > 0.001 * sum by (pipeline) (increase(streamboost_events_predicted_total[10m]))
+          sum by (pipeline) (process:streamboost_counter:increase10m{counter="odd_timestamps"})
+          > 0.001 * sum by (pipeline) (process:streamboost_counter:increase10m{counter="events_predicted"})
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.pipeline }} gets records whose time is unusable or out of order; check the producers' clocks and units"
 
       - alert: StreamboostWindowsFull
-        expr: sum by (pipeline) (increase(streamboost_window_events_dropped_total[10m])) > 0
+        expr: sum by (pipeline) (process:streamboost_counter:increase10m{counter="window_events_dropped"}) > 0
         labels:
           severity: warning
         annotations:
@@ -110,10 +149,10 @@ groups:
       - alert: StreamboostOnlyOneClass
         # Where few labels come, events that expire show the fault long before 5,000 are learned.
         expr: |
-          count by (pipeline) (max by (pipeline, class) (streamboost_lifetime_class_actual) > 0) == 1
+          count by (pipeline) (max by (pipeline, class) (last_over_time(streamboost_lifetime_class_actual[6m])) > 0) == 1
           and (
-            sum by (pipeline) (max by (pipeline, partition) (streamboost_lifetime_events)) >= 5000
-            or sum by (pipeline) (increase(streamboost_events_expired_total[1h])) > 0
+            sum by (pipeline) (max by (pipeline, partition) (last_over_time(streamboost_lifetime_events[6m]))) >= 5000
+            or sum by (pipeline) (process:streamboost_counter:increase1h{counter="events_expired"}) > 0
           )
         for: 15m
         labels:
@@ -122,14 +161,14 @@ groups:
           summary: "{{ $labels.pipeline }} has only ever learned one class; if silence is a label, set labels.default"
 
       - alert: StreamboostOutputsDropped
-        expr: sum by (pipeline) (increase(streamboost_outputs_dropped_total[10m])) > 0
+        expr: sum by (pipeline) (process:streamboost_counter:increase10m{counter="outputs_dropped"}) > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.pipeline }} has dropped predictions or dead letters that their topic refuses; raise its max.message.bytes"
 
       - alert: StreamboostSharedModelBehind
-        expr: max by (pipeline) (streamboost_shared_lag_seconds) > 60
+        expr: max by (pipeline) (last_over_time(streamboost_shared_lag_seconds[6m])) > 60
         for: 10m
         labels:
           severity: warning
@@ -147,8 +186,8 @@ groups:
 
       - alert: StreamboostPredictFailing
         expr: |
-          sum by (pipeline) (increase(streamboost_http_requests_total{status=~"5.."}[5m]))
-          > 0.01 * sum by (pipeline) (increase(streamboost_http_requests_total[5m]))
+          sum by (pipeline) (process:streamboost_counter:increase5m{counter="http_requests", status=~"5.."})
+          > 0.01 * sum by (pipeline) (process:streamboost_counter:increase5m{counter="http_requests"})
         for: 5m
         labels:
           severity: critical
@@ -156,23 +195,32 @@ groups:
           summary: "{{ $labels.pipeline }}: over 1% of the requests to /predict get a server error"
 
       - alert: StreamboostOffsetsSkipped
-        expr: sum by (pipeline) (increase(streamboost_offsets_skipped_total[1h])) > 0
+        expr: sum by (pipeline) (process:streamboost_counter:increase1h{counter="offsets_skipped"}) > 0
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.pipeline }}: retention deleted events before they were learned"
 
       - alert: StreamboostWorkerNotReady
-        # Under any job name, a target is a worker if it has been one in the last day.
+        # Under any job name, a target is a worker if it has been one in the last day. Down and not
+        # ready must give the same labels, or each flip between them would be a new alert.
         expr: |
           streamboost_ready == 0
-          or up{job=~".*streamboost.*"} == 0
-          or (up == 0 and on (job, instance) last_over_time(streamboost_ready[1d]))
+          or (last_over_time(streamboost_ready[1d]) and on (job, instance) up == 0)
+          or on (job, instance) up{job=~".*streamboost.*"} == 0
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: "The worker at {{ $labels.instance }} is down or not ready; its /ready route says why"
+
+      - alert: StreamboostWorkerRestarting
+        # A deployment and its undoing are two restarts. Half an hour holds three of the slowest loop.
+        expr: changes(streamboost_start_time_seconds[30m]) >= 3
+        labels:
+          severity: critical
+        annotations:
+          summary: "The worker at {{ $labels.instance }} keeps restarting; the end of its log says why"
 
   # These look back a day, and their figures move slowly.
   - name: streamboost-rare-classes
@@ -213,7 +261,7 @@ groups:
 
       - alert: StreamboostScoresMoved
         # A model that learns moves its scores even on a steady stream. Hence the higher bar.
-        expr: avg by (pipeline, model) (max by (pipeline, model, partition) (streamboost_score_drift)) > 0.5
+        expr: avg by (pipeline, model) (max by (pipeline, model, partition) (last_over_time(streamboost_score_drift[6m]))) > 0.5
         for: 15m
         labels:
           severity: warning
@@ -221,7 +269,7 @@ groups:
           summary: "{{ $labels.pipeline }}: the scores of {{ $labels.model }} are unlike those of these hours on earlier days"
 
       - alert: StreamboostFeatureMoved
-        expr: avg by (pipeline, feature) (max by (pipeline, feature, partition) (streamboost_feature_drift)) > 0.25
+        expr: avg by (pipeline, feature) (max by (pipeline, feature, partition) (last_over_time(streamboost_feature_drift[6m]))) > 0.25
         for: 15m
         labels:
           severity: warning
@@ -231,8 +279,8 @@ groups:
       - alert: StreamboostNoBetterThanChance
         # Where a class is rare, a model that knows nothing is as accurate as the baselines.
         expr: |
-          avg by (pipeline, model, class) (max by (pipeline, model, class, partition) (streamboost_recent_roc_auc)) < 0.55
-          and sum by (pipeline, model, class) (max by (pipeline, model, class, partition) (streamboost_recent_positives{threshold="0"})) >= 100
+          avg by (pipeline, model, class) (max by (pipeline, model, class, partition) (last_over_time(streamboost_recent_roc_auc[6m]))) < 0.55
+          and sum by (pipeline, model, class) (max by (pipeline, model, class, partition) (last_over_time(streamboost_recent_positives{threshold="0"}[6m]))) >= 100
         for: 15m
         labels:
           severity: warning

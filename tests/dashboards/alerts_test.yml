@@ -136,8 +136,45 @@ tests:
       - eval_time: 9m
         alertname: StreamboostWorkerNotReady
         exp_alerts:
-          - exp_labels: {severity: critical, job: pods, instance: a}
+          - exp_labels: {severity: critical, job: pods, instance: a, pipeline: p}
             exp_annotations: {summary: "The worker at a is down or not ready; its /ready route says why"}
+
+  - name: three restarts in half an hour, not a deployment and its undoing
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_start_time_seconds{instance="a",pipeline="p"}', values: 1x5 stale 2x5 stale 3x5 stale 4x40}
+      - {series: 'streamboost_start_time_seconds{instance="b",pipeline="p"}', values: 1x5 stale 2x5 stale 3x46}
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: StreamboostWorkerRestarting
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, pipeline: p}
+            exp_annotations: {summary: "The worker at a keeps restarting; the end of its log says why"}
+      - {eval_time: 55m, alertname: StreamboostWorkerRestarting, exp_alerts: []}
+
+  - name: a loss before the first scrape, also if the last process had as much or the next has none, and not an old one
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_offsets_skipped_total{pipeline="first"}', values: _x70 40x20}
+      - {series: 'streamboost_start_time_seconds{pipeline="first"}', values: _x70 1x20}
+      - {series: 'streamboost_offsets_skipped_total{pipeline="again"}', values: 40x90}
+      - {series: 'streamboost_start_time_seconds{pipeline="again"}', values: 1x69 2x20}
+      - {series: 'streamboost_offsets_skipped_total{pipeline="brief"}', values: 0x69 40 0x19}
+      - {series: 'streamboost_start_time_seconds{pipeline="brief"}', values: 1x69 2 3x19}
+      - {series: 'streamboost_offsets_skipped_total{pipeline="unreachable for a while"}', values: 40x9 stale _x29 40x50}
+      - {series: 'streamboost_start_time_seconds{pipeline="unreachable for a while"}', values: 1x9 stale _x29 1x50}
+      - {series: 'streamboost_offsets_skipped_total{pipeline="restarted"}', values: 40x69 0x20}
+      - {series: 'streamboost_start_time_seconds{pipeline="restarted"}', values: 1x69 2x20}
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: StreamboostOffsetsSkipped
+        exp_alerts:
+          - exp_labels: {pipeline: first, severity: critical}
+            exp_annotations: {summary: "first: retention deleted events before they were learned"}
+          - exp_labels: {pipeline: again, severity: critical}
+            exp_annotations: {summary: "again: retention deleted events before they were learned"}
+          - exp_labels: {pipeline: brief, severity: critical}
+            exp_annotations: {summary: "brief: retention deleted events before they were learned"}
 
   - name: counters that have just risen, not those that rose long ago or a stray odd timestamp
     interval: 1m

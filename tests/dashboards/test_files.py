@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ import yaml
 from dashboards import generate
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
+from streamboost.scoring import Counts
+from tests.dashboards.prometheus import PANELS
 from tests.servers.fixtures import skip_if_missing
 from tests.servers.process import program
 
@@ -46,6 +49,35 @@ def test_promtool_accepts_the_settings_and_tests_every_alert():
     alerts = re.findall(r"alert: (\w+)", (DASHBOARDS / "prometheus" / "alerts.yml").read_text())
     tested = re.findall(r"alertname: (\w+)", "".join(path.read_text() for path in tests))
     assert set(alerts) == set(tested)
+
+
+@pytest.mark.parametrize(
+    "actual",
+    [
+        {"fine": 8300, "fraud": 170, "Fraud": 1},
+        {"fine": 90_000, "fraud": 4, "Fraud": 1},
+        {"fine": 90_000, "fraud": 170, "rare": 10, "Fraud": 9},
+        {"fine": 300, "fraud": 20, "rare": 1},
+    ],
+)
+def test_the_macro_f1_panel_leaves_out_the_strays_that_the_scores_do(tmp_path, actual):
+    hits = Counter({label: count // 2 for label, count in actual.items()})
+    counts = Counts(Counter(actual), hits + Counter(fine=50, never=2), hits)
+    model = 'pipeline="p",partition="0",model="m"'
+    series = {f"streamboost_lifetime_scored{{{model}}}": counts.events}
+    for name in ("actual", "predicted", "hits"):
+        for label in [*actual, "never"]:
+            key = f'streamboost_lifetime_class_{name}{{{model},class="{label}"}}'
+            series[key] = getattr(counts, name)[label]
+    panel = PANELS["Macro F1"]["targets"][0]["expr"].replace("$pipeline", "p")
+    check = {
+        "expr": f"abs({panel} - {counts.scores()['macro_f1']}) < bool 1e-9",
+        "exp_samples": [{"labels": '{model="m"}', "value": 1}],
+    }
+    inputs = [{"series": key, "values": str(value)} for key, value in series.items()]
+    case = {"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}
+    (tmp_path / "test.yml").write_text(json.dumps({"tests": [case]}))
+    succeed("promtool", "test", "rules", tmp_path / "test.yml")
 
 
 @pytest.mark.slow  # it downloads the schema and a compiler
@@ -117,6 +149,24 @@ def test_the_files_that_compose_mounts_agree_with_it(services):
     assert source["url"] == f"http://prometheus:{services['prometheus']['ports'][0]['target']}"
     interval = load("prometheus/prometheus.yml")["global"]["scrape_interval"]
     assert source["jsonData"]["timeInterval"] == interval
+
+
+def test_a_shared_volume_starts_empty_and_has_one_owner(services):
+    """Containers race to copy an image's files into a new volume, and state is private."""
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    private = re.findall(r"--owner streamboost --mode 0700 (\S+)", dockerfile)
+    (cache,) = re.findall(r"NUMBA_CACHE_DIR=(\S+)", dockerfile)
+    (user,) = re.findall(r"useradd --uid (\d+) .*streamboost", dockerfile)
+    assert cache not in private
+    assert re.findall(r"^USER (.+)", dockerfile, re.MULTILINE) == [user]
+    owners = {name for name, service in services.items() if "build" in service}
+    for name, service in services.items():
+        volumes = [v for v in service.get("volumes", []) if v["type"] == "volume"]
+        if name in owners:
+            assert "user" not in service, name
+            assert {volume["target"] for volume in volumes} <= set(private), name
+        else:
+            assert "state" not in {volume["source"] for volume in volumes}, name
 
 
 def test_the_image_gets_the_files_that_it_copies_and_does_not_run_as_root():

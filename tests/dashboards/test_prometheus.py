@@ -2,10 +2,7 @@
 
 import json
 import re
-import shutil
 import subprocess
-import urllib.parse
-import urllib.request
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -13,20 +10,16 @@ import numpy as np
 import pytest
 from river import datasets
 
-from dashboards import generate
+from tests.dashboards.prometheus import DASHBOARDS, OPENER, PANELS, SETTINGS, Prometheus
 from tests.servers.fixtures import skip_if_missing
-from tests.servers.process import HOST, Process, free_port, program
+from tests.servers.process import HOST, free_port
 from tests.servers.worker import STREAMBOOST, Worker, write_pipeline
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
-DASHBOARDS = [json.loads(path.read_text()) for path in sorted(generate.FOLDER.iterdir())]
-PANELS = {panel["title"]: panel for board in DASHBOARDS for panel in board["panels"]}
-SETTINGS = generate.FOLDER.parents[1] / "prometheus"
 PHISHING = datasets.Phishing()
 MODELS = {"champion": "OSBoost(Perceptron(), n_models=10)", "challenger": "Perceptron()"}
 
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 PAYMENTS, DAY = 16_000, 86_400
 
 
@@ -41,44 +34,6 @@ def payments(partition):
             "risk": rng.normal(2 * fraud),
             "label": "fraud" if fraud else "fine",
         }
-
-
-class Prometheus(Process):
-    """Runs on the project's own settings and alerts, with the given workers as its targets."""
-
-    def __init__(self, folder, workers):
-        shutil.copytree(SETTINGS, folder)
-        (folder / "workers.yml").write_text(json.dumps([{"targets": [w.address for w in workers]}]))
-        self.address = f"{HOST}:{free_port()}"
-        command = [
-            program("prometheus", "The test of the dashboards"),
-            f"--config.file={folder / 'prometheus.yml'}",
-            f"--storage.tsdb.path={folder / 'data'}",
-            f"--web.listen-address={self.address}",
-        ]
-        super().__init__(command, folder / "log")
-
-    def query(self, expression, pipeline="shop"):
-        """Each series as (labels, value), with Grafana's variables filled in."""
-        variables = {"$pipeline": pipeline, "$model": "champion", "$__rate_interval": "10m"}
-        for name, value in variables.items():
-            expression = expression.replace(name, value)
-        url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        try:
-            with OPENER.open(url) as answer:
-                results = json.load(answer)["data"]["result"]
-        except OSError as error:
-            if getattr(error, "code", 503) == 503:  # not up yet
-                return []
-            raise
-        return [(result["metric"], float(result["value"][1])) for result in results]
-
-    def wait_for(self, expression):
-        self.wait_until(lambda: self.query(expression), expression, interval=0.5)
-
-    def panel(self, title, label, pipeline="shop", target=0):
-        series = self.query(PANELS[title]["targets"][target]["expr"], pipeline)
-        return {labels[label]: value for labels, value in series}
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +80,9 @@ def stack(kafka, tmp_path_factory):
 
     with skip_if_missing(), ExitStack() as running:
         workers = [running.enter_context(Worker(path)) for path in (shop, shop, site, fraud)]
-        prometheus = running.enter_context(Prometheus(folder / "prometheus", workers))
+        prometheus = running.enter_context(
+            Prometheus(folder / "prometheus", [w.address for w in workers])
+        )
         for worker in workers:
             worker.wait_ready()
         prometheus.wait_for('count(streamboost_partitions{pipeline="shop"} == 2) == 2')
@@ -230,7 +187,8 @@ def test_the_panels_that_need_no_labels_show_the_flag_rate_and_the_feature_that_
 def test_the_alerts_use_metrics_that_exist_and_see_the_dead_letter(stack):
     prometheus, *_ = stack
     rules = (SETTINGS / "alerts.yml").read_text()
-    for selector in set(re.findall(r"(?<![:\w])streamboost_\w+(?:{.*?})?", rules)):
+    counters = {f"streamboost_{name}_total" for name in re.findall(r'counter="(\w+)"', rules)}
+    for selector in counters | set(re.findall(r'(?<![:\w"])streamboost_\w+(?:{.*?})?', rules)):
         assert prometheus.query(selector), selector
     prometheus.wait_for('ALERTS{alertname="StreamboostDeadLetters", alertstate="firing"}')
 

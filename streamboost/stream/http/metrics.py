@@ -95,8 +95,9 @@ _GAUGES = {
     "score_drift": "Population stability index of the champion's scores against earlier days.",
     "feature_drift": "Population stability index of a feature against earlier days.",
     "ready": "1 while the worker is in its group and can read, write and snapshot; else 0.",
+    "start_time_seconds": "When this worker's counters started from zero, in Unix seconds.",
     "partitions": "Partitions that this worker holds.",
-    "lifetime_events": "Events that a partition has learned, over all restarts.",
+    "lifetime_events": "Labelled events scored over all restarts, whether learned or not.",
     "lifetime_rejected": "Dead letters of a partition, over all restarts.",
     "offset": "The next offset that a partition will take from a topic.",
     "lag": "Offsets between that one and the end of the topic's committed records.",
@@ -143,6 +144,7 @@ class Metrics(Collector):
         }
         self._latencies = np.zeros(len(_LATENCY_BUCKETS) + 1, np.int64)
         self._latency_sum = 0.0
+        self._start_time = time.time()  # `process_start_time_seconds` exists on Linux only
         # Every series exists from the start, or `increase()` would miss its first step.
         for name in (name for name, (labels, _) in _COUNTERS.items() if not labels):
             self.count(name, 0)
@@ -210,6 +212,7 @@ class Metrics(Collector):
         yield from counted
         samples["partitions"].append(({}, len(samples["lifetime_events"])))
         samples["ready"].append(({}, self._ready()))
+        samples["start_time_seconds"].append(({}, self._start_time))
         for name, found in samples.items():
             gauge = GaugeMetricFamily(_PREFIX + name, _GAUGES[name])
             for labels, value in found:
