@@ -1,13 +1,26 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and readable by its owner alone."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+_PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700  # a model holds much of what it has learned from
 
-def write_whole(target: Path, data: bytes, partial: Path) -> None:
-    """The data reaches the disk as `partial`, in the same folder, and is then renamed."""
+
+def write_whole(
+    target: Path, data: bytes, partial: Path, owner: tuple[int, int] | None = None
+) -> None:
+    """The data reaches the disk as `partial`, in the same folder, and is then renamed.
+
+    `owner` is a user and a group for the file, if not the process's own.
+    """
     try:
-        with partial.open("wb") as file:
+        with open(
+            partial, "xb", opener=lambda path, flags: os.open(path, flags, _PRIVATE_FILE)
+        ) as file:
+            if owner:
+                with suppress(PermissionError):  # as on a share that gives all files one owner
+                    os.fchown(file.fileno(), *owner)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

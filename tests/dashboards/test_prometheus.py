@@ -209,7 +209,7 @@ def test_a_pause_and_a_rollback_are_marked(stack):
     marks = {mark["name"]: mark["target"]["expr"] for mark in DASHBOARDS[0]["annotations"]["list"]}
     commands = {
         "Pauses": ["pause"],
-        "Roll-backs": ["rollback", "--to", datetime.now(UTC).isoformat()],
+        "Roll-backs": ["rollback", "--yes", "--to", datetime.now(UTC).isoformat()],
     }
     for name, (command, *options) in commands.items():
         assert not prometheus.query(marks[name], "fraud")

@@ -1,27 +1,21 @@
 """Versions and commands, with real partitions and a real store, and no broker."""
 
-import asyncio
 import itertools
 import json
 import time
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamboost
-from streamboost.cli.main import main
 from streamboost.core.saved import dumps
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.runtime.assignment import OwnedPartition
-from streamboost.stream.runtime.worker import Worker
-from streamboost.stream.state.history import Version, iso_time, thinned
-from streamboost.stream.state.snapshot import Origin, Position
+from streamboost.stream.state.history import History, Version, iso_time, thinned
 from streamboost.stream.state.stored import any_stored_models
-from tests.servers.worker import write_pipeline
-from tests.stream.support import MODEL, OTHER, events, feed, reference
+from tests.stream.operated import Operated, flipped, with_a_bad_hour
+from tests.stream.support import MODEL, OTHER, events, pipeline, reference
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -54,55 +48,6 @@ def test_a_small_size_keeps_fewer_versions_and_not_only_recent_ones(size):
 def test_what_the_last_roll_back_replaced_stays_whatever_the_size():
     versions = [Version(t, 0, t in (1, 3), 10, str(t)) for t in range(6)]
     assert [version.time for version in thinned(versions, 1)] == [3, 5]
-
-
-class Operated:
-    """A worker with one partition, which obeys when it is told to look."""
-
-    def __init__(self, folder, **settings):
-        chosen = {"name": "p", "topic": "events", "models": {"m": MODEL}, **settings}
-        self.path = write_pipeline(folder / "p.toml", **chosen)
-        self.worker = worker = Worker(Pipeline.from_file(self.path))
-        snapshot = worker.store.latest(0)
-        origin = (
-            snapshot.origin if snapshot else Origin("events", 0, 1, {"events": Position(0, "")})
-        )
-        self.part = worker.build_partition(origin, snapshot)
-        worker.assignment.add(OwnedPartition(self.part, 0))
-
-    def learn(self, items):
-        feed(self.part, items)
-        self.worker.store.save(self.part.snapshot())
-
-    def look(self):
-        async def checkpoint(partitions):
-            self.worker.store.save(self.part.snapshot())
-
-        asyncio.run(self.worker._own_models.work(checkpoint))
-
-    def cli(self, command, *options, status=0):
-        waits = ["--wait", "0"] * (command in ("pause", "resume", "rollback"))
-        result = CliRunner().invoke(main, [command, str(self.path), *map(str, options), *waits])
-        assert result.exit_code == status, result.output
-        return result.output
-
-    def model(self, name="m"):
-        return dumps(self.part.models[name])
-
-
-def flipped(items):
-    return [item | {"label": "fine" if item["label"] == "fraud" else "fraud"} for item in items]
-
-
-def with_a_bad_hour(folder, **settings):
-    site = Operated(folder, **settings)
-    site.learn(events(200))
-    site.look()
-    site.look()  # nothing has come since, so this state is kept
-    good = iso_time(time.time() + 0.001)
-    time.sleep(0.01)
-    site.learn(flipped(events(400, 200)))
-    return site, good
 
 
 def test_a_roll_back_moves_the_models_and_not_the_offsets_and_can_be_undone(tmp_path):
@@ -166,6 +111,47 @@ def test_a_time_that_leads_nowhere_changes_nothing(tmp_path, moment, message):
     site, _ = with_a_bad_hour(tmp_path)
     assert message in site.cli("rollback", "--to", moment, status=1)
     assert not list(tmp_path.glob("state/p/commands/*"))
+
+
+def test_a_roll_back_to_an_empty_model_needs_confirming(tmp_path):
+    site = Operated(tmp_path)
+    site.learn(events(50))
+    now = iso_time(time.time() + 1)
+    assert "'m' had learned nothing" in site.cli("rollback", "--to", now, status=1)
+    site.cli("rollback", "--to", now, answer="n", status=1)
+    assert not list(tmp_path.glob("state/p/commands/*"))
+    site.cli("rollback", "--to", now, answer="y")
+    site.cli("rollback", "--to", now, "--yes")
+    site.look()
+    assert site.model() == reference(MODEL, [])
+
+
+def test_a_model_that_started_from_a_file_is_not_empty(tmp_path):
+    (tmp_path / "m.model").write_bytes(reference(MODEL, events(10)))
+    site = Operated(tmp_path, models={"m": {"load": "m.model"}})
+    site.learn(events(50))
+    assert "0 events" in site.cli("rollback", "--to", iso_time(time.time() + 1))
+
+
+@pytest.mark.parametrize(
+    ("asked_age", "version_age", "learned", "asks"),
+    [
+        (10, 65, 10, False),
+        (2 * HOUR, 3 * HOUR, 10, False),
+        (10 * MINUTE, 3 * HOUR, 10, True),
+        (10 * DAY, 15 * DAY, 10, True),
+        (10 * MINUTE, 3 * HOUR, 50, False),  # nothing was learned in the gap
+    ],
+)
+def test_a_roll_back_far_past_the_time_needs_confirming(
+    tmp_path, asked_age, version_age, learned, asks
+):
+    site = Operated(tmp_path, history={"megabytes": 0})
+    site.learn(events(50))
+    history, now = History(site.worker.store, pipeline().history), time.time()
+    history.keep("partition-0", 1, now - version_age, learned, site.part.models.dump())
+    said = site.cli("rollback", "--to", iso_time(now - asked_age), status=int(asks))
+    assert ("older than was asked" in said) == asks
 
 
 def test_a_corrupt_version_is_refused_before_any_worker_meets_it(tmp_path):

@@ -2,11 +2,11 @@ import pytest
 
 from streamboost.core import container
 from streamboost.core.errors import FormatError, NewerFormatError
-from streamboost.stream.state.recovery import Log, StateError, recover
+from streamboost.stream.state.recovery import PartitionLog, StateError, recover
 from streamboost.stream.state.store import Store, StoreError
 from tests.stream.support import events, feed, partition, pipeline
 
-LOGS = {"events": Log("id", partitions=1, first=3, end=90, committed=None)}
+LOGS = {"events": PartitionLog("id", partitions=1, first=3, end=90, committed=None)}
 
 
 @pytest.fixture(params=["folder", "url"])
@@ -94,7 +94,7 @@ def test_latest_skips_history_but_not_in_a_partition_added_later(store):
 
 def test_snapshots_of_another_topic_are_refused(store):
     store.save(*snapshots(10))
-    for log in (LOGS["events"]._replace(topic_id="new"), Log("", 1, 0, 9, None)):
+    for log in (LOGS["events"]._replace(topic_id="new"), PartitionLog("", 1, 0, 9, None)):
         with pytest.raises(StateError, match="deleted and made again"):
             recover(pipeline(), store, 0, {"events": log})
     with pytest.raises(StateError, match="are of the topic 'events', not 'other'"):

@@ -15,7 +15,7 @@ from streamboost.stream.kafka.transport import BatchConsumer
 from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
 from streamboost.stream.runtime.health import RETRY_SECONDS, Health
 from streamboost.stream.runtime.partition import Partition
-from streamboost.stream.state.recovery import Log, recover
+from streamboost.stream.state.recovery import PartitionLog, recover
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store, StoreError
 
@@ -63,8 +63,8 @@ class Restorer:
             learned = partition.board.events
             log.info("Partition %d has learned %d events, and reads %s", number, learned, where)
 
-    async def _describe(self, numbers: list[int]) -> dict[int, dict[str, Log]]:
-        logs: dict[int, dict[str, Log]] = {number: {} for number in numbers}
+    async def _describe(self, numbers: list[int]) -> dict[int, dict[str, PartitionLog]]:
+        logs: dict[int, dict[str, PartitionLog]] = {number: {} for number in numbers}
         for name in self.pipeline.inputs:
             topic = await asyncio.to_thread(self.cluster.describe, name)
             if topic is None:
@@ -76,10 +76,12 @@ class Restorer:
                 self.consumer.end_offsets(tps),
             )
             for tp, at in zip(tps, committed, strict=True):
-                logs[tp.partition][name] = Log(topic.id, topic.partitions, first[tp], end[tp], at)
+                logs[tp.partition][name] = PartitionLog(
+                    topic.id, topic.partitions, first[tp], end[tp], at
+                )
         return logs
 
-    def _load(self, number: int, logs: dict[str, Log]) -> OwnedPartition:
+    def _load(self, number: int, logs: dict[str, PartitionLog]) -> OwnedPartition:
         origin, snapshot = recover(self.pipeline, self.store, number, logs)
         partition = self.build(origin, snapshot)
         for topic, source in partition.inputs.items():

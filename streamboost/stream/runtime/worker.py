@@ -37,6 +37,7 @@ from streamboost.stream.runtime.health import Health
 from streamboost.stream.runtime.intake import Intake
 from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.restorer import Restorer
+from streamboost.stream.state.history import History
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store
 from streamboost.stream.state.stored import any_stored_models, shared_snapshot
@@ -124,7 +125,9 @@ class Worker:
             self.answerer.peers = Peers(self.store, self._server)
             log.info("Predictions are at %s", self._server.url)
         prepare_topics(self.pipeline, self.cluster)
+        History(self.store, self.pipeline.history).trim()  # first, since it may free a full disk
         self.store.check_writable()
+        self.store.make_private()
         if self.definitions.is_default:
             self.definitions.follow(any_stored_models(self.pipeline))
         if self.endpoint:

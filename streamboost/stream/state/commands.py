@@ -65,8 +65,13 @@ class Commands:
         """A roll-back takes the version of each owner."""
         earlier = self.all()
         command = Command(max([round(time.time() * 1000), *(c.id + 2 for c in earlier)]), kind)
-        for owner, version in (versions or {}).items():
-            unpack_models(data := self._store.read(version.file))  # no worker may meet a bad one
+        # All are read first: on a full disk, writing one deletes versions to make room.
+        copies = {
+            owner: self._store.read(version.file) for owner, version in (versions or {}).items()
+        }
+        for data in copies.values():
+            unpack_models(data)  # no worker may meet a bad one
+        for owner, data in copies.items():
             self._store.write(f"commands/{command.id}/{owner}.version", data)
         self._store.write(f"commands/{command.id}.json", msgspec.json.encode(command))
         rollbacks = [c for c in (*earlier, command) if c.kind == "rollback"]

@@ -16,7 +16,7 @@ class StateError(StreamboostError):
     """The snapshots and the topics disagree, and only a person can say which is right."""
 
 
-class Log(NamedTuple):
+class PartitionLog(NamedTuple):
     """What the broker says of one partition of an input topic."""
 
     topic_id: str
@@ -35,7 +35,7 @@ def replaced_topic(pipeline: Pipeline, topic: str, evidence: str) -> StateError:
 
 
 def recover(
-    pipeline: Pipeline, store: Store, number: int, logs: Mapping[str, Log]
+    pipeline: Pipeline, store: Store, number: int, logs: Mapping[str, PartitionLog]
 ) -> tuple[Origin, Snapshot | None]:
     """The offsets to go on from, and the state that belongs to them."""
     snapshot = _snapshot(pipeline, store, number, logs)
@@ -63,7 +63,7 @@ def recover(
 
 
 def _snapshot(
-    pipeline: Pipeline, store: Store, number: int, logs: Mapping[str, Log]
+    pipeline: Pipeline, store: Store, number: int, logs: Mapping[str, PartitionLog]
 ) -> Snapshot | None:
     try:
         snapshot = store.latest(number)

@@ -42,7 +42,7 @@ class _PartHeader(msgspec.Struct):
     segments: list[str]
 
 
-class _Header(msgspec.Struct):
+class _SnapshotHeader(msgspec.Struct):
     origin: Origin
     time: float
     parts: dict[str, _PartHeader]
@@ -92,7 +92,7 @@ class Snapshot:
             for name, part in self.parts.items()
             for key, array in part.arrays.items()
         }
-        header = msgspec.to_builtins(_Header(self.origin, self.time, headers))
+        header = msgspec.to_builtins(_SnapshotHeader(self.origin, self.time, headers))
         return container.pack(_KIND, _VERSION, header, arrays)
 
     @classmethod
@@ -103,7 +103,7 @@ class Snapshot:
             if version == 1:
                 origin = msgspec.convert(fields["origin"], Origin)
                 return cls(origin, fields["time"], _parts_of_version_1(fields, arrays))
-            header = msgspec.convert(fields, _Header)
+            header = msgspec.convert(fields, _SnapshotHeader)
         except (KeyError, msgspec.ValidationError) as error:
             raise FormatError(f"the snapshot is incomplete: {error}") from None
         parts = {

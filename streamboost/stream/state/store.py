@@ -5,23 +5,18 @@ the highest valid one wins: whatever a stale worker writes, it cannot roll state
 """
 
 import logging
-import os
 import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
-
-from streamboost.core.errors import FormatError, InputError, NewerFormatError, StreamboostError
-from streamboost.core.files import write_whole
+from streamboost.core.errors import FormatError, NewerFormatError
 from streamboost.pipeline.parts import Segment
 from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.state.folder import Folder, StoreError, StoreFullError
+from streamboost.stream.state.history import History
 from streamboost.stream.state.snapshot import Snapshot
+
+__all__ = ["Store", "StoreError"]
 
 log = logging.getLogger(__name__)
 
@@ -30,30 +25,24 @@ _FILE = re.compile(r"(\d{20})\.snapshot(\.\w+\.tmp)?")
 _FOLDER = re.compile(r"partition-(\d+)")
 
 
-class StoreError(StreamboostError):
-    """The store cannot be read or written. That never means that it is empty."""
-
-
-class _MissingError(StoreError, FileNotFoundError):
-    pass
-
-
-class Store:
+class Store(Folder):
     """One pipeline's snapshots, at `<state>/<name>/partition-<n>/<progress>.snapshot`."""
 
-    def __init__(self, pipeline: Pipeline, folder: str = "") -> None:
-        url = f"{pipeline.state.rstrip('/')}/{pipeline.name}/{folder}".rstrip("/")
-        self._secrets = re.findall(r"://([^/]*@)", url) + re.findall(r"\?.+", pipeline.state)
-        self.location = self._redacted(url)
+    def __init__(self, pipeline: Pipeline, inner: str = "") -> None:
+        super().__init__(pipeline, inner)
+        self._history = History(Folder(pipeline) if inner else self, pipeline.history)
         # By partition's folder and snapshot, the segments of the snapshots written from here.
         self._needed: dict[str, dict[str, set[str]]] = {}
         self._corrupt: set[str] = set()  # segments that must be written again if they are needed
-        try:
-            self._fs, self._root = _open(url)
-        except Exception as error:  # each file system has errors of its own
-            extra = "s3" if "s3fs" in str(error) else "sftp" if "paramiko" in str(error) else None
-            hint = f"; install streamboost's extra `{extra}`" if extra else ""
-            raise InputError(self._redacted(f"state: cannot open {url}: {error}{hint}")) from None
+
+    def write(self, name: str, data: bytes) -> None:
+        """If there is no room, versions are deleted from the history until there is."""
+        while True:
+            try:
+                return self.write_if_room(name, data)
+            except StoreFullError:
+                if not self._history.give_way(len(data)):
+                    raise
 
     def check_writable(self) -> None:
         name = f"probe-{uuid.uuid4().hex}"
@@ -131,78 +120,8 @@ class Store:
             raise FormatError("one of its segments is torn or corrupt")
         return segments
 
-    def read(self, name: str) -> bytes:
-        """A file that is not there is a `StoreError` and a `FileNotFoundError`."""
-        with self._errors("read"):
-            try:
-                data: bytes = self._fs.cat_file(f"{self._root}/{name}")
-            except FileNotFoundError:
-                raise _MissingError(f"there is no {self.location}/{name}") from None
-        return data
-
-    def remove(self, name: str) -> None:
-        with self._errors("prune"), suppress(FileNotFoundError):
-            self._fs.rm_file(f"{self._root}/{name}")
-
-    def sizes(self, folder: str) -> dict[str, int]:
-        """Of each file in a folder, by name."""
-        with self._errors("read"), suppress(FileNotFoundError):
-            entries = self._fs.ls(f"{self._root}/{folder}", detail=True)
-            return {entry["name"].rpartition("/")[2]: entry["size"] or 0 for entry in entries}
-        return {}
-
-    def write(self, name: str, data: bytes) -> None:
-        path = f"{self._root}/{name}"
-        with self._errors("write"):
-            # An object store has no folders, and `makedirs` there would create a missing bucket.
-            if not self._fs.async_impl:
-                self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-            if isinstance(self._fs, LocalFileSystem):
-                _write_durably(path, data)
-            else:
-                self._fs.pipe_file(path, data)
-
     def _files(self, partition: int) -> list[tuple[str, int, bool]]:
         """Name, progress and whether it is an unfinished write, newest first."""
         folder = f"partition-{partition}"
         matches = map(_FILE.fullmatch, sorted(self.names(folder), reverse=True))
         return [(f"{folder}/{m[0]}", int(m[1]), bool(m[2])) for m in matches if m]
-
-    def names(self, folder: str) -> list[str]:
-        with self._errors("read"), suppress(FileNotFoundError):
-            paths = self._fs.ls(f"{self._root}/{folder}".rstrip("/"), detail=False)
-            return [path.rstrip("/").rpartition("/")[2] for path in paths]
-        return []
-
-    @contextmanager
-    def _errors(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except StreamboostError:
-            raise
-        except Exception as error:  # each file system has errors of its own
-            cause = self._redacted(str(error) or type(error).__name__)
-            raise StoreError(f"cannot {verb} snapshots at {self.location}: {cause}") from None
-
-    def _redacted(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "")
-        return text
-
-
-def _open(url: str) -> tuple[Any, str]:
-    if url.startswith(("sftp://", "ssh://")):
-        from streamboost.stream.state.sftp import SFTP
-
-        return SFTP.from_url(url)
-    return fsspec.core.url_to_fs(url, use_listings_cache=False)
-
-
-def _write_durably(path: str, data: bytes) -> None:
-    write_whole(Path(path), data, Path(f"{path}.{uuid.uuid4().hex}.tmp"))
-    if os.name == "posix":  # the new name must be on disk before older files go
-        folder = os.open(os.path.dirname(path), os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

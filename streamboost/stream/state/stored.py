@@ -61,7 +61,7 @@ def shared_report(pipeline: Pipeline) -> dict[str, Any] | None:
     snapshot = shared_snapshot(pipeline) if pipeline.learning == "shared" else None
     if snapshot is None:
         return None
-    return {"events": _events(snapshot), "offset": snapshot.progress, **_controls(snapshot)}
+    return {"events": events_learned(snapshot), "offset": snapshot.progress, **_controls(snapshot)}
 
 
 def _controls(snapshot: Snapshot) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def stored_model(
     By default it is the first model as it is now, from the partition that has learned the most.
     """
     snapshots = _model_snapshots(pipeline)
-    events = {owner: _events(snapshot) for owner, snapshot in snapshots.items()}
+    events = {owner: events_learned(snapshot) for owner, snapshot in snapshots.items()}
     owner = max(events, key=events.__getitem__)
     if partition is not None and owner != SHARED:
         owner = owner_of(partition)
@@ -155,6 +155,6 @@ def stored_model(
     ), f"{name} of {whose}, which has learned {learned:,} events"
 
 
-def _events(snapshot: Snapshot) -> int:
+def events_learned(snapshot: Snapshot) -> int:
     ledger = snapshot.parts.get("ledger")
     return int(ledger.header["examples"]) if ledger else snapshot.scoreboard().events
