@@ -21,6 +21,7 @@ def command(pipeline_files: tuple[str, ...]) -> None:
     pipelines = [Pipeline.from_file(path) for path in pipeline_files]
     for pipeline in pipelines or [Pipeline(name="default", topic="events")]:
         definitions = Site(pipeline).definitions if pipeline.gossip else ModelDefinitions(pipeline)
+        say(f"Compiling {', '.join(definitions.names)}, which is slow only the first time.")
         definitions.compile()
         if compile_cache.unsaved:
             raise click.ClickException(

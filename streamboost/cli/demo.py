@@ -3,16 +3,19 @@
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from streamboost.cli.support.data import data_options, open_data
-from streamboost.cli.support.tables import json_option, print_scores, say, scores_table
+from streamboost.cli.support.precompile import precompiling
+from streamboost.cli.support.tables import json_option, print_scores, say
 
 if TYPE_CHECKING:
+    from streamboost.cli.support.live import LiveScores
+    from streamboost.readers import DataFile
     from streamboost.scoring import Totals
 
 _CHALLENGERS = {
@@ -22,7 +25,8 @@ _CHALLENGERS = {
 }
 _ADDRESSES = ("127.0.0.1:9464", "127.0.0.1:0")
 _SECONDS, _SLOWEST_RATE, _FILE_RATE = 10, 250, 5000
-_LINE_SECONDS = 2
+_POLL_SECONDS = 0.1
+_CACHED_SECONDS = 3  # models that are in the cache are ready within this time of each other
 
 
 @click.command()
@@ -59,23 +63,86 @@ def command(
     data = open_data(file, **reading)
     if rate is None:
         rate = max(_SLOWEST_RATE, size / _SECONDS) if size else _FILE_RATE
-    say("Starting a broker and a worker. The very first run compiles the models: allow a minute.")
 
     from streamboost.boosters.catalog import DEFAULT_MODELS
-    from streamboost.cli.support.embedded import demo_worker, run_demo
+    from streamboost.cli.support.live import LiveScores
 
     # The libraries log what the embedded broker lacks. A real failure is raised.
     logging.getLogger().addHandler(logging.NullHandler())
-    models = {spec.partition("(")[0]: spec for spec in DEFAULT_MODELS} | _CHALLENGERS
-    with demo_worker(models, (metrics,) if metrics else _ADDRESSES) as worker:
-        assert worker.endpoint is not None
-        say(f"Broker: {worker.cluster.broker}   Metrics: {worker.endpoint.url}/metrics")
-        with _live_scores() as show:
-            data.records = itertools.islice(data.labelled(), events)
-            totals = run_demo(worker, data, rate, show)
+    defaults = {spec.partition("(")[0]: spec for spec in DEFAULT_MODELS}
+    # The defaults share much of their code, and the challengers are quick to compile.
+    with precompiling([defaults, _CHALLENGERS]) as pending, LiveScores() as screen:
+        addresses = (metrics,) if metrics else _ADDRESSES
+        demo = _Demo(defaults | _CHALLENGERS, pending, data, rate, addresses, screen)
+        totals = demo.run(itertools.islice(data.labelled(), events))
     if events and (taken := totals.events + totals.rejected) < events:
         say(f"The data ended after {taken:,} events.")
     print_scores(totals.scores(), as_json)
+
+
+@dataclass
+class _Demo:
+    """Previews the models that are ready while others compile, and then runs all from the start."""
+
+    models: Mapping[str, str]
+    pending: set[str]  # of the models; other threads take names out of it
+    data: "DataFile"
+    rate: float
+    addresses: Sequence[str]
+    screen: "LiveScores"
+    _url: str | None = None
+
+    def run(self, records: Iterable[Any]) -> "Totals":
+        self._show_status()
+        # Imported while the other processes start.
+        import streamboost.cli.support.embedded  # noqa: F401
+
+        shown: Mapping[str, str] = {}
+        while len(ready := self._more_than(shown)) < len(self.models):
+            records, preview = itertools.tee(records)
+            self._stream(shown := ready, itertools.islice(preview, round(self.rate * _SECONDS)))
+        return self._stream(self.models, records)
+
+    def _more_than(self, shown: Mapping[str, str]) -> dict[str, str]:
+        """Waits until more models are ready than these, and returns all that are."""
+        while self.pending and len(self.models) - len(self.pending) == len(shown):
+            self._wait()
+        deadline = time.monotonic() + _CACHED_SECONDS
+        while self.pending and not shown and time.monotonic() < deadline:
+            self._wait()
+        return {name: spec for name, spec in self.models.items() if name not in self.pending}
+
+    def _wait(self) -> None:
+        self._show_status()
+        time.sleep(_POLL_SECONDS)
+
+    def _show_status(self) -> None:
+        names = ", ".join(name for name in self.models if name in self.pending)
+        self.screen.status(
+            f"Compiling {names}; slow only the first time" if names else "Running all models"
+        )
+
+    def _stream(self, models: Mapping[str, str], records: Iterable[Any]) -> "Totals":
+        from streamboost.cli.support.embedded import demo_worker, run_demo
+
+        is_preview = len(models) < len(self.models)
+
+        def show(totals: "Totals") -> bool:
+            self.screen.scores(totals)
+            self._show_status()
+            return bool(self.pending) or not is_preview
+
+        self._show_status()
+        with demo_worker(models, self.addresses) as worker:
+            assert worker.endpoint is not None
+            if self._url != worker.endpoint.url:
+                self._url = worker.endpoint.url
+                self.addresses = (self._url.removeprefix("http://"), *self.addresses)
+                self.screen.note(f"Metrics: {self._url}/metrics")
+            what = f"A preview with {', '.join(models)}" if is_preview else "All models"
+            self.screen.note(f"{what}, from the first event. Broker: {worker.cluster.broker}")
+            self.data.records = iter(records)
+            return run_demo(worker, self.data, self.rate, show)
 
 
 def _bundled(events: int | None) -> tuple[str, int]:
@@ -88,29 +155,3 @@ def _bundled(events: int | None) -> tuple[str, int]:
         dataset, title = datasets.Shuttle(), "UCI Statlog (Shuttle), two classes"
     say(f"Data: {title}, {dataset.n_samples:,} rows")
     return str(dataset.path), min(events or dataset.n_samples, dataset.n_samples)
-
-
-@contextmanager
-def _live_scores() -> Iterator[Callable[["Totals"], None]]:
-    """A table that redraws itself on a terminal; elsewhere, a line now and then."""
-    from rich.console import Console
-    from rich.live import Live
-
-    console = Console(stderr=True)
-    if console.is_interactive:
-        with Live("Joining the consumer group...", console=console, transient=True) as live:
-            yield (
-                lambda totals: live.update(scores_table(totals.scores())) if totals.events else None
-            )
-        return
-    due = 0.0
-
-    def line(totals: "Totals") -> None:
-        nonlocal due
-        if totals.events and time.monotonic() >= due:
-            due = time.monotonic() + _LINE_SECONDS
-            scores = totals.scores()["models"].items()
-            accuracies = ", ".join(f"{name} {values['accuracy']:.1%}" for name, values in scores)
-            say(f"{totals.events:,} events, accuracy: {accuracies}")
-
-    yield line

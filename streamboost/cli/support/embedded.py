@@ -53,14 +53,18 @@ def _embedded_broker() -> Iterator[Cluster]:
         del owner
 
 
-def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals], None]) -> Totals:
-    """Streams labelled records through the worker, and returns once it has taken them all."""
+def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals], bool]) -> Totals:
+    """Streams labelled records through the worker until it has taken them all.
+
+    `show` is called several times a second, and returns whether to go on.
+    """
     feed = _Feed(worker.cluster, paced(Replay(data, EventSettings()).messages(_TOPIC), rate))
     totals = Totals()
 
     async def watch() -> None:
         nonlocal totals
         while worker.health.unready():
+            show(totals)
             await asyncio.sleep(_POLL_SECONDS)
         sending = asyncio.ensure_future(asyncio.to_thread(feed.run))
         try:
@@ -70,7 +74,8 @@ def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals
                     sending.result()
                 totals = worker.totals()
                 feed.taken = totals.events + totals.rejected
-                show(totals)
+                if not show(totals):
+                    return
             sending.result()
         finally:
             feed.stopped.set()
