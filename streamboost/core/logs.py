@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 # From one line of code in one period. It lets a worker say something of each of its partitions.
@@ -42,8 +43,9 @@ class RateLimit(logging.Filter):
             return left_out
 
     def filter(self, record: logging.LogRecord) -> bool:
-        # Not `getMessage`, which raises if a library's arguments do not fit its message.
-        text = f"{record.msg} {record.args}"
+        text = ""
+        with suppress(Exception):  # a broken message is the handler's to report, and raises nothing
+            text = record.getMessage()
         left_out = self.admit((record.name, record.pathname, record.lineno), text)
         if left_out:
             record.msg = f"{record.msg} ({left_out:,} similar messages were left out)"
