@@ -6,12 +6,18 @@ import re
 import signal
 import socket
 import subprocess
+import time
 import urllib.request
 
 import pytest
+from click.testing import CliRunner
 from river import datasets
 
+from streamboost.cli import demo as demo_command
+from streamboost.cli.main import main
 from streamboost.cli.support.embedded import demo_worker
+from streamboost.cli.support.live import LiveScores
+from streamboost.cli.support.precompile import precompiling
 from streamboost.stream.http.server import AddressError
 from tests.servers.process import HOST, Process
 from tests.servers.worker import STREAMBOOST, Scrape
@@ -27,6 +33,35 @@ def test_the_demo_ends_by_itself_with_the_scores():
     best_baseline = max(row["accuracy"] for row in scores["baselines"].values())
     assert len(scores["models"]) == 5
     assert min(row["accuracy"] for row in scores["models"].values()) > 3 * best_baseline
+
+
+def test_ready_models_are_previewed_and_the_result_is_still_of_all_events(monkeypatch):
+    pending, scores = {"StreamBoost", "OGBoost"}, LiveScores.scores
+
+    def compiled_once_scores_show(screen, totals):
+        scores(screen, totals)
+        if totals.events:
+            pending.clear()
+
+    monkeypatch.setattr(demo_command, "precompiling", lambda _: contextlib.nullcontext(pending))
+    monkeypatch.setattr(demo_command, "_CACHED_SECONDS", 0)
+    monkeypatch.setattr(LiveScores, "scores", compiled_once_scores_show)
+    options = ["--data", "-", "--rate", "200", "--json", "--metrics", f"{HOST}:0"]
+    done = CliRunner().invoke(main, ["demo", *options], "a,label\n" + "1,x\n2,y\n" * 150)
+    assert done.exit_code == 0, done.output
+    assert "Compiling StreamBoost, OGBoost" in done.stderr
+    assert "accuracy: BoostedTrees" in done.stderr
+    assert done.stderr.count("Metrics: ") == 1
+    result = json.loads(done.stdout)
+    assert (result["events"], len(result["models"])) == (300, 5)
+
+
+def test_a_compiling_process_that_fails_holds_nothing_up():
+    with precompiling([{"bad": "NoSuchModel()", "next": "Perceptron()"}]) as pending:
+        deadline = time.monotonic() + 120
+        while pending and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not pending
 
 
 def test_it_serves_metrics_and_ctrl_c_ends_it(tmp_path):

@@ -13,6 +13,7 @@ from tests.stream.support import events, pipeline_file, stored_scores
 # The standard library chooses its code by `sys.platform`, so its own parts are imported first.
 AS_ON_WINDOWS = """
 import asyncio, getpass, multiprocessing.util, os, shutil, signal, subprocess, sys
+subprocess.Popen.kill = subprocess.Popen.terminate
 loop = asyncio.SelectorEventLoop
 del loop.add_signal_handler, loop.remove_signal_handler
 for name in ("fcntl", "grp", "pwd", "resource", "termios"):

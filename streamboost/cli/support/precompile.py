@@ -36,7 +36,7 @@ def precompiling(groups: Sequence[Mapping[str, str]]) -> Iterator[set[str]]:
             follower.start()
             stack.enter_context(process)
             stack.callback(follower.join)
-            stack.callback(process.kill)
+            stack.callback(process.terminate)
         yield pending
 
 
