@@ -125,9 +125,9 @@ class Worker:
             self.answerer.peers = Peers(self.store, self._server)
             log.info("Predictions are at %s", self._server.url)
         prepare_topics(self.pipeline, self.cluster)
-        History(self.store, self.pipeline.history).trim()  # first, since it may free a full disk
         self.store.check_writable()
         self.store.make_private()
+        History(self.store, self.pipeline.history).trim()
         if self.definitions.is_default:
             self.definitions.follow(any_stored_models(self.pipeline))
         if self.endpoint:
