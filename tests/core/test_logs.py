@@ -30,3 +30,13 @@ def test_a_message_that_differs_each_time_is_limited_too(log, caplog):
         log.warning("Client %d", client)
     log.warning("Something else")
     assert caplog.messages == [*(f"Client {n}" for n in range(100)), "Something else"]
+
+
+def test_only_our_own_loggers_are_limited_in_another_program(monkeypatch, caplog):
+    ours, theirs = logging.getLogger("streamboost.example"), logging.getLogger("theirs")
+    known = {logger.name: logger for logger in (ours, theirs)}
+    monkeypatch.setattr(logging.root.manager, "loggerDict", known)
+    logs.limit_own_loggers()
+    for logger in (ours, theirs) * 20:
+        logger.warning("%s", logger.name)
+    assert [caplog.messages.count(name) for name in known] == [5, 20]

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import sys
 import threading
+import time
 import urllib.request
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
@@ -70,7 +71,7 @@ async def serving(limit, seconds=0, size=2):
             await asyncio.sleep(seconds)
         return web.Response(body=bytes(size))
 
-    bounded = server.BoundedServer(respond, limit)
+    bounded = server.BoundedServer(respond, limit, 0.1)
     with server.listen(f"{HOST}:0", "serve", "answers") as listener:
         task = asyncio.create_task(bounded.serve(listener))
         async with asyncio.timeout(60):
@@ -105,6 +106,22 @@ def test_clients_that_never_read_their_answers_give_way():
                     return response.status, len(await response.read())
 
     assert asyncio.run(status()) == (200, 2**24)
+
+
+def test_a_busy_event_loop_does_not_take_a_waiting_request_for_a_stalled_one():
+    async def batches():
+        while True:
+            time.sleep(0.11)
+            await asyncio.sleep(0)
+
+    async def received():
+        async with serving(2) as port:
+            with ExitStack() as stack:
+                stack.callback(asyncio.create_task(batches()).cancel)
+                honest, *_ = (stall(stack, port, sent) for sent in (WHOLE, b"", b"", b""))
+                return await asyncio.to_thread(honest.recv, 12)
+
+    assert asyncio.run(received()) == b"HTTP/1.1 200"
 
 
 def test_more_clients_than_places_take_turns_and_a_slow_answer_is_not_cut_off():

@@ -13,6 +13,9 @@ from streamboost.pipeline.settings import parse_address
 from streamboost.stream.http.server import BoundedServer, connection_limit, listen
 
 _MAX_CONNECTIONS, _SHARE_OF_FILES = 128, 1 / 8  # scrapers and probes need only a few
+# Short, so that a probe gets past a thousand stalled clients within its usual second. Its request
+# is one packet, which follows the handshake at once.
+_GRACE_SECONDS = 0.05
 
 
 class Endpoint:
@@ -50,7 +53,7 @@ class Endpoint:
             self._loop.run_until_complete(self._serving)
 
     async def _serve(self) -> None:
-        self._server = BoundedServer(self._respond, self._limit)
+        self._server = BoundedServer(self._respond, self._limit, _GRACE_SECONDS)
         await self._server.serve(self._socket)
 
     async def _respond(self, request: web.BaseRequest) -> web.Response:

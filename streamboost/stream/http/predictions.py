@@ -30,6 +30,7 @@ _MAX_BYTES, _MAX_EVENTS, _MAX_REQUESTS, _MAX_REASONS = 2**20, 1000, 512, 100
 _MAX_CONNECTIONS, _SHARE_OF_FILES = 2 * _MAX_REQUESTS, 1 / 2
 _DEFAULT_REASONS = 3
 _BODY_SECONDS = 10.0
+_GRACE_SECONDS = 0.25  # a slow round trip, which a body or the next request may take
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -100,7 +101,7 @@ class PredictionServer(Collector):
     async def run(self) -> None:
         """Run until cancelled."""
         limit = connection_limit(_MAX_CONNECTIONS, _SHARE_OF_FILES)
-        self._server = BoundedServer(self._handle, limit)
+        self._server = BoundedServer(self._handle, limit, _GRACE_SECONDS)
         await self._server.serve(self._socket)
 
     def close(self) -> None:

@@ -7,12 +7,13 @@ connections that have kept the server waiting longest are closed to make room.
 import asyncio
 import heapq
 import logging
+import math
 import os
 import socket
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
@@ -24,8 +25,10 @@ log = logging.getLogger(__name__)
 
 _HEAD_SECONDS = 10.0  # for the head of a connection's first request
 _IDLE_SECONDS = 75.0  # between requests; longer than the 60 s for which most proxies keep theirs
-_GRACE_SECONDS = 0.25  # a round trip: no client is taken to have stalled sooner
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01
+_TURNS_TO_READ = (
+    5  # of the event loop, in which aiohttp takes a request that has come to its handler
+)
 _CLOSED_AT_ONCE = 1 / 8  # of the limit, since a turn of a busy event loop for each would be slow
 
 
@@ -57,7 +60,7 @@ def connection_limit(most: int, share: float) -> int:
 @dataclass(slots=True)
 class _Connection:
     patience: float  # seconds for which the client may keep the server waiting
-    waiting_since: float = field(default_factory=time.monotonic)
+    waiting_since: float = math.inf  # until the server has had its turn to read
     answering: bool = False  # then it is the client that waits
     transport: asyncio.Transport | None = None
 
@@ -68,13 +71,19 @@ class _Connection:
 
 
 class BoundedServer(web.Server):
-    """Build it on the event loop that will run it."""
+    """Build it on the event loop that will run it.
+
+    No connection is closed to make room before it has been silent for `grace_seconds`.
+    """
 
     def __init__(
-        self, respond: Callable[[web.BaseRequest], Awaitable[web.Response]], limit: int
+        self,
+        respond: Callable[[web.BaseRequest], Awaitable[web.Response]],
+        limit: int,
+        grace_seconds: float,
     ) -> None:
         super().__init__(self._handle, access_log=None, auto_decompress=False, logger=log)
-        self._respond, self._limit = respond, limit
+        self._respond, self._limit, self._grace_seconds = respond, limit, grace_seconds
         self._open: dict[web.RequestHandler, _Connection] = {}
         self._crowded = False  # a client is waiting for a place
 
@@ -140,10 +149,15 @@ class BoundedServer(web.Server):
         except OSError:  # the client has gone already
             client.close()
             self._open.pop(handler, None)
+        # Counted in turns, since on a busy loop a client's time could pass before it is heard.
+        for _ in range(_TURNS_TO_READ):
+            await asyncio.sleep(0)
+        if connection := self._open.get(handler):
+            connection.waiting_since = min(connection.waiting_since, time.monotonic())
 
     async def _make_room(self) -> None:
         while len(self._open) >= self._limit:
-            self._crowded, stalled_at = True, time.monotonic() - _GRACE_SECONDS
+            self._crowded, stalled_at = True, time.monotonic() - self._grace_seconds
             stalled = heapq.nsmallest(
                 max(1, int(self._limit * _CLOSED_AT_ONCE)),
                 (c for c in self._waiting() if c.waiting_since < stalled_at),
