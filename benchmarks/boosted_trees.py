@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks import boosted_trees_streams as streams
 from benchmarks import common, peers
 from streamboost.boosters import BoostedTrees
-from streamboost.core.rows import Rows
+from streamboost.core.batches import read_batch, run_batch
 
 SEEDS = (1, 2, 3)
 PEERS = {
@@ -41,7 +41,7 @@ def run_ours(
     rows, ask = map(np.array, zip(*steps, strict=True))
     labels = [None if asked else int(y[row]) for row, asked in steps]
     proba = np.zeros((len(y), len(classes)))
-    answers = model._process(Rows.from_table(X[rows]), labels, ask=ask)[ask]
+    answers = run_batch(model, read_batch(model, X[rows]), labels, ask=ask)[ask]
     proba[:, model.classes] = answers
     return peers.Run(y, proba, np.nan)
 

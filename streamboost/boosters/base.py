@@ -60,7 +60,7 @@ class Booster(Classifier):
             name: ForeignBank(self.model, self._bank_size, self._entropy, self._labels)
             for name in (_CHAMPION, _CHALLENGER)[: 1 + self.drift]
         }
-        return PythonEngine(self._fresh, RawFeatures(0, 0, type(self).__name__), self.max_classes)
+        return PythonEngine(self._fresh, RawFeatures(0, type(self).__name__), self.max_classes)
 
     def _labels(self) -> tuple[Any, ...]:
         return self.classes

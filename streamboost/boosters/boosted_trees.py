@@ -11,8 +11,8 @@ from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.core.classifier import Classifier
 from streamboost.core.params import Seed
-from streamboost.core.rows import Features
 from streamboost.core.state import State
+from streamboost.core.values import Features
 
 
 @dataclass(eq=False)

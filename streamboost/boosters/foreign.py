@@ -9,12 +9,13 @@ from river import base
 
 from streamboost.boosters.drift import Contest
 from streamboost.core import rng
+from streamboost.core.batch import Batch
 from streamboost.core.batches import is_multiclass, takes_weight
-from streamboost.core.columns import Columns
+from streamboost.core.columns import Columns, Encoding
 from streamboost.core.engine import Engine
-from streamboost.core.jit import Flags, Floats
+from streamboost.core.jit import Floats
 from streamboost.core.loop import prequential
-from streamboost.core.rows import Features, Key, Rows, is_missing
+from streamboost.core.values import Features, Key, is_missing
 from streamboost.core.vectors import normalize
 
 # Resampling repeats an example this often at most, which bounds the time of one event.
@@ -110,17 +111,8 @@ class RawFeatures(Columns):
     def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
         return [_without_missing(x)], ()
 
-    def last_row(self) -> None:
-        return None
-
-    def encode(self, rows: Rows) -> Any:
-        return [_without_missing(x) for x in rows.dicts()]
-
-    def first_new(self, rows: Rows, taught: Flags) -> int:
-        return len(rows)
-
-    def unknown(self, rows: Rows) -> list[Key]:
-        return []
+    def encode(self, batch: Batch) -> Encoding:
+        return Encoding([_without_missing(x or {}) for x in batch.events], ())
 
 
 def _without_missing(x: Any) -> Any:

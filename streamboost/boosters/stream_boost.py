@@ -12,10 +12,9 @@ from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.core.errors import InputError
 from streamboost.core.params import Seed
-from streamboost.core.rows import Features
 from streamboost.core.state import State
+from streamboost.core.values import Features
 from streamboost.features.classifier import RawClassifier
-from streamboost.features.reader import Reader
 from streamboost.features.values import plain_event
 
 
@@ -92,8 +91,9 @@ class StreamBoost(RawClassifier):
             ranked = explain.ranked(p)
             chosen = ranked[0] if label is None else classes.index(label)
             rival = next(c for c in ranked if c != chosen)
-            reader = cast(Reader, self._engine.columns)
-            found = reasons.contributions(state, reader.keys, reader.read(x)[2], chosen, rival)
+            columns = self._columns
+            sparse = columns.write(columns.read([x])).sparse.get(0, [])
+            found = reasons.contributions(state, columns.keys, sparse, chosen, rival)
         listed = {*x, self.BASELINE}
         return p, {name: amount for name, amount in found.items() if amount or name in listed}
 

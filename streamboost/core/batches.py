@@ -8,15 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base, compose
 
+from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.formats import Learned
 from streamboost.core.jit import Floats
-from streamboost.core.rows import Rows
 from streamboost.core.state import State
+from streamboost.core.tables import Matrix
+
+
+def read_batch(model: Classifier, table: Any) -> Batch | Matrix:
+    """Anything that `learn_many` takes, as `run_batch` takes it."""
+    return model._read_table(table)
 
 
 def run_batch(
-    model: Classifier, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
+    model: Classifier,
+    rows: Batch | Matrix,
+    labels: Sequence[Any],
+    weights: Any = None,
+    ask: Any = None,
 ) -> Floats:
     """Predict each row (if `ask`, one flag or one a row), then learn it if it has a label.
 
@@ -26,7 +36,7 @@ def run_batch(
     return model._process(rows, labels, weights, ask)
 
 
-def peek_batch(model: Classifier, rows: Rows) -> Floats:
+def peek_batch(model: Classifier, rows: Batch) -> Floats:
     """What `run_batch` gives for rows without labels, but the model's saved bytes stay the same."""
     with model._leaving_no_trace():
         return model._process(rows, [None] * len(rows))

@@ -15,14 +15,16 @@ from river import base
 from river.base.estimator import EstimatorMeta
 
 from streamboost.core import params
-from streamboost.core.columns import Columns
+from streamboost.core.batch import Batch
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format, Learned
 from streamboost.core.jit import Floats
+from streamboost.core.one_hot import OneHotColumns
 from streamboost.core.params import Count
-from streamboost.core.rows import Features, Rows, read_column
 from streamboost.core.state import State, restore
+from streamboost.core.tables import Matrix, read_column, read_table
+from streamboost.core.values import Features
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +86,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         """
 
     def _new_engine(self) -> Engine:
-        columns = Columns(self.max_features, self.max_categories, type(self).__name__)
+        columns = OneHotColumns(self.max_features, self.max_categories, type(self).__name__)
         max_width = self.max_features if self._spare_features else 0
         return Engine(self._fresh, columns, self.max_classes, max_width)
 
@@ -134,7 +136,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         return self._best_labels(self._process(rows, _labels(y), weights))
 
     def _process(
-        self, rows: Rows, labels: Sequence[Any], weights: Any = None, ask: Any = None
+        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any = None, ask: Any = None
     ) -> Floats:
         """See `batches.run_batch`."""
         return self._engine.process(rows, labels, weights, ask)
@@ -143,8 +145,19 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         """A context in which predicting leaves the state as it is."""
         return contextlib.nullcontext()
 
-    def _read_table(self, X: Any) -> Rows:
-        return Rows.from_table(X, self._is_number)
+    def _read_table(self, X: Any) -> Batch | Matrix:
+        table = read_table(X, self._is_number)
+        if not isinstance(table, Matrix):
+            return self._read_events(table)
+        return table if self._takes_matrix else self._read_events(table.dicts())
+
+    def _read_events(self, events: Sequence[Features]) -> Batch:
+        return Batch.from_dicts(events)
+
+    @property
+    def _takes_matrix(self) -> bool:
+        """Whether it can do without the dictionaries of a table of numbers."""
+        return self._is_compiled
 
     def _is_number(self, name: Hashable) -> bool:
         """River's own classifiers keep no columns here, and get numbers as they came."""
@@ -154,7 +167,8 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         rows, columns = self._read_table(X), self._engine.columns
         with self._engine.lock:
             first = rows.cut(0, _GLANCE)
-            columns.warn_if_all_new(first.names(), columns.unknown(first))
+            unknown = (key for _, key in columns.encode(first).unknown)
+            columns.warn_if_all_new(first.present_names(), unknown)
         return self._process(rows, [None] * len(rows))
 
     def _best_labels(self, probabilities: Floats) -> NDArray[np.object_]:

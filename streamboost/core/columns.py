@@ -1,42 +1,56 @@
-"""Which column of a model's arrays each feature, or each category of one, has."""
+"""Which column of a model's arrays each feature has, and the limits on their number."""
 
-import hashlib
+import abc
 import itertools
-import math
 import numbers
-import operator
-import struct
 import sys
 import traceback
 import warnings
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from streamboost.core.errors import InputError
-from streamboost.core.jit import Flags, Ints
-from streamboost.core.rows import VALUE_LIMIT, Features, Key, Rows, read_value
-
-# A longer category is kept as its beginning and a digest of the whole, this long together.
-_LONGEST_CATEGORY = 100
-_DIGEST_BYTES = 16
+from streamboost.core.batch import Batch
+from streamboost.core.entries import EntryPoint
+from streamboost.core.values import Features, Key
 
 
-class Columns:
-    """Columns are only ever appended. A number that is absent is NaN, a category 0."""
+class Encoding(NamedTuple):
+    """A batch as a model's state takes it."""
 
-    def __init__(self, max_features: int, max_categories: int, owner: str) -> None:
-        self._owner = owner  # the model, as warnings name it
-        self._max_features = max_features
-        self._max_categories = max_categories
+    rows: Any
+    # The keys that have no column, each with the row that has it, in the order of the rows.
+    unknown: Iterable[tuple[int, Key]]
+
+
+class Columns(abc.ABC):
+    """A model's columns, which are only ever appended. A subclass writes events as rows of them.
+
+    `owner` is the model, as warnings name it.
+    """
+
+    # So many rows are encoded at once: few enough to stay in the processor's cache.
+    block_rows = 4096
+    # The compiled code that encoding needs.
+    entry_points: Sequence[EntryPoint] = ()
+
+    def __init__(self, max_features: int, owner: str) -> None:
+        self._max_features, self._owner = max_features, owner
         self._index: dict[Key, int] = {}
-        self._categories: Counter[Hashable] = Counter()
-        self._warned: set[tuple[str, Hashable]] = set()
-        self._names: list[Hashable] = []
-        self._blank: list[float] = []
-        self.extend(())
+        self._warned: set[Hashable] = set()
+
+    @abc.abstractmethod
+    def encode(self, batch: Batch) -> Encoding: ...
+
+    @abc.abstractmethod
+    def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
+        """One row, which the next call may overwrite, and its keys that have no column."""
+
+    def last_row(self) -> bytes | None:
+        """What `encode_one` last gave, if rows can be compared."""
+        return None
+
+    def __len__(self) -> int:
+        return len(self._index)
 
     @property
     def keys(self) -> list[Key]:
@@ -45,146 +59,62 @@ class Columns:
     def extend(self, keys: Iterable[Key]) -> None:
         """Append columns that `admit` has chosen."""
         for key in keys:
-            # The first release kept long categories whole, even beside their short forms.
-            short = _shortened(key)
-            self._index[key if short in self._index else short] = len(self._index)
-            name, category = key
-            self._names.append(name)
-            self._blank.append(math.nan if category is None else 0.0)
-            if category is not None:
-                self._categories[name] += 1
-        self._row = np.empty((1, len(self._index)))
-        self._buffer = self._row.data  # NumPy is slow to hand one out
-        self._pack = struct.Struct(f"{len(self._index)}d").pack_into
-        all_numbers = len(self._index) > 1 and not self._categories
-        self._pick = operator.itemgetter(*self._names) if all_numbers else None
+            self._index[key] = len(self._index)
 
     def admit(self, unknown: Iterable[Key]) -> list[Key]:
         """Those of one row's new keys that fit the limits, sorted so that no order matters."""
-        fitting = sorted(filter(self._fits, unknown), key=_sort_key)
+        fitting = sorted(filter(self.fits, unknown), key=_sort_key)
         free = self._max_features - len(self._index)
         if len(fitting) > free:
-            self._warn("max_features", fitting[free][0])
+            self._warn_of_max_features(fitting[free][0])
         return fitting[:free]
 
-    def _fits(self, key: Key) -> bool:
-        name, category = key
-        if self._is_full():
-            self._warn("max_features", name)
-            return False
-        if category is not None and self._categories[name] >= self._max_categories:
-            self._warn("max_categories", name)
-            return False
-        return True
-
-    def _is_full(self) -> bool:
-        return len(self._index) >= self._max_features
-
-    def _warn(self, limit: str, name: Hashable) -> None:
-        """Once for each feature with too many categories, and once for too many features."""
-        subject = limit, name if limit == "max_categories" else None
-        if subject not in self._warned:
-            self._warned.add(subject)
-            _warn_caller(
-                f"feature {name!r:.80} reached the model's {limit}={getattr(self, '_' + limit)}; "
-                f"what is new from here on is left out of {self._owner}"
-            )
+    def fits(self, key: Key) -> bool:
+        """Whether the limits allow a column for this key. If they do not, it warns."""
+        return self._has_space(1, key[0])
 
     def is_number(self, name: Hashable) -> bool:
         return (name, None) in self._index
 
-    def warn_if_all_new(self, names: Iterable[Hashable], unknown: Sequence[Key]) -> None:
+    def is_new(self, key: Key) -> bool:
+        """Whether the model knows nothing of the feature that this unknown key belongs to."""
+        return True
+
+    def warn_if_all_new(self, names: Iterable[Hashable], unknown: Iterable[Key]) -> None:
         """`names` are the features asked about, and `unknown` their keys with no column."""
-        new = {name for name, category in unknown if category is None or not self._categories[name]}
+        new = {key[0] for key in unknown if self.is_new(key)}
         if new and self._index and all(name in new for name in names):
-            _warn_caller(
+            known = dict.fromkeys(name for name, _ in itertools.islice(self._index, 3))
+            warn_caller(
                 "the model knows none of these features, so its answer does not depend on them. "
                 "Give the names and types that it learned, such as "
-                + ", ".join(f"{name!r:.40}" for name in dict.fromkeys(self._names[:3]))
+                + ", ".join(f"{name!r:.40}" for name in known)
             )
 
-    def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
-        """One row, in a buffer that the next call overwrites, and its keys without a column."""
-        if self._pick and type(x) is dict and len(x) == len(self._blank):
-            try:
-                values = self._pick(x)
-                if math.hypot(*values) <= VALUE_LIMIT:
-                    self._pack(self._buffer, 0, *values)
-                    return self._row, ()
-            except (KeyError, OverflowError, TypeError, ValueError):
-                pass
-        if not hasattr(x, "items"):
-            raise InputError(f"features must be a dictionary, not a {type(x).__name__}")
-        row, unknown = self._blank.copy(), []
-        for name, given in x.items():
-            value = read_value(name, given)
-            if value is None:
-                continue
-            if isinstance(value, str):
-                key, number = _shortened((name, value)), 1.0
-            else:
-                key, number = (name, None), value
-            column = self._index.get(key)
-            if column is None:
-                unknown.append(key)
-            else:
-                row[column] = number
-        self._pack(self._buffer, 0, *row)
-        return self._row, unknown
+    def _has_space(self, count: int, name: Hashable) -> bool:
+        if len(self._index) + count <= self._max_features:
+            return True
+        self._warn_of_max_features(name)
+        return False
 
-    def last_row(self) -> bytes | None:
-        """What `encode_one` last gave, if rows can be compared."""
-        return bytes(self._buffer)
+    def _warn_of_max_features(self, name: Hashable) -> None:
+        self._warn_once("max_features", name, f"max_features={self._max_features}")
 
-    def encode(self, rows: Rows) -> Any:
-        """An array of shape (rows, columns), without the keys that have no column."""
-        width = len(self._blank)
-        X = np.empty((len(rows), width))
-        X[:] = self._blank
-        column = self._find(rows.keys)
-        cell, values = rows.row * width + column[rows.key], rows.values
-        if (column < 0).any():
-            known = column[rows.key] >= 0
-            cell, values = cell[known], values[known]
-        X.ravel()[cell] = values
-        return X
-
-    def first_new(self, rows: Rows, taught: Flags) -> int:
-        """The first of the `taught` rows that would add a column, or `len(rows)`."""
-        unknown = self._find(rows.keys) < 0
-        if unknown.any():
-            cells = np.flatnonzero(unknown[rows.key] & taught[rows.row])
-            # With no column left, one key is enough for the warning.
-            for j in dict.fromkeys(rows.key[cells[: 1 if self._is_full() else None]].tolist()):
-                if self._fits(rows.keys[j]):
-                    return int(rows.row[cells[np.argmax(rows.key[cells] == j)]])
-        return len(rows)
-
-    def unknown(self, rows: Rows) -> list[Key]:
-        """The keys of `rows` that have no column."""
-        keys = (_shortened(rows.keys[j]) for j in rows.key.tolist())
-        return [key for key in keys if key not in self._index]
-
-    def _find(self, keys: Sequence[Key]) -> Ints:
-        """Each key's column, or -1."""
-        return np.array([self._index.get(_shortened(key), -1) for key in keys], np.int64)
+    def _warn_once(self, subject: Hashable, name: Hashable, limit: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            warn_caller(
+                f"feature {name!r:.80} reached the model's {limit}; "
+                f"what is new from here on is left out of {self._owner}"
+            )
 
 
-def _warn_caller(message: str) -> None:
-    """At the line that called into this package."""
+def warn_caller(message: str) -> None:
+    """Warn at the line that called into this package."""
     frames = traceback.walk_stack(sys._getframe())
     modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
     ours = list(itertools.takewhile(lambda module: module.startswith("streamboost."), modules))
     warnings.warn(message, RuntimeWarning, stacklevel=len(ours) + 1)
-
-
-def _shortened(key: Key) -> Key:
-    name, category = key
-    if category is None or len(category) <= _LONGEST_CATEGORY:
-        return key
-    text = category.encode(errors="surrogatepass")
-    digest = "#" + hashlib.blake2b(text, digest_size=_DIGEST_BYTES).hexdigest()
-    return name, category[: _LONGEST_CATEGORY - len(digest)] + digest
 
 
 def _sort_key(key: Key) -> tuple[bool, Any, str]:

@@ -44,8 +44,3 @@ def from_json(value: Any) -> Hashable:
         return _NUMPY[kind](item)
     except (KeyError, OverflowError, TypeError, ValueError):
         raise FormatError(f"{value!r} is not a stored name or label") from None
-
-
-def as_text(value: Any) -> str:
-    """A code or key, whichever way it was written: 7, 7.0 and "7" are one."""
-    return str(int(value) if type(value) is float and value.is_integer() else value)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamboost.core import jit
+from streamboost.core.batch import Batch
 from streamboost.core.columns import Columns
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Flags, Floats, Ints
@@ -20,11 +21,12 @@ from streamboost.core.labels import (
     read_weights,
 )
 from streamboost.core.loop import prequential
-from streamboost.core.rows import Features, Key, Rows, is_missing
 from streamboost.core.state import Arrays, State, carry_over, corner, narrowed, stored_arrays
+from streamboost.core.tables import Matrix
+from streamboost.core.values import Features, Key, is_missing
 
 # Encoded at once: few enough to stay in the processor's cache, and for Ctrl-C to be prompt.
-_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**18
+_BLOCK_CELLS = 2**16
 # A block ends at a row that brings a new name. The next is short, in case such rows keep coming.
 _SHORT_BLOCK = 16
 
@@ -72,7 +74,7 @@ class Engine:
 
     def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], room: int) -> None:
         """Add columns, classes or room. If memory runs out, nothing has changed."""
-        d, every_class = len(self.columns.keys) + len(keys), (*self.classes, *classes)
+        d, every_class = len(self.columns) + len(keys), (*self.classes, *classes)
         wide, width = self._wide_state, self._width
         if d > width:
             width = max(d, min(width + width // 4, self._max_width))
@@ -94,7 +96,7 @@ class Engine:
     def arrays(self) -> Arrays:
         """What is saved of the state: its own arrays, without their spare features."""
         with self.lock:
-            arrays, d = stored_arrays(self.state), len(self.columns.keys)
+            arrays, d = stored_arrays(self.state), len(self.columns)
             if d == self._width:
                 return arrays
             if not self._exact_shapes:
@@ -134,7 +136,9 @@ class Engine:
             self._y[0], self._w[0], self._ask[0] = y, w, False
             self._run_one(X)
 
-    def process(self, rows: Rows, labels: Sequence[Any], weights: Any, ask: Any) -> Floats:
+    def process(
+        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any, ask: Any
+    ) -> Floats:
         """See `batches.run_batch`."""
         n = len(rows)
         if len(labels) != n:
@@ -146,31 +150,37 @@ class Engine:
         with self.lock:
             y, classes = self._index.preview(labels)
             out = np.zeros((n, len(classes)))
-            start, size = 0, _BLOCK_ROWS
+            start, size = 0, n
             while start < n:
                 affordable = 1 + _BLOCK_CELLS // max(rows.width, self._width, 1)
-                block = rows.cut(start, start + min(size, _BLOCK_ROWS, affordable))
+                block = rows.cut(start, start + min(size, self.columns.block_rows, affordable))
                 part = slice(start, start + len(block))
                 done = self._advance(block, y[part], w[part], asked[part], out[part], classes)
                 start, size = start + done, _SHORT_BLOCK + 4 * done
         return out
 
     def _advance(
-        self, rows: Rows, y: Ints, w: Floats, ask: Flags, out: Floats, classes: Sequence[Hashable]
+        self, rows: Batch, y: Ints, w: Floats, ask: Flags, out: Floats, classes: Sequence[Hashable]
     ) -> int:
         """Run up to the first row that teaches a new name, and return how many rows are done.
 
         That row is predicted by the model as it was; then the model grows, ready to learn it.
         """
-        k = len(self.classes)
-        stop = int(min([self.columns.first_new(rows, y >= 0), *np.flatnonzero(y >= k)[:1]]))
+        k, (X, unknown) = len(self.classes), self.columns.encode(rows)
+        stop, keys = int(min([len(rows), *np.flatnonzero(y >= k)[:1]])), list[Key]()
+        for row, key in unknown:
+            if row > stop:
+                break
+            if y[row] != NO_LABEL and self.columns.fits(key):
+                stop = row
+                keys.append(key)
         end = min(stop + 1, len(rows))
         taught = y[:end].copy()
         taught[stop:] = NO_LABEL
-        self._run(self.columns.encode(rows.cut(0, end)), taught, w, ask, out)
+        self._run(X[:end], taught, w, ask, out)
         if stop < end:
             ask[stop] = False
-            self._register(self.columns.unknown(rows.cut(stop, end)), classes[k : y[stop] + 1])
+            self._register(keys, classes[k : y[stop] + 1])
         return stop
 
     def _register(self, unknown: Sequence[Key], classes: Sequence[Hashable]) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamboost.core.errors import NewerFormatError
-from streamboost.core.rows import Key
 from streamboost.core.state import Arrays
+from streamboost.core.values import Key
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
-from streamboost.core.rows import is_missing
+from streamboost.core.values import is_missing
 
 # Positive weights are held within these, so that sums and ratios of them stay finite.
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30

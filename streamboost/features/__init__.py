@@ -1,6 +1,7 @@
 """Ids, text and times as numbers.
 
-`reader.Reader` turns a raw event into a row of numbers and hashed tokens, without any label.
+`reading` turns raw events into a batch of numbers, hashes and tokens, without any label or model.
+`raw_columns.RawColumns` writes such a batch as rows of one model's columns.
 `encoder.Encoder` is the compiled state that turns such a row into features, by what the labels of
 earlier events have taught it. `classifier.RawClassifier` is the base of the models that use both.
 """

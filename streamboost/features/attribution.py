@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from streamboost.core.jit import Floats
-from streamboost.core.rows import Key
+from streamboost.core.values import Key
 from streamboost.features import tokens
 from streamboost.features.encoder import Encoder
 from streamboost.features.regression import MODELS, place

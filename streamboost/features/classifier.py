@@ -1,16 +1,18 @@
 """The base of the classifiers that take raw events."""
 
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
-from streamboost.core.jit import Floats
-from streamboost.core.rows import Rows, as_category
-from streamboost.features import reader, values
-from streamboost.features.events import Events
+from streamboost.core.values import Features
+from streamboost.features.raw_columns import RawColumns
+from streamboost.features.reading import FieldKinds
+from streamboost.features.rows import CATEGORY, NUMBER, TEXT, TIME
 
 Names = tuple[str | int, ...] | None
 
@@ -29,7 +31,7 @@ class RawClassifier(Classifier):
     texts
         Fields to read as text, even if they have no spaces.
     times
-        Fields that hold times: in any ISO 8601 form, or as seconds or milliseconds since 1970.
+        Fields that hold times: in any ISO 8601 form, or as Unix time in any unit.
     numbers
         Fields that hold numbers, even if they come as strings or look like counts of words.
     """
@@ -47,31 +49,21 @@ class RawClassifier(Classifier):
         super().__post_init__()
 
     def _new_engine(self) -> Engine:
-        convert: dict[Hashable, Any] = {}
-        for names, function in (
-            (self.categories, as_category),
-            (self.texts, as_category),
-            (self.times, values.as_time),
-            (self.numbers, values.as_number),
-        ):
-            for name in convert.keys() & (names or ()):
+        lists = self.categories, self.texts, self.times, self.numbers
+        given = FieldKinds(*(frozenset(names or ()) for names in lists))
+        for some, others in itertools.combinations(given, 2):
+            for name in some & others:
                 raise InputError(f"{type(self).__name__}: the field {name!r} is given two kinds")
-            convert.update(dict.fromkeys(names or (), function))
-        columns = reader.Reader(self.max_features, convert, self.texts or (), type(self).__name__)
-        return Engine(self._fresh, columns, self.max_classes)
+        self._columns = RawColumns(self.max_features, given, type(self).__name__)
+        return Engine(self._fresh, self._columns, self.max_classes)
+
+    def _read_events(self, events: Sequence[Features]) -> Batch:
+        return self._columns.read(events)
 
     @property
-    def _has_kinds(self) -> bool:
-        return bool(self.categories or self.texts or self.times or self.numbers)
-
-    def _read_table(self, X: Any) -> Any:
-        return Events.from_table(X, self._is_number, self._has_kinds)
-
-    def _process(
-        self, rows: Any, labels: Sequence[Any], weights: Any = None, ask: Any = None
-    ) -> Floats:
-        events: Any = Events.from_rows(rows, self._has_kinds) if isinstance(rows, Rows) else rows
-        return super()._process(events, labels, weights, ask)
+    def _takes_matrix(self) -> bool:
+        """Codes need the numbers as they came, since long ones run together as floats."""
+        return not (self.categories or self.texts)
 
     @property
     def field_kinds(self) -> dict[Hashable, str]:
@@ -83,15 +75,20 @@ class RawClassifier(Classifier):
         """
         engine: Any = self._engine
         with engine.lock:
-            first, novelty = engine.columns.first, engine.state.encoder.rates.novelty
+            first, novelty = self._columns.first, engine.state.encoder.rates.novelty
             kinds: dict[Hashable, list[str]] = {name: [] for name, _ in engine.columns.keys}
-            for group, kind in (reader.NUMBER, "number"), (reader.TIME, "time"):
+            for group, kind in (NUMBER, "number"), (TIME, "time"):
                 for name in first[group]:
                     kinds[name].append(kind)
-            for name, column in first[reader.CATEGORY].items():
+            for name, column in first[CATEGORY].items():
                 new = novelty[column]
-                if name in first[reader.TEXT] and (new >= _OFTEN_NEW or name in (self.texts or ())):
+                if name in first[TEXT] and (new >= _OFTEN_NEW or name in (self.texts or ())):
                     kinds[name].append("text")
                 else:
                     kinds[name].append("unique id" if new >= _ALWAYS_NEW else "category")
             return {name: " or ".join(found) or "text" for name, found in kinds.items()}
+
+
+def needed_kinds(model: RawClassifier) -> FieldKinds:
+    """What a batch must be read with, for this model to find all that it has columns for."""
+    return model._columns.kinds

@@ -1,18 +1,17 @@
-"""Raw values as the few types that the reader knows."""
+"""Raw values of any type as JSON's: numbers, strings and None. Times become ISO 8601."""
 
 from collections.abc import Hashable, Mapping
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
 from streamboost.core.errors import InputError
-from streamboost.core.rows import Features, is_missing, read_value
+from streamboost.core.values import Features, is_missing, read_value
 from streamboost.features.nested import MAX_DEPTH, flatten
 
-PLAIN = frozenset((float, int, bool, str, datetime, type(None)))
-_SECONDS_A_DAY = 86_400
+PLAIN = frozenset((float, int, bool, str, type(None)))
 
 
 def plain_event(x: Features) -> Features:
@@ -55,9 +54,9 @@ def _plain_value(name: Hashable, value: Any) -> Any:
     if is_missing(value):
         return None
     if isinstance(value, datetime):
-        return datetime.combine(value.date(), value.timetz())
+        return str(datetime.combine(value.date(), value.timetz()))
     if isinstance(value, date):
-        return datetime(value.year, value.month, value.day)
+        return str(datetime(value.year, value.month, value.day))
     if isinstance(value, time):  # of day, in hours
         return value.hour + value.minute / 60 + value.second / 3600
     if isinstance(value, timedelta | np.timedelta64):
@@ -65,37 +64,3 @@ def _plain_value(name: Hashable, value: Any) -> Any:
     if isinstance(value, UUID):
         return str(value)
     return int(value) if isinstance(value, np.integer) else read_value(name, value)
-
-
-def parse_time(text: str) -> datetime | None:
-    """The time in an ISO 8601 string, or None."""
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        return None
-
-
-def days(time: datetime) -> float:
-    """Since the year 1. A time without a zone counts as UTC."""
-    offset = time.utcoffset()
-    seconds = 3600 * time.hour + 60 * time.minute + time.second
-    return time.toordinal() + (seconds - (offset.total_seconds() if offset else 0)) / _SECONDS_A_DAY
-
-
-def as_number(value: Any) -> float | None:
-    try:
-        return float(value.timestamp() if type(value) is datetime else value)
-    except (OverflowError, ValueError):
-        return None
-
-
-def as_time(value: Any) -> datetime | None:
-    """A number counts seconds since 1970, or milliseconds if it is too large for that."""
-    if type(value) is datetime:
-        return value
-    if type(value) is str:
-        return parse_time(value)
-    try:
-        return datetime.fromtimestamp(value / 1000 if abs(value) >= 1e11 else value, UTC)
-    except (OSError, OverflowError, ValueError):
-        return None

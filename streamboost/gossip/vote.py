@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamboost.core.classifier import Classifier
-from streamboost.core.rows import Features
+from streamboost.core.values import Features
 
 
 @dataclass(frozen=True)

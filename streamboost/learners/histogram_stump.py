@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from streamboost.core.jit import Floats, Ints, compiled
 from streamboost.core.rng import Rng
-from streamboost.core.rows import VALUE_LIMIT
 from streamboost.core.scaler import Scaler
 from streamboost.core.state import require_within
+from streamboost.core.values import VALUE_LIMIT
 from streamboost.core.vectors import fill
 from streamboost.learners.base import Shape
 from streamboost.learners.frozen_stumps import FrozenStumps, stump_side

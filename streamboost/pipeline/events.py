@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import msgspec
 
-from streamboost.core.encoding import as_text
+from streamboost.core.values import as_text
 
 REASONS = (
     "tombstone",

@@ -15,9 +15,8 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.errors import StreamboostError
 from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
-from streamboost.core.rows import Rows
-from streamboost.features.classifier import RawClassifier
-from streamboost.features.events import Events
+from streamboost.features.classifier import RawClassifier, needed_kinds
+from streamboost.features.reading import FieldKinds, read_events
 from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.steps import Steps
@@ -79,10 +78,11 @@ class Models(dict[str, Any]):
         ours = [model for model in self.values() if isinstance(model, Classifier)]
         for model in ours:  # one that was trained elsewhere brings classes
             classes.encode(model.classes)
-        # Decoded events are flat and plain, and a model that reads strings needs no columns.
-        has_strings = bool(features) and str in map(type, features[0].values())
-        raw = [has_strings and isinstance(model, RawClassifier) for model in ours]
-        return Events(features) if all(raw) else Rows.from_dicts(features)
+        kinds = FieldKinds()
+        for model in ours:
+            if isinstance(model, RawClassifier):
+                kinds |= needed_kinds(model)
+        return read_events(features, kinds)
 
     def _each(
         self, compiled: Callable[[Classifier], Floats], steps: Steps, classes: ClassIndex

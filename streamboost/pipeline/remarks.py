@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from streamboost.core.encoding import as_text
+from streamboost.core.values import as_text
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.settings import Pipeline
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from streamboost.core.rows import read_value
+from streamboost.core.values import read_value
 from streamboost.pipeline.join.rates import RATE_SUFFIX
 from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.times import NEVER, Watermark

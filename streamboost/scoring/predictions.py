@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.encoding import as_text
+from streamboost.core.values import as_text
 
 Floats = NDArray[np.float64]
 NO_ANSWER = -1

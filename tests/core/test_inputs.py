@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from collections import OrderedDict
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -19,10 +18,11 @@ from scipy import sparse
 from streamboost import boosters, learners, save
 from streamboost.boosters.catalog import loads
 from streamboost.core import container
+from streamboost.core.batch import Batch
 from streamboost.core.batches import run_batch
-from streamboost.core.rows import Rows
 from streamboost.core.saved import dumps
-from streamboost.features.events import Events
+from streamboost.core.tables import read_table
+from streamboost.features.values import plain_event
 
 
 def trained(rows, labels, **limits):
@@ -48,8 +48,9 @@ def test_all_kinds_of_numbers_are_the_same_feature():
 
 def test_strings_are_categories_even_if_they_look_like_numbers():
     rows = [{"zip": np.str_("10"), "n": 1}, {"zip": np.str_("20"), "n": 1}]
-    assert Rows.from_dicts(rows).keys == [("zip", "10"), ("n", None), ("zip", "20")]
-    model = trained(rows * 5, "xy" * 5)
+    model = learners.GaussianNB()
+    model.learn_many(rows * 5, list("xy" * 5))
+    assert model._export().keys == [("n", None), ("zip", "10"), ("zip", "20")]
     assert [model.predict_one(x) for x in rows] == ["x", "y"]
 
 
@@ -57,17 +58,15 @@ numbers = st.one_of(st.none(), st.booleans(), st.floats(), st.integers())
 strings = st.one_of(st.none(), st.sampled_from(["", "x", "y", "1"]))
 
 
-@given(st.lists(st.fixed_dictionaries({"a": strings, "b": numbers, "c": strings, 0: numbers})))
-def test_a_batch_read_by_columns_equals_one_read_by_rows(dicts):
-    def cells(rows):
-        keys = [rows.keys[j] for j in rows.key]
-        return list(zip(rows.row, keys, rows.values, strict=True))
+fields = {"a": strings, "b": numbers, "c": strings | numbers, 0: numbers}
+same_fields, any_fields = st.fixed_dictionaries(fields), st.fixed_dictionaries({}, optional=fields)
 
-    dicts = [{name: x[name] for name in ("a", "b", "c", 0)} for x in dicts]
-    by_columns, by_rows = Rows.from_dicts(dicts), Rows.from_dicts(list(map(OrderedDict, dicts)))
-    assert cells(by_columns) == cells(by_rows)
-    if any(category is not None for _, category in by_rows.keys):
-        assert by_columns.keys == by_rows.keys
+
+@given(st.lists(same_fields, min_size=1) | st.lists(any_fields, min_size=1))
+def test_a_batch_teaches_what_its_rows_do_one_by_one(dicts):
+    labels, model = ["xy"[i % 2] for i in range(len(dicts))], learners.GaussianNB()
+    model.learn_many(dicts, labels)
+    assert dumps(model) == dumps(trained(dicts, labels))
 
 
 def test_long_categories_are_told_apart_but_not_kept():
@@ -130,8 +129,8 @@ def test_times_in_any_table_reach_a_model_of_raw_events(table):
     at = datetime(2024, 3, 1, 9, 30)
     columns = {"at": [at, None], "day": [at.date(), None], "a": [1.5, 2.5]}
     columns |= {"clock": [time(9, 30), None], "took": [timedelta(minutes=2), None]}
-    first = {"at": at, "day": datetime(2024, 3, 1), "a": 1.5, "clock": 9.5, "took": 120}
-    events = Events.from_table(table(columns), lambda name: False, exact=False)
+    first = {"at": str(at), "day": "2024-03-01 00:00:00", "a": 1.5, "clock": 9.5, "took": 120}
+    events = map(plain_event, read_table(table(columns), lambda name: False))
     assert list(events) == [first, dict.fromkeys(first) | {"a": 2.5}]
 
 
@@ -148,7 +147,7 @@ def test_a_sparse_matrix_equals_its_array(form):
 
 def test_a_wide_sparse_matrix_is_not_filled():
     X = sparse.csr_array(([1.0, 2.0], ([0, 1], [5, 10**6])))
-    assert Rows.from_table(X).dicts() == [{5: 1.0}, {10**6: 2.0}]
+    assert read_table(X, lambda name: False) == [{5: 1.0}, {10**6: 2.0}]
 
 
 @pytest.mark.parametrize(
@@ -188,8 +187,8 @@ def test_a_column_that_was_learned_as_a_number_stays_one():
     model = loads(dumps(trained(rows, "xy")))
     model.learn_many(pd.DataFrame(rows).astype("category"), list("xy"))
     assert dumps(model) == dumps(trained(rows * 2, "xy" * 2))
-    model.learn_many(pl.DataFrame({"shop": [date(1970, 1, 8), date(1970, 1, 13)]}), list("xy"))
-    assert dumps(model) == dumps(trained(rows * 3, "xy" * 3))
+    with pytest.raises(ValueError, match="'shop' is a date"):
+        model.learn_many(pl.DataFrame({"shop": [date(1970, 1, 8)]}), ["x"])
 
 
 def test_asking_with_no_known_feature_warns():
@@ -255,7 +254,7 @@ def test_empty_batches_and_untrained_models():
 
 
 def test_a_later_label_does_not_reach_an_earlier_row_of_the_batch():
-    rows = Rows.from_dicts([{"a": 1}, {"a": 2}, {"a": 3, "b": 1}, {"a": 4}])
+    rows = Batch.from_dicts([{"a": 1}, {"a": 2}, {"a": 3, "b": 1}, {"a": 4}])
     p = run_batch(learners.GaussianNB(), rows, ["x", "x", "y", None])
     assert p[:3].tolist() == [[0, 0], [1, 0], [1, 0]]
     assert (p[3] > 0).all()
@@ -273,7 +272,7 @@ def test_floods_of_ids_and_names_are_bounded_and_do_not_stop_learning():
     assert [one.predict_one({"a": a}) for a in (-1, 1)] == [False, True]
     many = learners.GaussianNB(**limits)
     with pytest.warns(RuntimeWarning):
-        run_batch(many, Rows.from_dicts(rows), list(signal > 0))
+        run_batch(many, Batch.from_dicts(rows), list(signal > 0))
     assert dumps(many) == dumps(one)
 
 

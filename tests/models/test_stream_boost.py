@@ -14,9 +14,8 @@ from streamboost.boosters import StreamBoost
 from streamboost.boosters._stack.scores import CORRECTION
 from streamboost.boosters.catalog import loads, parse_model
 from streamboost.core import container
-from streamboost.core.batches import peek_batch, remembers_predictions, run_batch
+from streamboost.core.batches import peek_batch, read_batch, remembers_predictions, run_batch
 from streamboost.core.errors import FormatError, InputError
-from streamboost.core.rows import Rows
 from streamboost.core.saved import dumps
 from streamboost.features.nested import flatten
 from tests.models import test_properties as properties
@@ -46,7 +45,7 @@ def late(n, delay):
 def run_late(model, X, y, delay):
     rows, ask = late(len(y), delay)
     labels = [None if asked else int(y[row]) for row, asked in zip(rows, ask, strict=True)]
-    return run_batch(model, Rows.from_table(X[rows]), labels, ask=ask)[ask]
+    return run_batch(model, read_batch(model, X[rows]), labels, ask=ask)[ask]
 
 
 @pytest.mark.parametrize("spec", SPECS)
@@ -101,7 +100,7 @@ def test_it_resumes_bit_for_bit_while_labels_are_late_and_its_window_is_full():
 
     def feed(model, part):
         taught = [None if ask[i] else labels[rows[i]] for i in part]
-        batch = Rows.from_dicts([flatten(events[rows[i]]) for i in part])
+        batch = read_batch(model, [events[rows[i]] for i in part])
         return run_batch(model, batch, taught, ask=ask[part])
 
     whole, pieces = StreamBoost(seed=1, window=300), StreamBoost(seed=1, window=300)
@@ -125,7 +124,8 @@ def test_predicting_changes_no_answer():
 @pytest.mark.parametrize("spec", SPECS)
 def test_a_peek_gives_the_same_answers_and_leaves_no_trace(spec):
     events, labels = payments(300)
-    model, rows = parse_model(spec, 1), Rows.from_dicts([{"new": "x"}, *map(flatten, events)])
+    model = parse_model(spec, 1)
+    rows = read_batch(model, [{"new": "x"}, *events])
     model.learn_many(events[:200], labels[:200])
     before, peeked = dumps(model), peek_batch(model, rows)
     assert dumps(model) == before

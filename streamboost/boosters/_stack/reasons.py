@@ -10,7 +10,7 @@ from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.lanes import LANES
 from streamboost.core.jit import Floats
-from streamboost.core.rows import Features, Key
+from streamboost.core.values import Features, Key
 from streamboost.features.attribution import Attribution
 from streamboost.features.regression import MODELS
 

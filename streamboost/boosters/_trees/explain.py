@@ -10,7 +10,7 @@ import numpy as np
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.core.jit import Floats
-from streamboost.core.rows import Key
+from streamboost.core.values import Key
 
 
 def variances(forest: Forest) -> Floats:

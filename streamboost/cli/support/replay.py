@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from streamboost.core.encoding import as_text
 from streamboost.core.errors import InputError
+from streamboost.core.values import as_text
 from streamboost.pipeline.settings import EventSettings
 from streamboost.pipeline.times import read_time
 from streamboost.readers import DataFile

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
-from streamboost.core.columns import Columns
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
-from streamboost.core.rows import Features, Rows
+from streamboost.core.one_hot import OneHotColumns
+from streamboost.core.values import Features
 from streamboost.gossip.simulation.newscast import MAX_NODES
 
 Examples = Iterable[tuple[Features, Any]]
@@ -37,17 +38,18 @@ class Records:
             )
         if not test_labels:
             raise InputError("the test data has no labelled record")
-        if {name for name, _ in rows.keys}.isdisjoint(name for name, _ in test_rows.keys):
+        if rows.present_names().isdisjoint(test_rows.present_names()):
             raise InputError("the test data has none of the training data's features")
-        columns = Columns(model.max_features, model.max_categories, type(model).__name__)
-        for key in rows.keys:
+        columns = OneHotColumns(model.max_features, model.max_categories, type(model).__name__)
+        for key in dict.fromkeys(key for _, key in columns.encode(rows).unknown):
             columns.extend(columns.admit([key]))
         y, classes = ClassIndex(limit=model.max_classes).preview(labels)
         numbers = ClassIndex(classes).numbers
         test_y = np.array([numbers.get(label, NO_LABEL) for label in test_labels])
-        return cls(columns.encode(rows), y, columns.encode(test_rows), test_y, len(classes))
+        X, test_X = columns.encode(rows).rows, columns.encode(test_rows).rows
+        return cls(X, y, test_X, test_y, len(classes))
 
 
-def _split(examples: Examples) -> tuple[Rows, list[Any]]:
+def _split(examples: Examples) -> tuple[Batch, list[Any]]:
     pairs = list(examples)
-    return Rows.from_dicts([x for x, _ in pairs]), [y for _, y in pairs]
+    return Batch.from_dicts([x for x, _ in pairs]), [y for _, y in pairs]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from streamboost.core.encoding import as_text
+from streamboost.core.values import as_text
 from streamboost.pipeline.settings import EventSettings
 
 _REMEMBERED_NAMES = 4096

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from streamboost.core.rows import VALUE_LIMIT
+from streamboost.core.values import VALUE_LIMIT
 from streamboost.pipeline.events import EventBatch, fingerprint
 from streamboost.pipeline.log import Log
 from streamboost.pipeline.parts import Segment, StoredPart, as_array

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kafka.partitioner.default import murmur2
 
-from streamboost.core.encoding import as_text
+from streamboost.core.values import as_text
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.parts import StoredPart
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from streamboost.core import saved
+from streamboost.core.batch import Batch
 from streamboost.core.batches import best_labels, run_batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError, NewerFormatError
-from streamboost.core.rows import Rows
 from streamboost.gossip import messages, reservoir, rules
 from streamboost.gossip.node import Node, Walker
 from streamboost.gossip.reservoir import Reservoir
@@ -196,7 +196,7 @@ class Peer:
         new = walker.examples < settings.min_examples
         count = settings.min_examples if new else settings.examples_per_visit
         features, labels, weights = zip(*reservoir.draw(self._reservoirs(), count), strict=True)
-        answers = best_labels(model, run_batch(model, Rows.from_dicts(features), labels, weights))
+        answers = best_labels(model, run_batch(model, Batch.from_dicts(features), labels, weights))
         messages.require_finite(model)
         score = walker.score
         for answer, label in zip(answers, labels, strict=True):

@@ -1,0 +1,203 @@
+"""Compiled code that writes a batch's cells as the rows that the encoder takes: see `tokens`."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.batch import (
+    CELL,
+    HAS_HASH,
+    HAS_NUMBER,
+    HAS_TIME,
+    HAS_TOKENS,
+    HAS_WORDS,
+    IS_NUMBER,
+    LOOKS_LIKE_TIME,
+    TOKEN,
+)
+from streamboost.core.entries import EntryPoint
+from streamboost.core.jit import Floats, Ints, compiled, kernel
+from streamboost.core.times import unix_seconds
+from streamboost.core.values import int64
+from streamboost.features import tokens
+from streamboost.features.text import TOKEN_HEADER
+
+# The kinds of column that a field may have. In a field's row of the table, each is the index of
+# its first column of that kind, or `NO_COLUMN`.
+NUMBER, CATEGORY, TEXT, TIME = range(4)
+# The table's last entry: the one of those kinds that the user has given the field, or `ANY`.
+GIVEN, ANY = 4, -1
+NO_COLUMN = tokens.NO_COLUMN
+
+_SECONDS_A_DAY = 86_400
+_DAYS_BEFORE_1970 = 719_163  # as `date.toordinal` counts them
+# Letter groups are kept apart from words by this, and a pair's hash is made with these.
+_LETTER_GROUP_SHIFT, _PAIR_FACTOR = 2**32, 65_599
+
+
+@compiled
+class RowWriter(NamedTuple):
+    """A row's runs come in a fixed order, so that the order of an event's fields does not matter.
+
+    `order` has the kind of token and the column of each run that a row may have.
+    """
+
+    d: int
+    order: Ints  # (runs, 2)
+    reference_time: int  # the column of the time from which the others' days are counted
+    # By column, for the row being written:
+    tmp_cell: Ints  # the cell that belongs to it, or -1
+    tmp_token: Ints  # where that cell's tokens start
+    tmp_days: Floats
+
+    @classmethod
+    def of(cls, d: int, order: Ints, reference_time: int) -> "RowWriter":
+        return cls(
+            d, order, reference_time, np.zeros(d, np.int64), np.zeros(d, np.int64), np.zeros(d)
+        )
+
+    def place_cell(self, cell: Any, index: int, token: int, columns: Ints, row: Floats) -> int:
+        """Fill the cell's columns. Returns a bit for each kind of column that its field lacks."""
+        flags, given = cell["flags"], columns[GIVEN]
+        if given == NUMBER or (given == ANY and flags & IS_NUMBER):
+            if not flags & (IS_NUMBER | HAS_NUMBER | LOOKS_LIKE_TIME):
+                return 0
+            if columns[NUMBER] == NO_COLUMN:
+                return 1 << NUMBER
+            row[columns[NUMBER]] = cell["number"]
+            return 0
+        if given == TIME or (given == ANY and flags & LOOKS_LIKE_TIME):
+            seconds = cell["number"] if flags & HAS_TIME else unix_seconds(cell["number"])
+            if math.isnan(seconds) or not flags & (IS_NUMBER | HAS_TIME):
+                return 0
+            if columns[TIME] == NO_COLUMN:
+                return 1 << TIME
+            self.place_time(math.floor(seconds), int64(cell["utc_offset"]), columns[TIME], row)
+            self.tmp_cell[columns[TIME]] = self.tmp_cell[columns[TIME] + 1] = index
+            return 0
+        if not flags & HAS_HASH:
+            return 0
+        lacking = 0
+        if columns[CATEGORY] == NO_COLUMN:
+            lacking |= 1 << CATEGORY
+        else:
+            self.tmp_cell[columns[CATEGORY]] = index
+        if columns[TEXT] != NO_COLUMN:
+            row[columns[TEXT]] = cell["length"]
+            if token >= 0:
+                self.tmp_cell[columns[TEXT]], self.tmp_token[columns[TEXT]] = index, token
+        elif given == TEXT or (given == ANY and flags & HAS_WORDS):
+            lacking |= 1 << TEXT
+        return lacking
+
+    def place_time(self, seconds: int, utc_offset: int, column: int, row: Floats) -> None:
+        """The hour and the weekday are those of the time's own zone."""
+        day, second = divmod(seconds + utc_offset, _SECONDS_A_DAY)
+        row[column] = second // 3600 + second // 60 % 60 / 60
+        row[column + 1] = (day + 3) % 7  # 1970 began on a Thursday
+        self.tmp_days[column] = day + _DAYS_BEFORE_1970 + (second - utc_offset) / _SECONDS_A_DAY
+
+    def write_runs(self, cells: Any, hashes: Any, row: Floats) -> int:
+        """Returns where the runs end. Those that would end past the row are not written."""
+        end, reference = self.d, self.reference_time
+        for run in range(len(self.order)):
+            kind, column = self.order[run, 0], self.order[run, 1]
+            if self.tmp_cell[column] < 0:
+                continue
+            count, first = 1, 0
+            if kind >= tokens.WORD:
+                header = self.tmp_token[column]
+                count, first = int64(hashes[header + kind - tokens.WORD]), header + TOKEN_HEADER
+                first += (kind > tokens.WORD) * int64(hashes[header])
+                first += (kind > tokens.WORD_PAIR) * 2 * int64(hashes[header + 1])
+                if count == 0:
+                    continue
+            start = end + tokens.RUN_HEADER
+            end = start + count
+            if end > len(row):
+                continue
+            # Each run has the length 1 as a vector, so a long text weighs no more than a short one.
+            row[start - 4], row[start - 3] = kind, column
+            row[start - 2], row[start - 1] = math.pow(count, -0.5), count
+            if kind == tokens.CATEGORY:
+                row[start] = cells[self.tmp_cell[column]]["hash"]
+            elif kind == tokens.CLOCK:
+                row[start] = math.floor(row[column])
+            else:
+                for i in range(count):
+                    row[start + i] = _token(kind, hashes, first, i)
+        if reference != NO_COLUMN and self.tmp_cell[reference] >= 0:
+            for column in range(self.d):
+                if column != reference and not math.isnan(self.tmp_days[column]):
+                    row[column + 2] = self.tmp_days[column] - self.tmp_days[reference]
+        return end
+
+
+@kernel
+def _token(kind: int, hashes: Any, first: int, i: int) -> int:
+    if kind == tokens.WORD_PAIR:
+        a, b = int64(hashes[first + 2 * i]), int64(hashes[first + 2 * i + 1])
+        return (3 * a + 1) * _PAIR_FACTOR + b
+    return int64(hashes[first + i]) + (kind == tokens.LETTERS) * _LETTER_GROUP_SHIFT
+
+
+@kernel
+def _end_of_tokens(hashes: Any, start: int, stop: int) -> int:
+    """Where the tokens that start at `start` end. Past `stop`, if they are malformed."""
+    end = start + TOKEN_HEADER
+    if end > stop:
+        return end
+    words, pairs = int64(hashes[start]), int64(hashes[start + 1])
+    return end + words + 2 * pairs + int64(hashes[start + 2])
+
+
+def _write_rows(
+    writer: RowWriter,
+    table: Ints,
+    cell_starts: Ints,
+    cells: Any,
+    token_starts: Ints,
+    hashes: Any,
+    rows: Floats,
+    ends: Ints,
+    lacking: NDArray[np.uint8],
+) -> tuple[int, bool]:
+    """Fills `rows`, where each one's runs end, and the kinds of column that each cell lacks.
+
+    Returns the width that the widest row needs, and whether any cell lacks a column.
+    """
+    widest, any_lacking = 0, False
+    for i in range(len(rows)):
+        row, token, stop = rows[i], token_starts[i], token_starts[i + 1]
+        for j in range(len(row)):
+            row[j] = math.nan
+        for j in range(writer.d):
+            writer.tmp_cell[j], writer.tmp_days[j] = -1, math.nan
+        for index in range(cell_starts[i], cell_starts[i + 1]):
+            cell, own = cells[index], -1
+            if cell["flags"] & HAS_TOKENS:
+                own, token = token, _end_of_tokens(hashes, token, stop)
+            own = own if token <= stop else -1
+            lacking[index] = writer.place_cell(cell, index, own, table[cell["field"]], row)
+            any_lacking |= lacking[index] != 0
+        ends[i] = writer.write_runs(cells, hashes, row)
+        widest = max(widest, ends[i])
+    return widest, any_lacking
+
+
+def _examples() -> list[Any]:
+    table, starts = np.zeros((2, 2), np.int64), np.zeros(1, np.int64)
+    batch = starts, np.zeros(1, CELL), starts, np.zeros(1, TOKEN)
+    return [
+        RowWriter.of(1, table, 0),
+        table,
+        *batch,
+        np.zeros((2, 2)),
+        starts,
+        np.zeros(1, np.uint8),
+    ]
+
+
+write_rows = EntryPoint(_write_rows, _examples)
