@@ -1,7 +1,7 @@
 """The default model, which takes raw events."""
 
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, cast
 
@@ -11,9 +11,10 @@ from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.core.errors import InputError
+from streamboost.core.jit import Floats
 from streamboost.core.params import Seed
 from streamboost.core.state import State
-from streamboost.core.values import Features
+from streamboost.core.values import Features, is_missing
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.values import plain_event
 
@@ -82,20 +83,27 @@ class StreamBoost(RawClassifier):
         return self._explain(plain_event(x), label)[1]
 
     def _explain(self, x: Features, label: Any) -> tuple[list[float], dict[Hashable, float]]:
-        with self._leaving_no_trace() as state:
-            p, classes = self._engine.predict_one(x), self.classes
-            if len(p) < 2:
-                return p, {}
-            if label is not None and label not in classes:
-                raise InputError(f"the model has not learned the label {label!r:.80}")
-            ranked = explain.ranked(p)
-            chosen = ranked[0] if label is None else classes.index(label)
-            rival = next(c for c in ranked if c != chosen)
+        with self._engine.lock:
             columns = self._columns
-            sparse = columns.write(columns.read([x])).sparse.get(0, [])
-            found = reasons.contributions(state, columns.keys, sparse, chosen, rival)
-        listed = {*x, self.BASELINE}
-        return p, {name: amount for name, amount in found.items() if amount or name in listed}
+            row, unknown, sparse = columns.write(columns.read([x]))
+            if unknown:
+                names = (name for name, value in x.items() if not is_missing(value))
+                columns.warn_if_all_new(names, [key for _, key in unknown])
+            found = self._explain_rows(row, label, [sparse.get(0, [])])
+        p = found.probabilities[0].tolist()
+        return p, reasons.by_size(found, 0, x) if len(p) > 1 else {}
+
+    def _explain_rows(
+        self, rows: Floats, label: Any, sparse: Sequence[Sequence[Hashable]] | None
+    ) -> reasons.Contributions:
+        with self._leaving_no_trace():
+            engine, classes, index = self._engine, self.classes, reasons.PREDICTED
+            if label is not None and len(classes) > 1:
+                if label not in classes:
+                    raise InputError(f"the model has not learned the label {label!r:.80}")
+                index = classes.index(label)
+            state, keys = engine.lend_state(), engine.columns.keys
+            return reasons.contributions(state, keys, rows, index, sparse)
 
     def debug_one(self, x: Features) -> str | None:
         """`explain_one` as text, with the probabilities. None before the first example."""
@@ -111,3 +119,18 @@ class StreamBoost(RawClassifier):
         """
         with self._engine.lock:
             return reasons.importances(cast(Stack, self._engine.state), self._engine.columns.keys)
+
+
+def explain_rows(
+    model: StreamBoost,
+    rows: Floats,
+    label: Any = None,
+    sparse: Sequence[Sequence[Hashable]] | None = None,
+) -> reasons.Contributions:
+    """`explain_one` for many of the reader's rows, as arrays. The model stays as it is.
+
+    The rows must fit the model's present columns. `sparse` has the names of each row's sparse
+    tokens; without it they count as one field, "(words)". The code for this is compiled on first
+    use, which a batch of no rows can bring forward.
+    """
+    return model._explain_rows(rows, label, sparse)

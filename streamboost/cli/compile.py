@@ -13,7 +13,7 @@ def command(pipeline_files: tuple[str, ...]) -> None:
     Without a file it compiles the default model. It needs no broker and no snapshots. The cache is
     in NUMBA_CACHE_DIR if that is set, and workers need only be able to read it.
     """
-    from streamboost.core.jit import cache as compile_cache
+    from streamboost.core.jit import cache
     from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.settings import Pipeline
     from streamboost.stream.site.worker import Site
@@ -23,9 +23,9 @@ def command(pipeline_files: tuple[str, ...]) -> None:
         definitions = Site(pipeline).definitions if pipeline.gossip else ModelDefinitions(pipeline)
         say(f"Compiling {', '.join(definitions.names)}, which is slow only the first time.")
         definitions.compile()
-        if compile_cache.unsaved:
+        if cache.unsaved:
             raise click.ClickException(
-                f"cannot write the compile cache at {compile_cache.unsaved[0]}. "
+                f"cannot write the compile cache at {cache.unsaved[0]}. "
                 "Set NUMBA_CACHE_DIR to a folder that has room and can be written."
             )
         say(f"Compiled {', '.join(definitions.names)} for the pipeline {pipeline.name!r}.")

@@ -60,17 +60,26 @@ class Engine:
         self._max_classes = max_classes
         self._index = ClassIndex(limit=max_classes)
         self._loop: Callable[..., int] | None = None
+        self._referrer = jit.Referrer()
         self._y, self._w, self._ask = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool)
         self._out = np.zeros((1, 0))
         # The row that `predict_one` left in the scratch arrays. Learning it next is half the work.
         self._forwarded_row: bytes | None = None
 
     def compile(self) -> Callable[..., int]:
-        """The loop for this kind of state."""
+        """The loop for this kind of state. What the columns need is compiled beside it."""
         if self._loop is None:
             examples = np.zeros((1, 1)), self._y, self._w, self._ask, self._out, 0, False
-            self._loop = jit.entry_point(prequential, self.state, *examples)
+            refer = self._referrer.refer
+            reading = (entry.example_call for entry in self.columns.entry_points)
+            loop, *_ = jit.entry_points((prequential, refer(self.state), *examples), *reading)
+            self._loop = lambda state, *arguments: loop(refer(state), *arguments)
         return self._loop
+
+    def lend_state(self) -> Any:
+        """A reference to the state, for compiled code that overwrites its scratch arrays."""
+        self._forwarded_row = None
+        return self._referrer.refer(self.state)
 
     def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], room: int) -> None:
         """Add columns, classes or room. If memory runs out, nothing has changed."""

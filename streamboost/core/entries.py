@@ -25,5 +25,4 @@ class EntryPoint:
 
 def compile_together(entries: Iterable[EntryPoint]) -> None:
     """Compile now, so that the first call of none of them has to wait."""
-    for entry in entries:
-        jit.entry_point(*entry.example_call)
+    jit.entry_points(*(entry.example_call for entry in entries))

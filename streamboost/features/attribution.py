@@ -1,64 +1,103 @@
 """Traces what the encoder has computed back to the fields of the event."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.core.jit import Floats
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.values import Key
 from streamboost.features import tokens
 from streamboost.features.encoder import Encoder
 from streamboost.features.regression import MODELS, place
 from streamboost.features.table import ABSENT
 
+# The field of all sparse tokens, where their own names are not known.
+WORDS = "(words)"
 
-class Attribution:
-    """Of the event that `encoder` has just looked at. `sparse` names its sparse tokens.
 
-    `fields` are those of the model's columns, then the sparse ones. `regression` has the shape
-    (models, fields, classes), and its sum over the fields is each regression's score.
+def number_fields(
+    keys: Sequence[Key], sparse: Sequence[Sequence[Hashable]] | None, rows: int
+) -> tuple[list[Hashable], Ints, Ints]:
+    """The fields, the index of each column's field, and of that of each row's sparse tokens.
+
+    The fields are those of the columns `keys`, and then the names in `sparse`, or else `WORDS`.
     """
+    index: dict[Hashable, int] = {}
+    by_column = np.array([index.setdefault(name, len(index)) for name, _ in keys], np.int64)
+    if sparse is None:
+        by_token = np.full((rows, 1), index.setdefault(WORDS, len(index)), np.int64)
+    else:
+        by_token = np.zeros((rows, max(map(len, sparse), default=0) or 1), np.int64)
+        for row, names in enumerate(sparse):
+            if names:
+                by_token[row, : len(names)] = [index.setdefault(n, len(index)) for n in names]
+    return list(index), by_column, by_token
 
-    def __init__(self, encoder: Encoder, keys: Sequence[Key], sparse: Sequence[Hashable]) -> None:
-        self.fields = list(dict.fromkeys([*(name for name, _ in keys), *sparse]))
-        number = {name: i for i, name in enumerate(self.fields)}
-        self._encoder = encoder
-        # The last stands for no column.
-        self._owner = np.array([*(number[name] for name, _ in keys), 0])
-        seen, model = encoder.tokens, encoder.regression
-        n, k = seen.tmp_count[0], len(model.tmp_p)
-        owners = self._owner[[seen.tmp_column[:n], seen.tmp_other[:n]]]
-        loose = np.flatnonzero(seen.tmp_kind[:n] == tokens.SPARSE)
-        owners[:, loose] = [number[name] for name in sparse[: len(loose)]]
 
-        self.regression = np.zeros((MODELS, len(self.fields), k))
-        self._coded = np.zeros_like(self.regression)
-        coded = seen.tmp_kind[:n] < tokens.SLOPE
-        width = model.tmp_shrink.shape[1]
-        classes = [c for c in range(k) if place(c) < width]
-        for m, by_field in enumerate(self.regression):
-            slot = model.tmp_slot[m, :n]
-            value = np.where(slot == ABSENT, 0.0, model.tmp_value[m, :n])
-            added = np.zeros((n, k))
-            by_place = value[:, None] * model.table.values[slot, ::2] * model.tmp_shrink[m]
-            added[:, classes] = by_place[:, list(map(place, classes))]
-            for owner in owners:  # the two fields of a pair get half each
-                np.add.at(by_field, owner, added / 2)
-                np.add.at(self._coded[m], owner[coded], added[coded] / 2)
+@compiled
+class Attribution(NamedTuple):
+    """Its methods read the encoder's last forward pass, and add to `out`, a number a field."""
 
-    def by_field(self, by_feature: Floats) -> Floats:
-        """Hand amounts of shape (features, classes) on to the fields that made those features.
+    column_field: Ints  # (columns,)
+    sparse_field: Ints  # (rows, tokens); a row's last serves for any further tokens
+    # (MODELS, classes, fields) each field's part of the regressions' `tmp_coded_score`
+    tmp_coded: Floats
 
-        A regression's score is made by many. They share its amount by how far each has pushed the
-        score the way that it went. If none has, the amount goes to no field.
+    @not_inlined
+    def add_regressions(self, encoder: Encoder, row: int, weights: Floats, out: Floats) -> None:
+        """Add each field's part of the regressions' scores, times `weights[model, class]`."""
+        seen, regression, coded = encoder.tokens, encoder.regression, self.tmp_coded
+        k, places = weights.shape[1], regression.tmp_shrink.shape[1]
+        for m in range(MODELS):
+            for c in range(k):
+                for field in range(len(out)):
+                    coded[m, c, field] = 0.0
+        n_sparse = 0
+        for i in range(seen.tmp_count[0]):
+            if seen.tmp_kind[i] == tokens.SPARSE:
+                first = self.sparse_field[row, min(n_sparse, self.sparse_field.shape[1] - 1)]
+                second = first
+                n_sparse += 1
+            else:
+                first = self.column_field[seen.tmp_column[i]]
+                second = self.column_field[seen.tmp_other[i]]
+            for m in range(MODELS):
+                slot = regression.tmp_slot[m, i]
+                for c in range(0 if slot == ABSENT else k):
+                    at = place(c)
+                    if at < places:
+                        mean = regression.tmp_value[m, i] * regression.table.values[slot, 2 * at]
+                        half = 0.5 * mean * regression.tmp_shrink[m, at]
+                        for field in (first, second):  # which differ for a pair of categories
+                            out[field] += weights[m, c] * half
+                            if seen.tmp_kind[i] < tokens.SLOPE:
+                                coded[m, c, field] += half
+
+    @not_inlined
+    def add_features(self, encoder: Encoder, by_feature: Floats, out: Floats) -> None:
+        """Pass on an amount for each of the encoder's features. Follows `add_regressions`.
+
+        Many fields make a regression's score. They share its amount by how far each has pushed the
+        score in the direction that it went. If none has, the amount goes to no field.
         """
-        encoder, k = self._encoder, by_feature.shape[1]
-        scores, columns = np.split(encoder.position, [len(encoder.position) - encoder.d])
-        result = np.zeros((len(self.fields), k))
-        np.add.at(result, self._owner[:-1], by_feature[columns])
-        by_model = self._coded[:, :, 1] - self._coded[:, :, 0]
-        for feature, pushes in zip(scores, [*by_model, *self._coded.sum(0).T], strict=False):
-            along = np.maximum(pushes * np.sign(pushes.sum()), 0.0)
-            if along.any():
-                result += np.outer(along / along.sum(), by_feature[feature])
-        return result
+        n_scores = len(encoder.position) - encoder.d
+        for j in range(encoder.d):
+            out[self.column_field[j]] += by_feature[encoder.position[n_scores + j]]
+        for score in range(n_scores):
+            up = down = 0.0
+            for field in range(len(out)):
+                push = self.push(score, field)
+                up, down = up + max(push, 0.0), down + min(push, 0.0)
+            if up + down != 0.0:
+                total = up if up + down > 0.0 else down
+                amount = by_feature[encoder.position[score]]
+                for field in range(len(out)):
+                    out[field] += amount * max(self.push(score, field) / total, 0.0)
+
+    def push(self, score: int, field: int) -> float:
+        """A field's part of one of the scores that the encoder gives as features."""
+        coded = self.tmp_coded
+        if score < MODELS:
+            return coded[score, 1, field] - coded[score, 0, field]
+        return coded[0, score - MODELS, field] + coded[1, score - MODELS, field]

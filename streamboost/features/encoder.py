@@ -124,6 +124,7 @@ class Encoder(NamedTuple):
         for c in range(k if k > 2 else 0):
             features[self.position[MODELS + c]] = score[0, c] + score[1, c]
 
+    @not_inlined
     def learn(self, y: int, w: float) -> float:
         """Add the label of the example looked at. Returns its weight relative to the mean."""
         seen, now = self.tokens, self.priors.events[0]

@@ -7,27 +7,16 @@ import sys
 
 import numba
 import pytest
-from numba.core import caching
 
-from streamboost.core.jit import cache as compile_cache
+from streamboost.core.jit import cache
 
-
-def double(x):
-    return 2 * x
-
-
-def hits():
-    """Compile as a new process would. Returns 1 if the cache had the code."""
-    dispatcher = numba.njit(double)
-    dispatcher._cache = compile_cache.CompileCache(double)
-    assert dispatcher(21) == 42
-    return len(dispatcher.stats.cache_hits)
+CODE = bytes(range(200))
 
 
 @pytest.fixture
-def cache(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(compile_cache, "unsaved", [])
+    monkeypatch.setattr(cache, "unsaved", [])
     return tmp_path
 
 
@@ -37,35 +26,40 @@ def flip_a_bit(data):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "damage"),
-    [
-        ("nbi", lambda data: b""),
-        ("nbi", lambda data: data[:-20]),
-        ("nbc", lambda data: b""),
-        ("nbc", lambda data: bytes(len(data))),
-        ("nbc", flip_a_bit),
-    ],
+    "damage", [lambda data: b"", lambda data: data[:-20], lambda data: bytes(len(data)), flip_a_bit]
 )
-def test_a_damaged_file_is_compiled_again_and_replaced(cache, suffix, damage):
-    assert hits() == 0
-    (file,) = cache.rglob(f"*.{suffix}")
+def test_a_damaged_file_counts_as_missing_and_is_replaced(folder, damage):
+    cache.write("unit", CODE)
+    (file,) = folder.rglob("*.nbc")
     file.write_bytes(damage(file.read_bytes()))
-    assert (hits(), hits()) == (0, 1)
+    assert cache.read("unit") is None
+    cache.write("unit", CODE)
+    assert cache.read("unit") == CODE
 
 
-def test_a_full_disk_is_no_error(cache, monkeypatch):
+def test_a_full_disk_is_no_error_and_leaves_no_file(folder, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", full)
-    assert hits() == 0
-    assert "No space left" in compile_cache.unsaved[0]
+    monkeypatch.setattr(os, "fsync", full)
+    cache.write("unit", CODE)
+    assert "No space left" in cache.unsaved[0]
+    assert not list(folder.rglob("unit*"))
 
 
-def test_a_folder_that_cannot_be_written_is_still_read(cache, monkeypatch):
-    assert hits() == 0
-    monkeypatch.setattr(compile_cache, "_writable", lambda path: False)  # root may write anywhere
-    assert hits() == 1
+def test_other_users_can_read_the_cache_as_far_as_the_umask_allows(folder):
+    umask = os.umask(0o022)
+    try:
+        cache.write("unit", CODE)
+    finally:
+        os.umask(umask)
+    assert sorted(path.stat().st_mode & 0o777 for path in folder.rglob("*")) == [0o644, 0o755]
+
+
+def test_a_folder_that_cannot_be_written_is_still_read(folder, monkeypatch):
+    cache.write("unit", CODE)
+    monkeypatch.setattr(cache, "_writable", lambda path: False)  # root may write anywhere
+    assert cache.read("unit") == CODE
 
 
 @pytest.mark.slow

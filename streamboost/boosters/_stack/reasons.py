@@ -1,7 +1,7 @@
 """Reads a `Stack` for people: what each field adds to an answer, and which fields matter."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,53 +9,142 @@ from streamboost.boosters._stack import scores as parts
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.lanes import LANES
-from streamboost.core.jit import Floats
+from streamboost.core import vectors
+from streamboost.core.jit import Floats, Ints, entry_point, kernel
 from streamboost.core.values import Features, Key
-from streamboost.features.attribution import Attribution
+from streamboost.features.attribution import WORDS, Attribution, number_fields
 from streamboost.features.regression import MODELS
 
 BASELINE = "(baseline)"
-SPARSE = "(words)"
+PREDICTED = -1  # in place of a class: the likeliest of each row
 _LONGEST_SHOWN = 60
+
+# The rows that `_weigh_scores` writes, after one for each regression. `_TRUSTED` is the factor that
+# the linear model and the leaves' corrections have in common.
+_LONG_TREES, _QUICK_TREES, _TRUSTED, _WEIGHT_ROWS = range(MODELS, MODELS + 4)
+
+
+class Contributions(NamedTuple):
+    """A row's amounts and baseline add up to the log-odds of its `label` against its `rival`."""
+
+    fields: list[Hashable]
+    amounts: Floats  # (rows, fields)
+    baseline: Floats  # (rows,) from how common the classes are and have lately been
+    probabilities: Floats  # (rows, classes)
+    label: Ints  # (rows,) the index of the class explained
+    rival: Ints  # (rows,) that of the likeliest other class
 
 
 def contributions(
-    state: Stack, keys: Sequence[Key], sparse: Sequence[Hashable], label: int, rival: int
-) -> dict[Hashable, float]:
-    """What each field adds to the log-odds of the event just looked at, largest first.
+    reference: Any,
+    keys: Sequence[Key],
+    rows: Floats,
+    label: int,
+    sparse: Sequence[Sequence[Hashable]] | None,
+) -> Contributions:
+    """For the reader's rows, by a `Stack` that is given by reference and keeps no predictions.
 
-    `BASELINE` has the rest: how common the classes are and have lately been.
+    `sparse` has the names of each row's sparse tokens. With fewer than two classes, all is 0.
     """
-    quick, mixer, blend = state.quick, state.mixer, state.quick.blend
-    features, k = state.encoder.tmp_features, len(state.scores.share)
-    attribution = Attribution(state.encoder, keys, sparse)
+    state: Stack = reference.target
+    rows = np.require(rows, np.float64, ("C", "W"))
+    n, k = len(rows), len(state.scores.share)
+    if rows.ndim != 2 or rows.shape[1] < len(keys) or (sparse is not None and len(sparse) != n):
+        raise ValueError(f"rows of shape {rows.shape} do not fit the model's columns or the names")
+    fields, column_field, sparse_field = number_fields(keys, sparse, n)
+    by_row = np.zeros((n, len(fields))), np.zeros(n), np.ones((n, k))
+    classes = np.zeros(n, np.int64), np.zeros(n, np.int64)
+    if k > 1 or n == 0:
+        attribution = Attribution(column_field, sparse_field, np.empty((MODELS, k, len(fields))))
+        scratch = np.empty((_WEIGHT_ROWS, k)), np.empty(len(state.encoder.tmp_features))
+        arguments = reference, attribution, rows, label, *scratch, *by_row, *classes
+        entry_point(_explain_rows, *arguments)(*arguments)
+    return Contributions(fields, *by_row, *classes)
 
-    logits = np.zeros((parts.PARTS, len(attribution.fields), k))
-    logits[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
-    logits[parts.LONG] = attribution.by_field(explain.steps(state.long.forest, features)[0])
-    logits[parts.LONG] += parts.LEAN * attribution.regression[0]
-    steps, splits = explain.steps(quick.forest, features)
-    slopes = quick.linear.tmp_z[1:, None] * quick.linear.coefficients[1:, :k]
-    logits[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)
-    # A leaf's correction is shared by the splits that lead to it.
-    on_leaves = blend.leaves[np.arange(len(splits)), quick.forest.tmp_leaf]
-    shares = splits / np.maximum(splits.sum(axis=1, keepdims=True), 1)
-    corrections = (shares.T @ on_leaves).reshape(-1, k, LANES)
-    logits[parts.CORRECTION] = attribution.by_field(corrections @ blend.tmp_mix)
-    logits[parts.SLOW_CORRECTION] = attribution.by_field(corrections[:, :, parts.SLOW_LANE])
 
-    # As in `Scores.read_trees`.
-    logits -= logits[:, :, [state.scores.share.argmax()]]
-    logits[parts.QUICK] -= logits[parts.LONG]
-    logits[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.scores.tmp_trust
-    logits[parts.QUICK] += logits[parts.LONG]
+def _explain_rows(
+    state: Stack,
+    attribution: Attribution,
+    rows: Floats,
+    wanted: int,
+    weights: Floats,
+    by_feature: Floats,
+    amounts: Floats,
+    baseline: Floats,
+    probabilities: Floats,
+    labels: Ints,
+    rivals: Ints,
+) -> None:
+    k, logits, mixer = probabilities.shape[1], state.scores.tmp_logits, state.mixer
+    for i in range(len(rows)):
+        state.forward(rows[i])
+        state.predict(rows[i], probabilities[i])
+        label = labels[i] = vectors.argmax(probabilities[i]) if wanted == PREDICTED else wanted
+        rival = rivals[i] = vectors.rival(probabilities[i], label)
+        _weigh_scores(state, label, rival, weights)
+        _credit_features(state, weights, by_feature)
+        attribution.add_regressions(state.encoder, i, weights, amounts[i])
+        attribution.add_features(state.encoder, by_feature, amounts[i])
 
-    by_class = np.tensordot(mixer.weight, logits, 1)
-    amounts = by_class[:, label] - by_class[:, rival]
-    scores = mixer.intercept + mixer.weight @ state.scores.tmp_logits.reshape(parts.PARTS, k)
-    order = np.argsort(-abs(amounts), kind="stable")
-    reasons = {attribution.fields[i]: float(amounts[i]) for i in order}
-    return {**reasons, BASELINE: float(scores[label] - scores[rival] - amounts.sum())}
+        rest = mixer.intercept[label] - mixer.intercept[rival]
+        for part in range(parts.PARTS):
+            lead = np.float64(logits[part * k + label]) - logits[part * k + rival]
+            rest += mixer.weight[part] * lead
+        for field in range(amounts.shape[1]):
+            rest -= amounts[i, field]
+        baseline[i] = rest
+
+
+@kernel
+def _weigh_scores(state: Stack, label: int, rival: int, weights: Floats) -> None:
+    """Write the derivative of the log-odds by each score, which `Scores` and `Mixer` only add up.
+
+    So each field needs one number, and not one for each part and class.
+    """
+    mixed, trust = state.mixer.weight, state.scores.tmp_trust
+    commonest = vectors.argmax(state.scores.share)
+    for c in range(len(trust)):
+        contrast = 1.0 * (c == label) - (c == rival)
+        # For scores that are taken relative to the commonest class, and then scaled by the trust.
+        trusted = contrast * trust[c] - (c == commonest) * (trust[label] - trust[rival])
+        weights[_TRUSTED, c] = trusted
+        weights[_QUICK_TREES, c] = mixed[parts.QUICK] * trusted * state.quick.blend.weights[0]
+        long = mixed[parts.LONG] * contrast + mixed[parts.QUICK] * (contrast - trusted)
+        weights[_LONG_TREES, c] = long
+        for m in range(MODELS):
+            weights[m, c] = mixed[parts.PLAIN + m] * contrast
+        weights[0, c] += parts.LEAN * long
+
+
+@kernel
+def _credit_features(state: Stack, weights: Floats, out: Floats) -> None:
+    """Write what each of the encoder's features adds through the trees and the linear model."""
+    x, mixed, trusted = state.encoder.tmp_features, state.mixer.weight, weights[_TRUSTED]
+    forest, linear, blend = state.quick.forest, state.quick.linear, state.quick.blend
+    for j in range(len(out)):
+        slope = 0.0
+        for c in range(len(trusted)):
+            slope += trusted[c] * linear.coefficients[j + 1, c]
+        out[j] = mixed[parts.QUICK] * blend.weights[1] * slope * linear.tmp_z[j + 1]
+    explain.add_path_steps(state.long.forest, x, weights[_LONG_TREES], out)
+    explain.add_path_steps(forest, x, weights[_QUICK_TREES], out)
+    for t in range(len(forest.tmp_leaf)):
+        on_leaf, correction = blend.leaves[t, forest.tmp_leaf[t]], 0.0
+        for lane in range(LANES):
+            weight = mixed[parts.CORRECTION] * blend.tmp_mix[lane]
+            weight += mixed[parts.SLOW_CORRECTION] * (lane == parts.SLOW_LANE)
+            for c in range(len(trusted)):
+                correction += weight * trusted[c] * on_leaf[c * LANES + lane]
+        explain.share_along_path(forest, t, x, correction, out)
+
+
+def by_size(found: Contributions, row: int, x: Features) -> dict[Hashable, float]:
+    """A row's fields, largest first, and `BASELINE`. One that adds 0 is listed if `x` has it."""
+    pairs = zip(found.fields, found.amounts[row].tolist(), strict=True)
+    listed = [(name, amount) for name, amount in pairs if amount or name in x]
+    reasons = dict(sorted(listed, key=lambda pair: -abs(pair[1])))
+    reasons[BASELINE] = float(found.baseline[row])
+    return reasons
 
 
 def report(x: Features, reasons: Mapping[Hashable, float]) -> Iterator[str]:
@@ -77,6 +166,6 @@ def importances(state: Stack, keys: Sequence[Key]) -> dict[Hashable, float]:
     amounts = impact * weight[[parts.LONG, parts.PLAIN, parts.PAIRED]].sum() / MODELS
     amounts += by_feature[scores].sum() * impact / (impact.sum() or 1.0)
     amounts[1:] += by_feature[columns]
-    names = [SPARSE, *(name for name, _ in keys)]
+    names = [WORDS, *(name for name, _ in keys)]
     first = 0 if amounts[0] else 1
     return explain.importances(names[first:], amounts[first:])

@@ -8,7 +8,7 @@ from streamboost.boosters._stack.scores import PARTS, Scores
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.long_memory import LongMemory
-from streamboost.core.jit import Floats, compiled
+from streamboost.core.jit import Floats, compiled, not_inlined
 from streamboost.features.encoder import Encoder
 
 # The quick trees are those of `BoostedTrees()`.
@@ -17,8 +17,6 @@ _QUICK_SHAPE, _QUICK_WINDOW, _QUICK_RATE = (32, 64, 8), 5000, 0.25
 
 @compiled
 class Stack(NamedTuple):
-    """Its methods have no loops: with so large a tuple, one takes LLVM many seconds."""
-
     encoder: Encoder
     quick: TreeEnsemble
     long: LongMemory
@@ -47,6 +45,7 @@ class Stack(NamedTuple):
             & self.encoder.has_capacity()
         )
 
+    @not_inlined
     def forward(self, x: Floats) -> None:
         encoder, quick, long, scores = self.encoder, self.quick, self.long, self.scores
         regression = encoder.regression
@@ -59,11 +58,13 @@ class Stack(NamedTuple):
             long.tmp_score, quick.forest.tmp_score, quick.linear.tmp_score, quick.blend
         )
 
+    @not_inlined
     def predict(self, x: Floats, out: Floats) -> None:
         logits = self.scores.tmp_logits
         self.mixer.predict(logits, out)
         self.pending.keep(logits)
 
+    @not_inlined
     def learn(self, x: Floats, y: int, w: float) -> None:
         encoder, quick, scores, mixer = self.encoder, self.quick, self.scores, self.mixer
         relative = encoder.learn(y, w)

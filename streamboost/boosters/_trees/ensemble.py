@@ -73,6 +73,7 @@ class TreeEnsemble(NamedTuple):
     def has_capacity(self) -> bool:
         return self.window.has_capacity()
 
+    @not_inlined
     def forward(self, x: Floats) -> None:
         self.forest.forward(x)
         self.linear.forward(x)
@@ -81,6 +82,7 @@ class TreeEnsemble(NamedTuple):
     def predict(self, x: Floats, out: Floats) -> None:
         self.blend.predict(out)
 
+    @not_inlined
     def learn(self, x: Floats, y: int, w: float) -> None:
         self.window.append(self.forest, x, y, w)
         self.events[0] += 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
-from streamboost.core.jit import Floats
+from streamboost.core.jit import Floats, kernel
 from streamboost.core.values import Key
 
 
@@ -33,22 +33,38 @@ def importances(names: Iterable[Hashable], amounts: Floats) -> dict[Hashable, fl
     return dict(sorted(by_name.items(), key=lambda item: -item[1]))
 
 
-def steps(forest: Forest, x: Floats) -> tuple[Floats, Floats]:
-    """How the splits on each feature move the scores on the way of `x` down the trees.
+@kernel
+def add_path_steps(forest: Forest, x: Floats, weights: Floats, out: Floats) -> None:
+    """Credit each split on the paths of `x` to its feature in `out`, as Saabas's method does.
 
-    Returns that, of shape (features, classes), and the splits met, of shape (trees, features).
+    A split's amount is how it changes the scores, times `weights`, which has one a class.
     """
-    trees = np.arange(len(forest.born))
-    moved, splits = np.zeros((forest.d, forest.k)), np.zeros((len(trees), forest.d))
-    node = np.zeros_like(trees)
-    for _ in range(forest.depth):
-        feature = forest.feature[trees, node]
-        child = forest.child(trees, node, x[feature])
-        change = forest.value[trees, child] - forest.value[trees, node]
-        np.add.at(moved, feature, change[:, : forest.k])
-        splits[trees, feature] += child != node
-        node = child
-    return moved, splits
+    for t in range(len(forest.born)):
+        node = 0
+        for _ in range(forest.depth):
+            feature = forest.feature[t, node]
+            child: Any = np.int64(forest.child(t, node, x[feature]))
+            for c in range(forest.k):
+                out[feature] += weights[c] * (forest.value[t, child, c] - forest.value[t, node, c])
+            node = child
+
+
+@kernel
+def share_along_path(forest: Forest, t: int, x: Floats, amount: float, out: Floats) -> None:
+    """Share `amount` equally among the splits on the path of `x` in tree `t`, by feature."""
+    n_splits = 0
+    for sharing in (False, True):
+        node = 0
+        for _ in range(forest.depth):
+            feature = forest.feature[t, node]
+            child: Any = np.int64(forest.child(t, node, x[feature]))
+            if child == node:
+                break
+            if sharing:
+                out[feature] += amount / n_splits
+            else:
+                n_splits += 1
+            node = child
 
 
 def ranked(p: Sequence[float]) -> list[int]:

@@ -15,7 +15,7 @@ from streamboost.boosters._trees.lanes import (
     singles,
     slope_and_curvature,
 )
-from streamboost.core.jit import Floats, Ints, compiled
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.state import require_within, stored_as
 
 Bytes = NDArray[np.uint8]
@@ -105,6 +105,7 @@ class Forest(NamedTuple):
         right = (value > self.threshold[t, node]) | (np.isnan(value) & self.missing_right[t, node])
         return self.left[t, node] + right
 
+    @not_inlined
     def forward(self, x: Floats) -> None:
         """Find the leaf of each tree, and add up their values."""
         leaf = self.tmp_leaf
@@ -117,6 +118,7 @@ class Forest(NamedTuple):
         for t in range(len(leaf)):
             add(self.tmp_score, self.value[t, leaf[t]], 1.0)
 
+    @not_inlined
     def evaluate(self, score: Singles, y: int, w: float) -> None:
         """Score each tree, and the scale of their sum, on an event that none was grown from.
 
@@ -135,6 +137,7 @@ class Forest(NamedTuple):
         self.sum_hessians[0] += w * curvature
         self.events[0] += 1.0
 
+    @not_inlined
     def shrink(self) -> float:
         """Scale all values down if they were overconfident on new events. Returns the factor.
 
@@ -148,6 +151,7 @@ class Forest(NamedTuple):
                 add(self.value[t, node], self.value[t, node], factor - 1.0)
         return factor
 
+    @not_inlined
     def choose_slot(self) -> int:
         """Claim a slot for the next tree: an empty one, or that of the least useful tree."""
         trees = len(self.born)

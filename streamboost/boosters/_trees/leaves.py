@@ -8,7 +8,7 @@ from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.lanes import Singles, add, clear, dot, packed
 from streamboost.boosters._trees.residuals import Residuals
 from streamboost.boosters._trees.window import TrainingWindow
-from streamboost.core.jit import Floats, compiled
+from streamboost.core.jit import Floats, compiled, not_inlined
 
 # The ridge is this plus the noise: the squared gradient for each unit of curvature.
 _RIDGE = 0.5
@@ -61,6 +61,7 @@ class LeafFitter(NamedTuple):
         sums = self.tmp_gradient[node]
         return dot(sums, sums, self.k) / (self.tmp_sum_hessians[node] + 2.0 * ridge)
 
+    @not_inlined
     def fit(
         self, forest: Forest, t: int, count: int, window: TrainingWindow, residuals: Residuals
     ) -> None:

@@ -102,6 +102,7 @@ class LongMemory(NamedTuple):
         add(self.tmp_score, self.forest.tmp_score, 1.0)
         add(self.tmp_score, offset, 1.0)
 
+    @not_inlined
     def learn(self, x: Floats, offset: Singles, y: int, w: float) -> None:
         """Evaluate the trees on the example, and keep it. `w` is relative to the mean weight."""
         window = self.window

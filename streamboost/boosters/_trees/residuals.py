@@ -16,7 +16,7 @@ from streamboost.boosters._trees.lanes import (
 )
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
-from streamboost.core.jit import Floats, compiled
+from streamboost.core.jit import Floats, compiled, not_inlined
 
 # The part of the sample that is drawn without regard to the gradient.
 _EVEN = 0.15
@@ -53,6 +53,7 @@ class Residuals(NamedTuple):
             np.zeros(rows),
         )
 
+    @not_inlined
     def compute(self, window: TrainingWindow, mean_weight: float) -> None:
         k = self.k
         for row in range(window.size()):
@@ -72,6 +73,7 @@ class Residuals(NamedTuple):
             self.tmp_sum_squares[row] = square if square > 1e-30 else 0.0
             self.tmp_length[row] = math.sqrt(square)
 
+    @not_inlined
     def sample(self, window: TrainingWindow, random: rng.Rng) -> int:
         """Draw rows, mostly those with large gradients, and return how many.
 

@@ -1,4 +1,4 @@
-"""The disk cache of compiled code, made so that no state of it is an error.
+"""The disk cache of compiled code, with a file for each unit. No state of it is an error.
 
 Numba's own raises on a file that a crash has left empty or a disk that is full, and passes over a
 folder that it cannot write, even if that holds all it needs.
@@ -6,73 +6,57 @@ folder that it cannot write, even if that holds all it needs.
 
 import hashlib
 import os
-import pickle
-from collections.abc import Callable
+import secrets
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
-from numba.core import caching, serialize
+import numba
+from numba.misc.appdirs import user_cache_dir
+
+from streamboost.core.files import write_whole
 
 unsaved: list[str] = []  # why compiled code could not be kept, each time that happened
 
-_LOCATORS = (
-    caching.UserProvidedCacheLocator,  # NUMBA_CACHE_DIR
-    caching.InTreeCacheLocator,  # __pycache__
-    caching.UserWideCacheLocator,
-)
+_DIGEST_BYTES = hashlib.sha256().digest_size
+# Code holds no user's data, and an image is often built by one user and run by another.
+_READABLE_BY_ALL = 0o644
 
 
-class CompileCache(caching.NullCache):
-    """Reads Numba's folders in order, as far as the first that can be written, and writes there."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._folders: list[Any] = []
-        for locator in _LOCATORS:
-            with suppress(RuntimeError):  # NUMBA_CACHE_DIR is not set, or there is no source file
-                self._folders.append(_folder(locator)(function))
-                if _writable(self._folders[-1].cache_path):
-                    break
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        for folder in self._folders:
-            with suppress(Exception):  # a damaged pickle may raise anything
-                if found := folder.load_overload(sig, target_context):
-                    return found
-        return None
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        for folder in self._folders[-1:]:
-            try:
-                try:
-                    folder.save_overload(sig, cres)
-                except Exception:  # it reads the index first, which may be the damaged file
-                    folder.flush()
-                    folder.save_overload(sig, cres)
-            except OSError as error:
-                unsaved.append(f"{folder.cache_path}: {error.strerror}")
+def read(name: str) -> bytes | None:
+    """What was written under this name, or None if that is missing or damaged."""
+    for folder in _folders():
+        with suppress(OSError):
+            content = (folder / f"{name}.nbc").read_bytes()
+            digest, data = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+            # Damaged machine code might load, and then crash the process or compute nonsense.
+            if hashlib.sha256(data).digest() == digest:
+                return data
+    return None
 
 
-class _Checked(caching.CompileResultCacheImpl):
-    """Damaged machine code might load, and then crash the process or compute nonsense."""
-
-    def reduce(self, cres: Any) -> tuple[bytes, bytes]:
-        data = serialize.dumps(super().reduce(cres))
-        return hashlib.sha256(data).digest(), data
-
-    def rebuild(self, target_context: Any, payload: tuple[bytes, bytes]) -> Any:
-        digest, data = payload
-        whole = hashlib.sha256(data).digest() == digest
-        return super().rebuild(target_context, pickle.loads(data)) if whole else None
+def write(name: str, data: bytes) -> None:
+    *_, folder = _folders()
+    content = hashlib.sha256(data).digest() + data
+    partial = folder / f"{name}.{secrets.token_hex(8)}.tmp"  # others may be writing the same unit
+    try:
+        write_whole(folder / f"{name}.nbc", content, partial, mode=_READABLE_BY_ALL)
+    except OSError as error:
+        unsaved.append(f"{folder}: {error.strerror}")
 
 
-def _folder(locator: type) -> type:
-    """Numba's cache in one place, whether or not that can be written."""
-    unchecked = type("Locator", (locator,), {"ensure_cache_path": lambda self: None})
-    files = type("Files", (_Checked,), {"_locator_classes": [unchecked]})
-    return type("Folder", (caching.FunctionCache,), {"_impl_class": files})
+def _folders() -> Iterator[Path]:
+    """NUMBA_CACHE_DIR, the package's folder and the user's, as far as one that can be written."""
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    folders = [Path(chosen, "streamboost")] if chosen else []
+    folders += Path(__file__).with_name("__pycache__"), Path(user_cache_dir("numba"), "streamboost")
+    for folder in folders:
+        yield folder
+        if _writable(folder):
+            return
 
 
-def _writable(path: str) -> bool:
+def _writable(folder: Path) -> bool:
     with suppress(OSError):
-        os.makedirs(path, exist_ok=True)
-    return os.access(path, os.W_OK)
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
