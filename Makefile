@@ -2,8 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+LOWEST := .cache/lowest
+# Between them, these use every dependency and extra.
+SMOKE := tests/cli/test_demo.py tests/cli/test_evaluate.py tests/readers/test_formats.py \
+	tests/stream/test_contexts.py tests/stream/test_oauth.py tests/stream/test_sftp.py \
+	tests/stream/test_transport.py \
+	tests/stream/test_secure.py::test_workers_share_snapshots_on_s3_and_outlast_its_absence \
+	tests/stream/test_shared.py::test_a_bad_request_is_told_why
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-lowest lint
 
 demo: .venv/.product
 	$(BIN)/streamboost demo
@@ -13,6 +20,13 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(PYTEST) -m slow
+
+# On Python 3.11, for which the oldest releases have wheels.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[dev]"
+	$(LOWEST)/bin/pytest -n 2 --dist loadfile $(SMOKE)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
