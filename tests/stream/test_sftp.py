@@ -7,12 +7,32 @@ from tests.servers.sftp import PASSWORD, SFTPServer
 from tests.stream.support import events, feed, partition, pipeline, unlabelled
 
 
-def test_snapshots_are_written_pruned_and_read_across_a_restart_of_the_server(
-    tmp_path, monkeypatch
-):
+@pytest.fixture
+def server(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # where keys and known hosts are looked for
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    server, part = SFTPServer(tmp_path), partition(labels={"topic": "labels"})
+    return SFTPServer(tmp_path)
+
+
+def test_an_unknown_host_and_a_changed_key_get_no_password(server, tmp_path):
+    store = Store(pipeline(state=f"{server.url}/models"))
+    with server.start() as process:
+        with pytest.raises(StoreError, match=r"not in ~/.ssh/known_hosts.*SHA256:"):
+            store.check_writable()
+        assert "got a password" not in process.log
+        server.make_known(tmp_path)
+        store.check_writable()
+        assert "got a password" in process.log
+    server.change_key()
+    with server.start() as process:
+        with pytest.raises(StoreError, match="does not match"):
+            store.check_writable()
+        assert "got a password" not in process.log
+
+
+def test_snapshots_are_written_pruned_and_read_across_a_restart_of_the_server(server, tmp_path):
+    server.make_known(tmp_path)
+    part = partition(labels={"topic": "labels"})
     store = Store(pipeline(state=f"{server.url}/models"))
     with server.start():
         store.check_writable()
@@ -26,4 +46,5 @@ def test_snapshots_are_written_pruned_and_read_across_a_restart_of_the_server(
     with server.start():
         assert (store.partitions(), store.latest(0).progress) == ([0], 50)
         assert store.latest(0).segments.keys() == part.snapshot().segments.keys()
-    assert len(list(server.root.glob("models/p/partition-0/*.snapshot*"))) == 3
+    files = server.root.glob("models/p/partition-0/*.snapshot*")
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 3

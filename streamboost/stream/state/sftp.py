@@ -2,12 +2,23 @@
 
 import threading
 import uuid
+from contextlib import suppress
 from typing import Any
 
 import paramiko
 from fsspec.implementations.sftp import SFTPFileSystem
 
 _SECONDS = 20  # for a connection, and for each answer
+
+
+class _RefuseUnknownHosts(paramiko.MissingHostKeyPolicy):
+    """It is asked before the login, so an impostor gets no password."""
+
+    def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
+        raise paramiko.SSHException(
+            f"{hostname} is not in ~/.ssh/known_hosts. It shows the key {key.fingerprint}; "
+            "if that is the server's, add it, as `ssh-keyscan` prints it"
+        )
 
 
 class SFTP(SFTPFileSystem):
@@ -26,9 +37,11 @@ class SFTP(SFTPFileSystem):
     def ftp(self) -> paramiko.SFTPClient:
         own = self._thread
         if not hasattr(own, "ftp") or own.ftp.sock.closed:
+            if hasattr(own, "client"):
+                own.client.close()  # even a refused connection has a thread and a socket
             own.client = paramiko.SSHClient()
-            own.client.load_system_host_keys()  # a host that is known must show its known key
-            own.client.set_missing_host_key_policy(self.host_key_policy)
+            own.client.load_system_host_keys()
+            own.client.set_missing_host_key_policy(_RefuseUnknownHosts())
             own.client.connect(self.host, timeout=_SECONDS, **self.ssh_kwargs)
             own.client.get_transport().set_keepalive(_SECONDS)
             own.ftp = own.client.open_sftp()
@@ -46,6 +59,8 @@ class SFTP(SFTPFileSystem):
         """A file appears whole or not at all."""
         unfinished = f"{path}.{uuid.uuid4().hex}.tmp"
         with self.ftp.open(unfinished, "wb") as file:
+            with suppress(OSError):  # a server in front of an object store has no modes to set
+                file.chmod(0o600)
             file.set_pipelined()
             file.write(value)
         if self.ftp.stat(unfinished).st_size != len(value):  # pipelined writes fail silently
