@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from streamboost.cli.support.data import data_options, open_replay, progress_bar, replay_options
+from streamboost.cli.support.pipelines import load_pipeline
 from streamboost.cli.support.tables import json_option, say
 from streamboost.core.errors import InputError
 
@@ -55,11 +56,12 @@ def command(
     """Send a data file to a Kafka topic, one JSON event a row.
 
     FILE is read as `evaluate` reads it. Each event has the fields "id" and "label", and its id as
-    its key. TLS and SASL settings come from the STREAMBOOST_* environment variables.
+    its key. TLS and SASL settings come from --pipeline, and from the STREAMBOOST_* environment
+    variables.
     """
-    from streamboost.pipeline.settings import DEFAULT_BROKER, Pipeline, Security
+    from streamboost.pipeline.settings import DEFAULT_BROKER, Security
 
-    pipeline = Pipeline.from_file(pipeline_file) if pipeline_file else None
+    pipeline = load_pipeline(pipeline_file) if pipeline_file else None
     late = next((name for name in ("labels", "known_at", "delay") if reading[name]), None)
     if pipeline:
         topic, broker = topic or pipeline.topic, broker or pipeline.broker

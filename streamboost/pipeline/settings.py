@@ -1,6 +1,7 @@
 """A pipeline's settings. docs/pipelines.md describes each of them."""
 
 import difflib
+import ipaddress
 import math
 import os
 import re
@@ -133,6 +134,7 @@ class Security(_Table, frozen=True, kw_only=True):
     oauth_token_url: _Url | None = None
     oauth_client_id: str | None = None
     oauth_scope: str | None = None
+    oauth_allow_http: bool | None = None
     oauth_extensions: (
         Annotated[str, Meta(pattern=r"^[A-Za-z]+=[^,\x01]+(, ?[A-Za-z]+=[^,\x01]+)*\Z")] | None
     ) = None
@@ -143,6 +145,7 @@ class SchemaRegistry(_Table, frozen=True, kw_only=True):
     """Where the schemas of Avro, Protobuf and JSON Schema records are. It holds no secret."""
 
     url: _Url
+    allow_http: bool = False
     tls_ca_file: str | None = None
     tls_cert_file: str | None = None
     tls_key_file: str | None = None
@@ -183,6 +186,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     state: _Text = "state"
     metrics: str | bool = "127.0.0.1:9464"
     serve: str | bool = False
+    serve_without_token: bool = False
     learning: Literal["partition", "shared"] = "partition"
     predictions: _Topic | bool = True
     dead_letters: _Topic | bool = True
@@ -301,6 +305,14 @@ def parse_address(text: str, setting: str = "metrics") -> tuple[str, int]:
     if not (port.isascii() and port.isdigit() and int(port) < 65536):
         raise InputError(f"{setting} must be HOST:PORT, such as 127.0.0.1:9464, not {text!r}")
     return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def is_loopback(host: str | None) -> bool:
+    """Whether only this machine can be meant. No name is resolved, as its answer may change."""
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return (host or "").lower() == "localhost"
 
 
 def _explain(message: str) -> str:

@@ -45,12 +45,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
         if self.server.away:
-            self._answer(503, {})
+            self._answer(503, {"error": "temporarily_unavailable"})
         elif (self.headers["Authorization"], form["grant_type"]) != (
             _LOGIN,
             ["client_credentials"],
         ):
-            self._answer(401, {"error": "invalid_client"})
+            self._answer(401, {"error": "invalid_client", "error_description": "It has expired"})
         else:
             self._answer(
                 200, {"access_token": self.server.token(), "expires_in": self.server.seconds}

@@ -1,27 +1,25 @@
 """OAUTHBEARER tokens: from an OIDC provider or a user's function, for both client libraries."""
 
 import asyncio
-import base64
 import math
 import ssl
 import threading
 import time
-import urllib.request
 from collections.abc import Callable, Mapping
-from http.client import HTTPException
 from typing import Any
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote_plus, urlsplit
 
 import msgspec
 from aiokafka.abc import AbstractTokenProvider
 from kafka.net.sasl import oauth
 
 from streamboost.core.errors import StreamboostError
+from streamboost.pipeline.settings import is_loopback
 
 _REQUEST_SECONDS = 10
 _RENEW_AT = 0.8  # of a token's life
 _RETRY_SECONDS = 5.0  # between attempts to renew one that is still good
-_MAX_ANSWER_BYTES = 1 << 20
+_QUOTED = 500  # characters of a refusal, which may be a proxy's whole page
 
 
 class TokenError(StreamboostError, ConnectionError):
@@ -39,11 +37,20 @@ class ClientCredentials:
     def __init__(
         self, url: str, client_id: str, secret: str, scope: str | None, context: ssl.SSLContext
     ) -> None:
-        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
-        self._request = urllib.request.Request(url, urlencode(form).encode())
-        login = base64.b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode())
-        self._request.add_unredirected_header("Authorization", f"Basic {login.decode()}")
-        self._context = context
+        # Imported here, since it is slow to load and few pipelines need it.
+        from authlib.integrations.httpx_client import OAuth2Client
+
+        self._url, self._secret = url, secret
+        self._client = OAuth2Client(
+            # As a form, which RFC 6749 asks for. Authlib would write a space as %20.
+            quote_plus(client_id),
+            quote_plus(secret),
+            encode_client_credentials=False,
+            scope=scope,
+            verify=context,
+            timeout=_REQUEST_SECONDS,
+            trust_env=not is_loopback(urlsplit(url).hostname),  # or a proxy could read the secret
+        )
         self._lock = threading.Lock()
         self._token = ""
         self._renew_at = self._expires_at = -math.inf
@@ -63,17 +70,21 @@ class ClientCredentials:
             return self._token
 
     def _ask(self) -> _Grant:
+        from authlib.common.errors import AuthlibBaseError
+        from httpx2 import HTTPError, HTTPStatusError
+
         try:
-            with urllib.request.urlopen(
-                self._request, timeout=_REQUEST_SECONDS, context=self._context
-            ) as answer:
-                body = answer.read(_MAX_ANSWER_BYTES)
-            return msgspec.json.decode(body, type=_Grant, strict=False)
-        except (OSError, HTTPException, msgspec.DecodeError) as error:
-            raise TokenError(
-                f"oauth_token_url gave no token ({error}). Check it, oauth_client_id, oauth_scope "
-                "and STREAMBOOST_OAUTH_CLIENT_SECRET."
-            ) from None
+            token = self._client.fetch_token(self._url, grant_type="client_credentials")
+            return msgspec.convert(dict(token), _Grant, strict=False)
+        except HTTPStatusError as error:
+            cause = f"HTTP {error.response.status_code}: {error.response.text}"
+        except (AuthlibBaseError, HTTPError, ValueError) as error:
+            cause = str(error) or type(error).__name__
+        cause = " ".join(cause.replace(self._secret, "***").split())
+        raise TokenError(
+            f"oauth_token_url gave no token ({cause[:_QUOTED]}). Check it, oauth_client_id, "
+            "oauth_scope and STREAMBOOST_OAUTH_CLIENT_SECRET."
+        )
 
 
 class TokenProvider(AbstractTokenProvider):

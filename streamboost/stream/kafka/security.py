@@ -5,11 +5,12 @@ import pkgutil
 import ssl
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from streamboost.core.errors import InputError
-from streamboost.pipeline.settings import Security
+from streamboost.pipeline.settings import Security, is_loopback
 from streamboost.stream.kafka.oauth import ClientCredentials, TokenProvider
 
 _SASL_PASSWORD = "STREAMBOOST_SASL_PASSWORD"
@@ -65,6 +66,19 @@ def client_arguments(security: Security) -> dict[str, Any]:
     }
 
 
+def require_private(url: str, setting: str, waiver: str) -> None:
+    """Refuse a URL on the way to which a secret could be read."""
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise InputError(f"{setting}: {error}") from None
+    if parts.scheme != "https" and not is_loopback(parts.hostname):
+        raise InputError(
+            f"{setting} would send a secret to {parts.hostname} in clear. Use https://, or set "
+            f"{waiver} = true if that network is private."
+        )
+
+
 def _tokens(settings: Security) -> Callable[[], Any]:
     url, secret = settings.oauth_token_url, os.environ.get(_CLIENT_SECRET)
     if settings.oauth_provider and not url:
@@ -80,6 +94,8 @@ def _tokens(settings: Security) -> Callable[[], Any]:
             f"OAUTHBEARER needs either oauth_token_url, oauth_client_id and a secret in "
             f"{_CLIENT_SECRET}, or oauth_provider alone"
         )
+    if not settings.oauth_allow_http:
+        require_private(url, "oauth_token_url", "oauth_allow_http")
     context = ssl.create_default_context()
     if settings.tls_ca_file and settings.tls is not False:
         context.load_verify_locations(settings.tls_ca_file)
@@ -92,7 +108,7 @@ def _ssl_context(settings: Security) -> ssl.SSLContext | None:
         for name in (settings.tls_ca_file, settings.tls_cert_file, settings.tls_key_file)
         if name
     ]
-    if not (bool(files) if settings.tls is None else settings.tls):
+    if not (bool(files or settings.sasl_mechanism) if settings.tls is None else settings.tls):
         return None
     if settings.tls_key_file and not settings.tls_cert_file:
         raise InputError("tls_key_file is set, but tls_cert_file is not")

@@ -19,6 +19,7 @@ from streamboost.pipeline.processor import Outcome
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import Endpoint
+from streamboost.stream.http.exposure import require_token
 from streamboost.stream.http.metrics import Metrics
 from streamboost.stream.http.peers import Peers
 from streamboost.stream.http.predictions import PredictionServer
@@ -62,6 +63,7 @@ class Worker:
         definitions: ModelDefinitions | None = None,
         decoder: Decoder | None = None,
     ) -> None:
+        require_token(pipeline)
         self.pipeline = pipeline
         self.cluster = cluster or Cluster.of(pipeline)
         self.definitions = definitions or ModelDefinitions(pipeline)
