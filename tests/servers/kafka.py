@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
 from msgspec import json
 
 from streamboost.stream.kafka.cluster import Cluster
@@ -125,8 +126,9 @@ class Node:
     """One broker and controller, which keeps its data in `folder`."""
 
     def __init__(self, folder, number, voters, ports, properties, format_options=()):
-        self._java = [program("java", "Apache Kafka"), *JVM, "-cp", class_path()]
-        self.folder = Path(folder)
+        java, self.folder = program("java", "Apache Kafka"), Path(folder)
+        classes = f"{class_path()}{os.pathsep}{self.folder / 'classes'}"
+        self._java = [java, *JVM, "-cp", classes]
         self.folder.mkdir(parents=True, exist_ok=True)
         self._config = self.folder / "server.properties"
         self.number, self.process, self.java_options = number, None, []
@@ -171,10 +173,11 @@ class Kafka(Node, _Clients):
     """A cluster of one node. As a context manager it starts and stops.
 
     `address` takes plain connections. `listeners` maps more protocols to ports, `properties` adds
-    broker settings, and `format_options` go to the storage tool.
+    broker settings, and `format_options` go to the storage tool. `policy` names a Java class beside
+    this file, which rules on new topics.
     """
 
-    def __init__(self, folder, listeners=None, properties=None, format_options=()):
+    def __init__(self, folder, listeners=None, properties=None, format_options=(), policy=None):
         settings = {
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.replication.factor": 1,
@@ -184,9 +187,28 @@ class Kafka(Node, _Clients):
             "group.min.session.timeout.ms": 1000,
             **(properties or {}),
         }
+        if policy:
+            compiler = [program("javac", "A topic policy"), "-proc:none", "-cp", class_path()]
+            _call([*compiler, "-d", Path(folder) / "classes", _POM.with_name(f"{policy}.java")])
+            settings["create.topic.policy.class.name"] = policy
         ports = {"PLAINTEXT": free_port(), **(listeners or {})}
         super().__init__(folder, 1, {1: f"{HOST}:{free_port()}"}, ports, settings, format_options)
         self.cluster = Cluster(self.address)
+
+    def set_fetch_quota(self, bytes_a_second):
+        """For each client id. None lifts it."""
+        entry = AlterClientQuotasRequest.EntryData
+        everyone = entry.EntityData(entity_type="client-id", entity_name=None)
+        change = entry.OpData(
+            key="consumer_byte_rate", value=bytes_a_second or 0.0, remove=not bytes_a_second
+        )
+        request = AlterClientQuotasRequest(entries=[entry(entity=[everyone], ops=[change])])
+        # Neither client's admin has a method for it.
+        reply = self.cluster.administer(
+            "set a quota",
+            lambda admin: admin._manager.run(admin._send_request_to_controller, request),
+        )
+        assert not reply.entries[0].error_code, reply
 
     def __enter__(self):
         self.start()

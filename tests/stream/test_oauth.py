@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import ssl
 import sys
 from types import SimpleNamespace
@@ -65,6 +66,7 @@ def broker(provider, tmp_path_factory):
 
 def oidc(provider):
     return {
+        "tls": False,
         "sasl_mechanism": "OAUTHBEARER",
         "oauth_token_url": provider.url,
         "oauth_client_id": "ann",
@@ -79,14 +81,14 @@ def test_every_client_logs_in(how, provider, broker, tmp_path, start_worker):
     command = None
     if how == "oidc":
         data.write_text("".join(json.dumps(item) + "\n" for item in events(100)))
-        settings = {f"STREAMBOOST_{name.upper()}": value for name, value in security.items()}
+        settings = {f"STREAMBOOST_{name.upper()}": str(value) for name, value in security.items()}
         options = ["--broker", broker.sasl, "--topic", topic]
         produced = cli("produce", data, *options, env=os.environ | env | settings)
         assert produced.returncode == 0, produced.stderr
     else:
         broker.send(topic, events(100))
         (tmp_path / "tokens.py").write_text("import os\ndef get(): return os.environ['TOKEN']")
-        security = {"sasl_mechanism": "OAUTHBEARER", "oauth_provider": "tokens:get"}
+        security = {"tls": False, "sasl_mechanism": "OAUTHBEARER", "oauth_provider": "tokens:get"}
     if how == "app":
         (tmp_path / "app.py").write_text(APP)
         command, security = [sys.executable, "app.py", "worker"], None
@@ -106,9 +108,11 @@ def test_every_client_logs_in(how, provider, broker, tmp_path, start_worker):
 @pytest.mark.kafka
 @pytest.mark.slow
 def test_a_token_that_the_broker_refuses_is_named(broker, tmp_path, start_worker):
-    security = {"sasl_mechanism": "OAUTHBEARER", "oauth_provider": "os:getcwd"}
+    security = {"tls": False, "sasl_mechanism": "OAUTHBEARER", "oauth_provider": "os:getcwd"}
     path = pipeline_file(tmp_path, broker, "topic", broker=broker.sasl, security=security)
-    assert "it trusts the token" in refusal(start_worker(path))
+    message = refusal(start_worker(path))
+    assert "invalid_token" in message
+    assert "it trusts the token" in message
 
 
 def test_a_token_is_reused_renewed_in_time_and_kept_through_an_outage(provider, monkeypatch):
@@ -127,7 +131,7 @@ def test_a_token_is_reused_renewed_in_time_and_kept_through_an_outage(provider, 
     now = 1050
     assert tokens() == second
     now = 1101
-    with pytest.raises(oauth.TokenError, match="503"):
+    with pytest.raises(oauth.TokenError, match=r"503.*temporarily_unavailable"):
         tokens()
 
 
@@ -135,9 +139,19 @@ def test_a_wrong_secret_is_named_and_not_shown(provider):
     tokens = oauth.ClientCredentials(
         provider.url, "ann", "wrong", None, ssl.create_default_context()
     )
-    with pytest.raises(oauth.TokenError, match=r"401.*STREAMBOOST_OAUTH_CLIENT_SECRET") as failure:
+    message = r"invalid_client: It has expired.*STREAMBOOST_OAUTH_CLIENT_SECRET"
+    with pytest.raises(oauth.TokenError, match=message) as failure:
         tokens()
     assert "wrong" not in str(failure.value)
+
+
+def test_a_secret_for_loopback_goes_past_a_proxy(provider, monkeypatch):
+    with socket.socket() as proxy:  # bound but not listening, so connections are refused
+        proxy.bind((HOST, 0))
+        monkeypatch.setenv("http_proxy", f"http://{HOST}:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "other.invalid")
+        context = ssl.create_default_context()
+        assert oauth.ClientCredentials(provider.url, "ann", SECRET, None, context)()
 
 
 @pytest.mark.parametrize(

@@ -118,8 +118,8 @@ def test_every_client_connects_without_the_right_to_create_topics(
 @pytest.mark.parametrize(
     ("password", "settings", "message"),
     [
-        ("wrong-password", {}, "SASL user and password"),
-        (PASSWORD, {"security": {"tls": True}}, "certificate verify failed"),
+        ("wrong-password", {}, "invalid credentials with SASL mechanism SCRAM-SHA-512"),
+        (PASSWORD, {"security": {}}, "certificate verify failed"),
         (PASSWORD, {"dead_letters": True}, "cannot create the topic"),
         (PASSWORD, {"dead_letters": True, "create_topics": False}, "or turn that output off"),
         (PASSWORD, {"name": "forbidden"}, "GroupAuthorizationFailed"),

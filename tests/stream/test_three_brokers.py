@@ -51,9 +51,8 @@ def test_administration_goes_on_when_every_first_attempt_times_out(three_brokers
 
         return action
 
-    # One attempt for each of the three servers, and two spare ones.
     assert three_brokers.cluster.administer("count brokers", timing_out(5)) == 3
-    with pytest.raises(BrokerError, match="cannot count brokers: RequestTimedOutError"):
+    with pytest.raises(BrokerError, match=r"cannot count brokers: .*RequestTimedOutError"):
         three_brokers.cluster.administer("count brokers", timing_out(100))
 
 

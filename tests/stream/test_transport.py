@@ -37,6 +37,8 @@ CHECKSUMS = {
     _DRIVER + "Producer._new_producer": 1995776451,
     "aiokafka.client:AIOKafkaClient": 2131544228,
     "aiokafka.conn:create_conn": 4076645394,
+    "aiokafka.conn:OAuthAuthenticator": 3724695397,
+    "aiokafka.conn:AIOKafkaConnection._do_sasl_handshake": 2778391588,
     "aiokafka.producer.message_accumulator:BatchBuilder": 1349463008,
     "aiokafka.consumer.group_coordinator:GroupCoordinator.ensure_active_group": 3308536594,
     "aiokafka.consumer.fetcher:FetchResult": 2953969451,

@@ -17,18 +17,24 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.client import ConnectionGroup
-from aiokafka.conn import AIOKafkaConnection, CloseReason, create_conn
-from aiokafka.errors import KafkaConnectionError, KafkaError, NodeNotReadyError
+from aiokafka.conn import AIOKafkaConnection, CloseReason
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    LeaderNotAvailableError,
+    NodeNotReadyError,
+)
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest, SyncGroupRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
+from streamboost.stream.kafka.login import FAILURES, REFUSALS, log_in
+
 log = logging.getLogger("aiokafka")
 
 _T = TypeVar("_T")
-_FAILURES = (KafkaError, OSError)  # which include a time-out
 _PATIENCE_SECONDS = 1.0
 _ANY_BROKER_SECONDS = 15.0
 _CONNECTION_SETTINGS = (
@@ -62,9 +68,22 @@ async def stop_client(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
     await asyncio.wait([asyncio.ensure_future(client.stop())], timeout=2)
 
 
+async def offsets_of(
+    look_up: Callable[[list[TopicPartition]], Awaitable[dict[Any, int]]], tps: Iterable[Any]
+) -> dict[Any, int]:
+    """What `beginning_offsets` or `end_offsets` gives, which leaves out what a reply does."""
+    wanted = [TopicPartition(*tp) for tp in tps]
+    offsets = await look_up(wanted)
+    if missing := [tp for tp in wanted if tp not in offsets]:
+        raise LeaderNotAvailableError(f"the broker gave no offset for {missing}")
+    return offsets
+
+
 class Client(AIOKafkaClient):
     heartbeat_at = -math.inf  # when the group last counted it in, on the monotonic clock
     metadata_updates = 0  # aiokafka asks for one after every error of a partition or connection
+    refusal: Exception | None = None  # of its last login
+    _throttled = False
     _may_create: Callable[[str], bool]
     _connecting: defaultdict[tuple[int, int], asyncio.Lock]
 
@@ -91,12 +110,17 @@ class Client(AIOKafkaClient):
         response = await self._while_listed(node_id, super().send(node_id, request, group=group))
         if isinstance(request, HeartbeatRequest | SyncGroupRequest) and not response.error_code:
             self.heartbeat_at = time.monotonic()
+        if not self._throttled and getattr(response, "throttle_time_ms", 0) > 0:
+            self._throttled = True
+            logging.getLogger(__name__).warning(
+                "Broker %s is slowing this client down, as it is over a quota", node_id
+            )
         return response
 
     async def ready(self, node_id: int, *, group: int = ConnectionGroup.DEFAULT) -> bool:
         try:
             await self._while_listed(node_id, self._get_conn(node_id, group=group))
-        except _FAILURES as error:
+        except FAILURES as error:
             log.error("Cannot connect to broker %s: %r", node_id, error)
             self.force_metadata_update()
             return False
@@ -150,21 +174,21 @@ class Client(AIOKafkaClient):
                     pending, timeout=_PATIENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
                 for task in done:
-                    if not isinstance(failure := task.exception(), _FAILURES):
+                    if not isinstance(failure := task.exception(), FAILURES):
                         return task.result()
                     pending.remove(task)
         finally:
             for task in pending:
                 _abandon(task)
-        raise _NoBrokerError(f"no broker answers: {failure!r}")
+        raise _NoBrokerError(f"no broker answers: {self.refusal or failure!r}")
 
     async def _ask_node(self, node_id: int, request: Any) -> Any:
-        return await (await self._get_conn(node_id)).send(request)
+        return _whole(await (await self._get_conn(node_id)).send(request))
 
     async def _ask_address(self, host: str, port: int, request: Any) -> Any:
         connection = await self._connect(host, port)
         try:
-            return await connection.send(request)
+            return _whole(await connection.send(request))
         finally:
             connection.close()
 
@@ -183,11 +207,26 @@ class Client(AIOKafkaClient):
 
     async def _connect(self, host: str, port: int, **options: Any) -> AIOKafkaConnection:
         options |= {name: getattr(self, f"_{name}") for name in _CONNECTION_SETTINGS}
-        return await create_conn(host, port, max_idle_ms=self._connections_max_idle_ms, **options)
+        try:
+            connection = await log_in(
+                host, port, max_idle_ms=self._connections_max_idle_ms, **options
+            )
+        except REFUSALS as error:
+            self.refusal = error
+            raise
+        self.refusal = None
+        return connection
 
 
 class _NoBrokerError(KafkaConnectionError):
     retriable = True
+
+
+def _whole(response: Any) -> Any:
+    """A broker that is starting may answer before it knows the cluster."""
+    if getattr(response, "brokers", None) == []:
+        raise _NoBrokerError("the reply lists no brokers")
+    return response
 
 
 def _abandon(task: "asyncio.Future[Any]") -> None:

@@ -1,37 +1,40 @@
 """How to reach a Kafka cluster, and the administration of its topics."""
 
-import logging
-import queue
-import random
+import asyncio
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
+from aiokafka.errors import SaslAuthenticationFailed
 from kafka import KafkaAdminClient, KafkaProducer, errors
 
 from streamboost.core.errors import InputError, StreamboostError
 from streamboost.pipeline.settings import Pipeline, Security
-from streamboost.stream.kafka.oauth import BlockingTokenProvider
+from streamboost.stream.kafka.login import FAILURES, first_to_answer
+from streamboost.stream.kafka.oauth import BlockingTokenProvider, TokenError
 from streamboost.stream.kafka.security import client_arguments
 
 _T = TypeVar("_T")
 _TOKENS = "sasl_oauth_token_provider"
-_PATIENCE_SECONDS = 1.0
-_SPARE_ATTEMPTS = 2
 _CONNECT_MS = 8_000
 _REQUEST_MS = 20_000
-# A client's last try may just run out of time, whatever made the earlier ones fail.
-_TIME_OUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
+# Longer than a request, so that one to a frozen broker is tried again after Kafka has dropped it.
+_RETRY_FOR_SECONDS = 30.0
+_PAUSE_SECONDS = 1.0
 _EMBEDDED_PARTITIONS = 4
 _ADDRESS = re.compile(r"(?:kafka://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
 
 class BrokerError(StreamboostError):
     """The cluster cannot be reached, or refuses a request."""
+
+
+class RefusedError(BrokerError):
+    """The cluster has answered, and would answer the same again."""
 
 
 class Topic(NamedTuple):
@@ -54,7 +57,6 @@ class Cluster:
     security: Security = field(default_factory=Security)
     embedded: bool = False
     given_security: Mapping[str, Any] | None = field(default=None, repr=False)
-    _answered: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> Self:
@@ -77,13 +79,13 @@ class Cluster:
         return {} if self.embedded else client_arguments(self.security)
 
     def client_arguments(self) -> dict[str, Any]:
-        """Keyword arguments for any client of kafka-python.
+        """Keyword arguments for any client of kafka-python, with a server that has just answered.
 
-        Such a client gives all its time to one server of the list, so it gets the one that has last
-        answered `describe` or `ensure_topic`.
+        Such a client can give all its time to one silent server of a list, and reports a refused
+        login as a time-out.
         """
         arguments = {
-            "bootstrap_servers": self._answered[:] or self.servers,
+            "bootstrap_servers": self.servers if self.embedded else self._answering_server(),
             "client_id": "streamboost",
             "bootstrap_timeout_ms": _CONNECT_MS,
             "api_version": (2, 3) if self.embedded else None,
@@ -92,6 +94,25 @@ class Cluster:
         if provider := self.security_arguments.get(_TOKENS):
             arguments[_TOKENS] = BlockingTokenProvider(provider)
         return arguments
+
+    def _answering_server(self) -> str:
+        security = self.security_arguments
+        settings = {"client_id": "streamboost", "request_timeout_ms": _CONNECT_MS, **security}
+        try:
+            return asyncio.run(first_to_answer(self.servers, settings))
+        except TokenError as error:
+            raise BrokerError(str(error)) from None
+        except FAILURES as error:
+            cause = str(error) or type(error).__name__
+            advice = "it is running, and that the address and the TLS and SASL settings fit it"
+            if isinstance(error, SaslAuthenticationFailed):
+                tokens = _TOKENS in security
+                advice = "it trusts the token" if tokens else "the SASL user and password are right"
+            elif security.get("security_protocol") == "SASL_SSL":
+                advice += ". A listener with SASL and no TLS needs tls = false"
+            raise BrokerError(
+                f"cannot connect to the broker at {self.broker} ({cause}). Check that {advice}."
+            ) from None
 
     def describe(self, name: str) -> Topic | None:
         """The topic, or None if it does not exist."""
@@ -119,120 +140,49 @@ class Cluster:
         }
 
         def create(admin: KafkaAdminClient) -> Topic:
-            try:
-                admin.create_topics({name: wanted})
-            except errors.TopicAlreadyExistsError:
-                logging.getLogger(__name__).debug("Another client created %s first", name)
-            except errors.InvalidReplicationFactorError:
-                raise BrokerError(
-                    f"cannot create the topic {name!r}: too few brokers are up for its replicas "
-                    f"({replicas or 'the default number'}). Start more, or set replication_factor."
-                ) from None
+            (result,) = admin.create_topics({name: wanted}, raise_errors=False)["topics"]
+            error = errors.for_code(result["error_code"])
+            reason = result.get("error_message") or error.description
+            if error is errors.InvalidReplicationFactorError:
+                reason += " If too few brokers are up, start more, or set replication_factor."
+            if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+                raise error(reason)
             admin.wait_for_topics([name], _REQUEST_MS)
-            return _describe(admin, name) or Topic(partitions, "", replicas or 1)
+            if (topic := _describe(admin, name)) is None:
+                raise errors.UnknownTopicOrPartitionError("not every broker knows of it yet")
+            return topic
 
-        return self.administer(f"create the topic {name!r}, which does not exist", create)
+        settings = " and ".join(f"{key}={value}" for key, value in (configs or {}).items())
+        purpose = f"create the topic {name!r}" + (f" with {settings}" if settings else "")
+        return self.administer(purpose, create)
 
     def administer(self, purpose: str, action: Callable[[KafkaAdminClient], _T]) -> _T:
-        """What an action gives, which must be safe to repeat.
-
-        A client may pick a broker that never answers. So while there is no answer, a new client
-        tries every second, from the next server of the list. By chance all may pick the same frozen
-        broker. Kafka has dropped it by the time a request times out, so each then tries once more.
-        """
-        arguments = self.client_arguments()
-        if _TOKENS in arguments:
-            arguments[_TOKENS].token()  # or its failure would pass for the broker's
-        servers = random.sample(self.servers, len(self.servers))
-        servers.sort(key=lambda server: server not in self._answered)
-        servers += (servers * _SPARE_ATTEMPTS)[:_SPARE_ATTEMPTS]
-        ends: queue.Queue[tuple[str, Any]] = queue.Queue()
-
-        def attempt(server: str) -> None:
+        """What an action gives, which must be safe to repeat."""
+        deadline = time.monotonic() + _RETRY_FOR_SECONDS
+        while True:
+            arguments = self.client_arguments()
             try:
-                ends.put((server, _attempt(arguments | {"bootstrap_servers": server}, action)))
-            except Exception as error:
-                ends.put((server, error))
-
-        failures: list[Exception] = []
-        untried, second_chances = servers[:], len(servers)
-        with _complaints() as complaints:
-            while len(failures) < len(servers):
-                if untried:
-                    threading.Thread(target=attempt, args=(untried.pop(0),), daemon=True).start()
-                with suppress(queue.Empty):
-                    server, end = ends.get(timeout=_PATIENCE_SECONDS)
-                    if not isinstance(end, Exception):
-                        self._answered[:] = [server]
-                        return end
-                    if not isinstance(end, _ConnectError | errors.KafkaError):
-                        raise end
-                    if isinstance(end, errors.RequestTimedOutError) and second_chances:
-                        second_chances -= 1
-                        untried.append(server)
-                        continue
-                    failures.append(end)
-                    if isinstance(end, errors.KafkaError) and not end.retriable:
-                        break
-        if refusals := [error for error in failures if not isinstance(error, _ConnectError)]:
-            raise BrokerError(f"cannot {purpose}: {type(refusals[-1]).__name__}")
-        cause = complaints[-1] if complaints else str(failures[-1])
-        advice = "it is running, and that the address and the TLS and SASL settings fit it"
-        # The broker hangs up on a failed login, often before its reason has been read.
-        if "sasl_mechanism" in arguments and re.search("Sasl|disconnected", cause):
-            login = (
-                "it trusts the token"
-                if _TOKENS in arguments
-                else "the SASL user and password are right"
-            )
-            advice = f"{login}, and that the TLS settings fit it"
-        raise BrokerError(
-            f"cannot connect to the broker at {self.broker} ({cause}). Check that {advice}."
-        )
-
-
-class _ConnectError(Exception):
-    pass
-
-
-def _attempt(arguments: dict[str, Any], action: Callable[[KafkaAdminClient], _T]) -> _T:
-    try:
-        admin = KafkaAdminClient(request_timeout_ms=_REQUEST_MS, **arguments)
-    except errors.KafkaError as error:
-        raise _ConnectError(error) from None
-    with admin:
-        return action(admin)
+                with KafkaAdminClient(request_timeout_ms=_REQUEST_MS, **arguments) as admin:
+                    return action(admin)
+            except errors.KafkaError as error:
+                if not error.retriable:
+                    raise RefusedError(f"cannot {purpose}: {error}") from None
+                if time.monotonic() > deadline:
+                    raise BrokerError(f"cannot {purpose}: {error}") from None
+            time.sleep(_PAUSE_SECONDS)
 
 
 def _describe(admin: KafkaAdminClient, name: str) -> Topic | None:
-    (topic,) = admin.describe_topics([name])
+    if not (topics := admin.describe_topics([name])):
+        raise errors.LeaderNotAvailableError("the reply leaves the topic out")
+    (topic,) = topics
     error = errors.for_code(topic["error_code"])
     if error is errors.UnknownTopicOrPartitionError:
         return None
     if error is not errors.NoError:
-        raise error(name)
+        raise error(error.description)
+    if not topic["partitions"]:
+        raise errors.LeaderNotAvailableError("the reply lists no partitions")
     # The least, since a partition that is being moved lists its old and its new replicas.
     replicas = min(len(partition["replica_nodes"]) for partition in topic["partitions"])
     return Topic(len(topic["partitions"]), str(topic.get("topic_id") or ""), replicas)
-
-
-@contextmanager
-def _complaints() -> Iterator[list[str]]:
-    """Collect why connections fail: kafka-python only logs that, and then raises a time-out."""
-    found: list[str] = []
-
-    def keep(record: logging.LogRecord) -> bool:
-        if isinstance(record.args, tuple):
-            failures = (arg for arg in record.args if isinstance(arg, Exception))
-            found.extend(str(arg) for arg in failures if not isinstance(arg, _TIME_OUTS))
-        return False
-
-    logger = logging.getLogger("kafka.net.manager")
-    level = logger.level
-    logger.addFilter(keep)
-    logger.setLevel(logging.WARNING)  # a worker mutes the clients' logs
-    try:
-        yield found
-    finally:
-        logger.setLevel(level)
-        logger.removeFilter(keep)

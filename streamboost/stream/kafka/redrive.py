@@ -16,7 +16,7 @@ from aiokafka.errors import KafkaError
 
 from streamboost.core.errors import InputError
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.kafka.client import new_consumer, new_producer, stop_client
+from streamboost.stream.kafka.client import new_consumer, new_producer, offsets_of, stop_client
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from streamboost.stream.kafka.decoders import topic_decoder
 from streamboost.stream.kafka.topics import require_topic
@@ -134,7 +134,7 @@ class Redrive:
         if not tps:
             return
         consumer.assign(tps)
-        for tp, end in (await consumer.end_offsets(tps)).items():
+        for tp, end in (await offsets_of(consumer.end_offsets, tps)).items():
             while True:
                 async with asyncio.timeout(_STEP_SECONDS):
                     records: list[ConsumerRecord] = []
@@ -177,8 +177,7 @@ class Redrive:
         """The record itself, which is whole and has its headers, if its topic still holds it."""
         tp = TopicPartition(letter.topic, letter.partition)
         if letter.offset not in self._batches.get(tp, ()):
-            async with asyncio.timeout(_STEP_SECONDS):
-                self._batches[tp] = await batch_at(self._consumer, tp, letter.offset)
+            self._batches[tp] = await batch_at(self._consumer, tp, letter.offset)
         record = self._batches[tp].get(letter.offset)
         return record and _Resend(record.key, record.value, record.headers)
 

@@ -1,10 +1,18 @@
 """Checks a pipeline's topics at start, and creates those that are missing if it may."""
 
+import logging
 from collections.abc import Mapping
 
 from streamboost.core.errors import InputError
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.kafka.cluster import Cluster, Topic
+from streamboost.stream.kafka.cluster import Cluster, RefusedError, Topic
+
+log = logging.getLogger(__name__)
+
+# One event can flatten to a few megabytes. 8 MiB is also the most that MSK Serverless allows.
+_LARGE_RECORDS = {"max.message.bytes": str(2**23)}
+# Kafka's default, but not every cluster's. Some clusters let no client set it, to either value.
+_CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
 
 
 def require_topic(
@@ -28,6 +36,21 @@ def require_topic(
     raise InputError(
         f"the topic {name!r} does not exist, and create_topics is false. Create it{remedy}."
     )
+
+
+def require_examples_topic(pipeline: Pipeline, cluster: Cluster) -> Topic:
+    """The log that a shared pipeline learns from, whose order must outlast an election."""
+    name = pipeline.examples_topic
+    try:
+        topic = require_topic(pipeline, cluster, name, 1, _LARGE_RECORDS | _CLEAN_ELECTIONS)
+    except RefusedError as refusal:
+        topic = require_topic(pipeline, cluster, name, 1, _LARGE_RECORDS)
+        log.warning("%s follows the cluster's own rule for leader elections (%s)", name, refusal)
+    if topic.partitions != 1:
+        raise InputError(
+            f"the topic {name!r} must have one partition, which orders what is learned"
+        )
+    return topic
 
 
 def prepare_topics(pipeline: Pipeline, cluster: Cluster) -> None:

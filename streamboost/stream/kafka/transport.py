@@ -34,7 +34,7 @@ from mode import Service
 
 from streamboost.core.errors import InputError
 from streamboost.pipeline.events import Record
-from streamboost.stream.kafka.client import Client
+from streamboost.stream.kafka.client import Client, offsets_of
 from streamboost.stream.kafka.cluster import BrokerError
 from streamboost.stream.kafka.records import read_unwrapped
 from streamboost.stream.kafka.witness import Witness, witness_at
@@ -244,6 +244,7 @@ class BatchConsumer(driver.Consumer):
     _thread: _Thread
     transport: "_Transport"
     _handed: tuple[Fetch, ...] = ()
+    _look_ups = 0  # of witnesses, under way
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -282,7 +283,8 @@ class BatchConsumer(driver.Consumer):
             wanted.update(await reader.positions())
         active = set(active_partitions or ()) if self.flow_active else set()
         plain = {tp for tp in active if not self._batched(tp)}
-        wanted = {tp: start for tp, start in wanted.items() if tp in active}
+        # Fetching a batch again while it is checked would use up the quota that the check needs.
+        wanted = {tp: start for tp, start in wanted.items() if tp in active and not self._look_ups}
         try:
             fetched = await self._call(self._thread.fetch(plain, wanted))
         except KafkaError as error:
@@ -356,20 +358,25 @@ class BatchConsumer(driver.Consumer):
 
     def hears(self, tp: TP) -> bool:
         """Whether a partition's leader is answering, so that no records means silence."""
-        return self.flow_active and self.in_group and self._thread.hears(tp)
+        fetching = self.flow_active and not self._look_ups
+        return fetching and self.in_group and self._thread.hears(tp)
 
     def missing_topics(self, topics: tuple[str, ...]) -> list[str]:
         known = self._client._client.cluster.topics() if self.in_group else topics
         return [topic for topic in topics if topic not in known]
 
     async def witness_at(self, tp: TP, offset: int) -> Witness | None:
-        return await self._ask(witness_at(self._client, tp, offset))
+        self._look_ups += 1
+        try:
+            return await self._call(witness_at(self._client, tp, offset))
+        finally:
+            self._look_ups -= 1
 
     async def first_offsets(self, tps: list[TP]) -> dict[TP, int]:
-        return await self._ask(self._client.beginning_offsets([TopicPartition(*t) for t in tps]))
+        return await self._ask(offsets_of(self._client.beginning_offsets, tps))
 
     async def end_offsets(self, tps: list[TP]) -> dict[TP, int]:
-        return await self._ask(self._client.end_offsets([TopicPartition(*tp) for tp in tps]))
+        return await self._ask(offsets_of(self._client.end_offsets, tps))
 
     async def committed_offset(self, tp: TP) -> int | None:
         return await self._ask(self._client.committed(TopicPartition(*tp)))
@@ -393,7 +400,8 @@ class BatchConsumer(driver.Consumer):
         try:
             return await asyncio.wait_for(self._call(request), _REQUEST_SECONDS)
         except TimeoutError:
-            raise RequestTimedOutError("the broker does not answer") from None
+            cause = self._client._client.refusal or "the broker does not answer"
+            raise RequestTimedOutError(str(cause)) from None
 
     async def _call(self, call: Coroutine[Any, Any, _T]) -> _T:
         # Faust's `call_thread` has two slots and cannot be cancelled, so calls to a broker that is

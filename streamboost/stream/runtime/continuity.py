@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiokafka.errors import KafkaError
 
@@ -20,6 +20,7 @@ class Continuity:
     pipeline: Pipeline
     cluster: Cluster
     consumer: BatchConsumer
+    _last_failure: str = field(default="", init=False)
 
     async def holds(self, owned: OwnedPartition, batch: Batch) -> bool:
         """False if the batch must be fetched again. It raises if the log is another one."""
@@ -28,7 +29,9 @@ class Continuity:
         try:
             evidence = await self._evidence(owned, batch)
         except (KafkaError, BrokerError) as error:
-            log.debug("Cannot tell whether %s has changed: %r", batch.tp, error)
+            if (cause := str(error)) != self._last_failure:
+                log.warning("Cannot tell yet whether %s has changed: %s", batch.tp.topic, cause)
+            self._last_failure = cause
             return False
         if evidence:
             raise replaced_topic(self.pipeline, batch.tp.topic, evidence)

@@ -26,7 +26,7 @@ async def watch_end_offsets(
         try:
             ends = await consumer.end_offsets(list(inputs)) if inputs else {}
         except KafkaError as error:
-            health.report("reach the broker", type(error).__name__)
+            health.report("reach the broker", str(error))
             continue
         health.report("reach the broker", None)
         for tp, end in ends.items():

@@ -12,15 +12,15 @@ from typing import Any, TypeVar
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
-from streamboost.core.errors import FormatError, InputError
+from streamboost.core.errors import FormatError
 from streamboost.pipeline.definitions import ModelDefinitions, compile_all
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.parts import restore_part
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.kafka.client import new_consumer, stop_client
+from streamboost.stream.kafka.client import new_consumer, offsets_of, stop_client
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.produce import Message, send
-from streamboost.stream.kafka.topics import require_topic
+from streamboost.stream.kafka.topics import require_examples_topic
 from streamboost.stream.runtime import examples
 from streamboost.stream.runtime.control import log_obeyed
 from streamboost.stream.runtime.examples import Examples, Obey, Seed, Start
@@ -35,8 +35,6 @@ from streamboost.stream.state.store import Store, StoreError
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
-# One event can flatten to a few megabytes, and the order of the log must outlast an election.
-_CONFIGS = {"max.message.bytes": str(2**23), "unclean.leader.election.enable": "false"}
 _TASK, _SAVING = "read the examples topic", "write the shared models"
 
 
@@ -69,11 +67,7 @@ class Follower:
     def prepare(self, cluster: Cluster) -> None:
         """Restore the replica, and tell all others of models that they do not have yet."""
         pipeline, name, models = self._pipeline, self._pipeline.examples_topic, self.replica.models
-        topic = require_topic(pipeline, cluster, name, 1, _CONFIGS)
-        if topic.partitions != 1:
-            raise InputError(
-                f"the topic {name!r} must have one partition, which orders what is learned"
-            )
+        topic = require_examples_topic(pipeline, cluster)
         self._topic_id, news = topic.id, list[examples.Record]()
         if snapshot := self._shared.latest(0):
             position = snapshot.origin.positions[name]
@@ -117,7 +111,7 @@ class Follower:
                 await consumer.start()
                 consumer.assign([tp])
                 consumer.seek(tp, self.offset)
-                goal = self.end = (await consumer.end_offsets([tp]))[tp]
+                goal = self.end = (await offsets_of(consumer.end_offsets, [tp]))[tp]
                 self._health.report(_TASK, None)
                 while True:
                     self.caught_up |= self.offset >= goal
