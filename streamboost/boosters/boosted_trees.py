@@ -10,7 +10,9 @@ from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.core.classifier import Classifier
+from streamboost.core.formats import Format
 from streamboost.core.params import Seed
+from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 from streamboost.core.values import Features
 
@@ -58,6 +60,7 @@ class BoostedTrees(Classifier):
     window: Annotated[int, Meta(ge=16, le=2**20)] = 5000
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.25
 
+    _format = Format(GUARDED_SCALERS)
     _spare_features = True
 
     def _fresh(self, d: int, k: int, room: int) -> State:

@@ -8,9 +8,11 @@ from streamboost.boosters.smooth import OSBoost
 from streamboost.core import batches
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Format
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.loop import has_capacity
 from streamboost.core.params import Seed
+from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.encoder import Encoder
@@ -64,6 +66,8 @@ class Encoded(RawClassifier):
 
     model: Classifier
     seed: Seed = None
+
+    _format = Format(GUARDED_SCALERS)
 
     def __post_init__(self) -> None:
         model = self.model

@@ -11,9 +11,10 @@ from msgspec import Meta
 from streamboost.core import rng
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Format
 from streamboost.core.jit import Flags, Floats, Ints, compiled, kernel
 from streamboost.core.params import Count, Positive, Seed
-from streamboost.core.scaler import Scaler
+from streamboost.core.scaler import GUARDED_SCALERS, Scaler
 from streamboost.core.state import State, require_within, stored_as
 from streamboost.core.vectors import fill, normalize, softmax
 from streamboost.learners.base import Shape
@@ -205,6 +206,7 @@ class FilterBoost(Classifier):
     max_models: Count = 500
     learning_rate: Annotated[float, Meta(gt=0, le=2)] = 0.8
 
+    _format = Format(GUARDED_SCALERS)
     _spare_features = True
 
     def __post_init__(self) -> None:

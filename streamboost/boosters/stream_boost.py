@@ -11,8 +11,10 @@ from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Format
 from streamboost.core.jit import Floats
 from streamboost.core.params import Seed
+from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 from streamboost.core.values import Features, is_missing
 from streamboost.features.classifier import RawClassifier
@@ -57,6 +59,7 @@ class StreamBoost(RawClassifier):
 
     # The key of `explain_one` that is no field.
     BASELINE = reasons.BASELINE
+    _format = Format(GUARDED_SCALERS)
     _remembers_predictions = True
 
     def _fresh(self, d: int, k: int, room: int) -> State:

@@ -7,8 +7,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streamboost.core.classifier import Classifier
+from streamboost.core.formats import Format
 from streamboost.core.jit import Floats, compiled, kernel
 from streamboost.core.loop import has_capacity
+from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 
 
@@ -77,6 +79,7 @@ class Learner(Classifier):
     Under a booster it is only a description: the booster's seed and limits apply.
     """
 
+    _format = Format(GUARDED_SCALERS)
     _spare_features = True
 
     @abc.abstractmethod

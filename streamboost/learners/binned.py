@@ -72,6 +72,14 @@ class Tallies(NamedTuple):
                 self.counts[m, j, self.tmp_bin[j], y] += w
                 self.counts[m, j, -1, y] += w
 
+    def finish(self, x: Floats, w: float) -> None:
+        self.scaler.update(x, w)
+        for j in range(len(x)):
+            if self.scaler.tmp_restarted[j]:  # until now, its values all fell into one bin
+                for m in range(self.counts.shape[0]):
+                    for b in range(self.counts.shape[2]):
+                        fill(self.counts[m, j, b], 0.0)
+
     def prior(self, m: int) -> None:
         for k in range(len(self.tmp_p)):
             self.tmp_p[k] = self.priors[m, k] + self.alpha
@@ -146,7 +154,7 @@ class BinnedBank(NamedTuple):
         return True
 
     def finish(self, x: Floats, y: int, w: float) -> None:
-        self.tallies.scaler.update(x, w)
+        self.tallies.finish(x, w)
 
 
 @dataclass(eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamboost.core.jit import Flags, Floats, compiled
 from streamboost.core.params import Positive
-from streamboost.core.scaler import Scaler
-from streamboost.core.vectors import exponentiate, normalize
+from streamboost.core.scaler import Z_LIMIT, Scaler, add_to_moments
+from streamboost.core.vectors import exponentiate, fill, normalize
 from streamboost.learners.base import Bank, Learner, Shape, cast_vote
 
 # The last axis of `Gaussians.cells`. The last two follow from the others, and are kept so that
@@ -20,6 +20,8 @@ _CLASS_PRIOR = 1e-3
 # Added to every variance of a feature that has only been 0 or 1, as categories are. Otherwise a
 # class would gain without bound from each rare category that it happens never to have shown.
 _BINARY_VARIANCE = 0.1
+# A class this many times as wide as a feature that has restarted had its share of wild values.
+_SPOILT = 10.0
 
 
 @compiled
@@ -36,6 +38,7 @@ class Gaussians(NamedTuple):
     cells: Floats  # (slots, classes, features, 5)
     smoothing: float
     tmp_x: Floats  # (features,): the event, NaN where a feature tells nothing
+    tmp_wild: Flags  # (features,): whether the value is beyond any tail that the feature has
     tmp_variance: Floats  # (features,): overall, with the event
     tmp_padding: Floats  # (features,): _BINARY_VARIANCE or 0
     tmp_overall: Floats  # (features,): the event's log density under the overall distribution
@@ -46,7 +49,8 @@ class Gaussians(NamedTuple):
         shared = Scaler.blank(d), np.zeros(d, bool)
         own = np.zeros((slots, k)), np.zeros((slots, k, d, 5))
         x, variance, padding, overall = (np.zeros(d) for _ in range(4))
-        return cls(*shared, *own, smoothing, x, variance, padding, overall, np.zeros(k))
+        wild = np.zeros(d, bool)
+        return cls(*shared, *own, smoothing, x, wild, variance, padding, overall, np.zeros(k))
 
     def narrow(self, d: int) -> "Gaussians":
         return self._replace(tmp_x=self.tmp_x[:d])
@@ -61,8 +65,10 @@ class Gaussians(NamedTuple):
             self.tmp_x[j] = x[j]
             if math.isnan(x[j]):
                 continue
-            self.tmp_x[j] = scaler.clip_outlier(j, x[j])
-            gap = self.tmp_x[j] - scaler.mean[j] if scaler.weight[j] > 0.0 else 0.0
+            clipped = scaler.clip_outlier(j, x[j])
+            self.tmp_wild[j] = (clipped != x[j] and scaler.is_light(j)) or scaler.is_wild(j, x[j])
+            self.tmp_x[j] = x[j] if self.tmp_wild[j] else clipped
+            gap = clipped - scaler.mean[j] if scaler.weight[j] > 0.0 else 0.0
             variance = scaler.deviation[j] ** 2 + gap * gap / (1.0 + scaler.weight[j])
             self.tmp_variance[j] = variance
             binary = not self.continuous[j] and (x[j] == 0.0 or x[j] == 1.0)
@@ -99,12 +105,13 @@ class Gaussians(NamedTuple):
         for j in range(len(x)):
             if math.isnan(x[j]):
                 continue
-            before = cells[j, WEIGHT]
-            share, gap = w / (before + w), x[j] - cells[j, MEAN]
-            cells[j, WEIGHT] = before + w
-            cells[j, MEAN] += share * gap
-            cells[j, SQUARES] += before * share * gap * gap
-            total = before + w + self.smoothing
+            gap, weight = x[j] - cells[j, MEAN], w
+            if self.tmp_wild[j]:
+                gap, weight = self.tamed_gap(cells[j], j), w / (1.0 + self.scaler.strays(j))
+            cells[j, WEIGHT], cells[j, MEAN], cells[j, SQUARES] = add_to_moments(
+                cells[j, WEIGHT], cells[j, MEAN], cells[j, SQUARES], gap, weight
+            )
+            total = cells[j, WEIGHT] + self.smoothing
             spread = cells[j, SQUARES] + self.smoothing * self.tmp_variance[j]
             spread += total * self.tmp_padding[j]
             if spread > _MIN_VARIANCE:
@@ -112,11 +119,35 @@ class Gaussians(NamedTuple):
                 cells[j, CURVATURE] = 0.5 * precision
                 cells[j, LOG_HEIGHT] = 0.5 * math.log(precision)
 
+    def tamed_gap(self, cell: Floats, j: int) -> float:
+        """A wild value's distance from the cell's mean, as if it were only a few deviations off.
+
+        A class that often has such values then grows the widest, and so gets them. Each one in a
+        burst weighs less than the one before.
+        """
+        centre, deviation = self.scaler.mean[j], self.scaler.deviation[j]
+        if cell[WEIGHT] > 0.0:
+            centre, deviation = cell[MEAN], max(deviation, math.sqrt(cell[SQUARES] / cell[WEIGHT]))
+        reach = Z_LIMIT * deviation
+        return min(max(self.tmp_x[j], centre - reach), centre + reach) - cell[MEAN]
+
     def finish(self, x: Floats, w: float) -> None:
+        self.scaler.update(x, w)
         for j in range(len(x)):
             if not math.isnan(x[j]) and self.tmp_padding[j] == 0.0:
                 self.continuous[j] = True
-        self.scaler.update(x, w)
+            if self.scaler.tmp_restarted[j]:
+                self.forget(j)
+
+    def forget(self, j: int) -> None:
+        """Learn a feature anew. A cell that is not spoilt answers until its next example comes."""
+        widest = (_SPOILT * self.scaler.deviation[j]) ** 2
+        for slot in range(self.cells.shape[0]):
+            for k in range(self.cells.shape[1]):
+                cell = self.cells[slot, k, j]
+                if cell[SQUARES] > widest * cell[WEIGHT]:
+                    fill(cell, 0.0)
+                cell[WEIGHT] = cell[SQUARES] = 0.0
 
 
 @compiled

@@ -37,6 +37,8 @@ class Quantiles(NamedTuple):
             if math.isnan(x[j]):
                 self.tmp_bin[j] = -1
                 continue
+            if self.is_astray(j, scaler):
+                self.total[j] = 0.0
             if self.total[j] < _WARM_UP:
                 self.spread(j, scaler.mean[j] if scaler.weight[j] else x[j], scaler.deviation[j])
             elif self.total[j] >= _GROWTH * self.settled[j]:
@@ -44,6 +46,11 @@ class Quantiles(NamedTuple):
             self.tmp_bin[j] = count_reached(self.cuts[j], 0, self.cuts.shape[1], x[j])
             self.counts[j, self.tmp_bin[j]] += 1.0
             self.total[j] += 1.0
+
+    def is_astray(self, j: int, scaler: Scaler) -> bool:
+        """Whether the cuts date from before the scaler restarted, and would take long to return."""
+        low, high = self.cuts[j, 0], self.cuts[j, -1]
+        return scaler.clip_outlier(j, low) != low or scaler.clip_outlier(j, high) != high
 
     def spread(self, j: int, mean: float, deviation: float) -> None:
         bins = self.counts.shape[1]

@@ -23,6 +23,12 @@ def trained(spec):
     return model
 
 
+def revise(monkeypatch, kind, *revisions):
+    """As a later release might. Returns the new version."""
+    monkeypatch.setattr(kind, "_format", Format(*kind._format.revisions, *revisions))
+    return kind._format.version
+
+
 def opened(data):
     return container.unpack(data, "model", 99)
 
@@ -44,18 +50,18 @@ def test_an_added_parameter_gets_its_old_value_and_is_written_from_then_on(monke
     state = as_before.model.__getstate__()
     del state["parameters"]["margin"]
 
-    monkeypatch.setattr(learners.Perceptron, "_format", Format(Revision(added={"margin": 0.0})))
+    later = revise(monkeypatch, learners.Perceptron, Revision(added={"margin": 0.0}))
     assert stored_description(old) == describe(as_before)
     unpickled = learners.Perceptron()
     unpickled.__setstate__(state)
     assert unpickled.margin == 0
     data, pickled = dumps(loads(old, like=as_before)), pickle.dumps(as_before)
     learner = opened(data).header["model"]["parameters"]["model"]
-    assert (learner["version"], learner["parameters"]["margin"]) == (2, 0)
+    assert (learner["version"], learner["parameters"]["margin"]) == (later, 0)
 
     monkeypatch.undo()
     for load, stored in (loads, data), (pickle.loads, pickled):
-        with pytest.raises(NewerFormatError, match=r"Perceptron has format version 2.*upgrade"):
+        with pytest.raises(NewerFormatError, match=rf"format version {later}\b.*upgrade"):
             load(stored)
 
 
@@ -66,9 +72,9 @@ def test_a_learner_is_migrated_once_inside_its_booster(monkeypatch):
 
     old = trained("OSBoost(Perceptron(), n_models=4)")
     data, pickled = dumps(old), pickle.dumps(old)
-    monkeypatch.setattr(learners.Perceptron, "_format", Format(Revision(migrate=double_weights)))
+    later = revise(monkeypatch, learners.Perceptron, Revision(migrate=double_weights))
     migrated = dumps(loads(data))
-    assert opened(migrated).version == 2
+    assert opened(migrated).version == later
     assert (
         opened(migrated).arrays["bank.weights"] == 2 * opened(data).arrays["bank.weights"]
     ).all()
@@ -77,7 +83,7 @@ def test_a_learner_is_migrated_once_inside_its_booster(monkeypatch):
 
 
 def test_a_later_version_of_one_kind_is_refused_though_another_kind_has_reached_it(monkeypatch):
-    monkeypatch.setattr(boosters.FilterBoost, "_format", Format(Revision(), Revision()))
-    _, header, arrays = opened(dumps(trained("Perceptron()")))
-    with pytest.raises(NewerFormatError, match=r"version 2.*upgrade streamboost"):
-        loads(container.pack("model", 2, header, arrays))
+    revise(monkeypatch, boosters.FilterBoost, Revision(), Revision())
+    version, header, arrays = opened(dumps(trained("Perceptron()")))
+    with pytest.raises(NewerFormatError, match=r"does not know for a Perceptron: upgrade"):
+        loads(container.pack("model", version + 1, header, arrays))

@@ -21,7 +21,7 @@ def saved(spec):
 
 
 def edited(data, edit, version=1):
-    _, header, arrays = container.unpack(data, "model", 1)
+    _, header, arrays = container.unpack(data, "model", 99)
     arrays = {name: array.copy() for name, array in arrays.items()}
     edit(header, arrays)
     return container.pack("model", version, header, arrays)
@@ -89,8 +89,8 @@ def test_a_well_formed_file_with_wrong_contents_is_refused(spec, edit, message):
 
 
 def test_later_formats_and_other_kinds_are_refused(tmp_path):
-    with pytest.raises(NewerFormatError, match="version 2"):
-        loads(edited(saved("KNN()"), lambda header, arrays: None, version=2))
+    with pytest.raises(NewerFormatError, match="version 99"):
+        loads(edited(saved("KNN()"), lambda header, arrays: None, version=99))
     with pytest.raises(FormatError, match="snapshot, not a model"):
         loads(container.pack("snapshot", 1, {}, {}))
     (tmp_path / "notes.txt").write_text("no model, but long enough to be one")

@@ -117,7 +117,7 @@ def test_any_split_and_a_reload_give_the_same_bits(learner):
 def test_every_stored_index_is_checked(learner, value):
     model = boost(learner, c=3)
     model.learn_many(*blobs(500))
-    _, header, arrays = container.unpack(saved.dumps(model), "model", 1)
+    _, header, arrays = container.unpack(saved.dumps(model), "model", 99)
     indices = [name for name, array in arrays.items() if array.dtype == np.int64]
     assert len(indices) >= 3
     for name in indices:

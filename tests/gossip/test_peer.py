@@ -100,13 +100,22 @@ def test_models_are_batched_within_the_size_limit():
     assert not network.sent()
 
 
+def test_no_value_of_an_event_travels_in_a_models_scaler():
+    sent = Network(300, 300).run(20).sent()
+    assert len(sent) > 50
+    for walker in sent:
+        assert not np.isin(
+            container.unpack(walker.model, "model", 99).arrays["scaler.guard"], X
+        ).any()
+
+
 def trained(model, labels=Y):
     model.learn_many(X[:300], labels[:300])
     return saved.dumps(model)
 
 
 def with_array(name, value):
-    _, header, arrays = container.unpack(trained(FilterBoost(**MODEL)), "model", 1)
+    _, header, arrays = container.unpack(trained(FilterBoost(**MODEL)), "model", 99)
     return container.pack("model", 1, header, {**arrays, name: np.full_like(arrays[name], value)})
 
 
@@ -189,7 +198,7 @@ def test_a_flood_of_models_is_cut_off():
 @given(st.data())
 def test_no_value_in_any_array_breaks_a_site(data):
     (peer,) = Network(200, walkers=1).peers
-    names = container.unpack(trained(FilterBoost(**MODEL)), "model", 1).arrays
+    names = container.unpack(trained(FilterBoost(**MODEL)), "model", 99).arrays
     name = data.draw(st.sampled_from(sorted(names)))
     with contextlib.suppress(OverflowError), np.errstate(invalid="ignore"):
         model = with_array(name, data.draw(st.sampled_from([0, -1, 3, 1e18, -1e100, 1e100])))

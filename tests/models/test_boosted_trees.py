@@ -173,7 +173,7 @@ def test_debug_one_gives_true_paths_whose_parts_add_up():
 def test_a_saved_model_that_would_leave_its_arrays_is_refused(array, value):
     model = BoostedTrees(seed=1)
     model.learn_many(*blobs(100))
-    _, header, arrays = container.unpack(dumps(model), "model", 1)
+    _, header, arrays = container.unpack(dumps(model), "model", 99)
     arrays[array] = np.full_like(arrays[array], value)
     with pytest.raises(FormatError):
         loads(container.pack("model", 1, header, arrays))

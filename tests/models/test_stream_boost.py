@@ -271,7 +271,7 @@ def test_reasons_and_importances_name_the_fields_that_matter():
 def test_a_saved_model_that_would_leave_its_arrays_is_refused(array, value):
     model = StreamBoost(seed=1)
     model.learn_many(*blobs(100))
-    _, header, arrays = container.unpack(dumps(model), "model", 1)
+    _, header, arrays = container.unpack(dumps(model), "model", 99)
     arrays[array] = np.full_like(arrays[array], value)
     with pytest.raises(FormatError):
         loads(container.pack("model", 1, header, arrays))

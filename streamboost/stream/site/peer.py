@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from streamboost.core import saved
 from streamboost.core.batch import Batch
-from streamboost.core.batches import best_labels, run_batch
+from streamboost.core.batches import best_labels, learned, run_batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError, NewerFormatError
+from streamboost.core.scaler import forget_single_values
 from streamboost.gossip import messages, reservoir, rules
 from streamboost.gossip.node import Node, Walker
 from streamboost.gossip.reservoir import Reservoir
@@ -198,6 +199,7 @@ class Peer:
         features, labels, weights = zip(*reservoir.draw(self._reservoirs(), count), strict=True)
         answers = best_labels(model, run_batch(model, Batch.from_dicts(features), labels, weights))
         messages.require_finite(model)
+        forget_single_values(learned(model).arrays)
         score = walker.score
         for answer, label in zip(answers, labels, strict=True):
             # A lone site's models earn nothing, or fitting that one site would make them the best.
