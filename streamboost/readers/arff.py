@@ -53,7 +53,7 @@ def _header(lines: Lines) -> tuple[dict[str, Any], dict[str, str]]:
     """What each attribute is where a sparse row leaves it out, and the pattern of each date."""
     defaults: dict[str, Any] = {}
     dates: dict[str, str] = {}
-    for line, text in lines:
+    for line, text in _declarations(lines):
         if text.lower().startswith("@data") and defaults:
             return defaults, dates
         if text.lower().startswith("@relation"):
@@ -69,6 +69,29 @@ def _header(lines: Lines) -> tuple[dict[str, Any], dict[str, str]]:
         if kind == "date":
             dates[name] = detail
     raise Unreadable("the header does not end with @data")
+
+
+def _declarations(lines: Lines) -> Lines:
+    """The header's lines, each with those that complete it. None is read past `@data`."""
+    start, tokens = 0, list[str]()
+    for line, text in lines:
+        if tokens and text.startswith("@"):  # the one before stays incomplete
+            yield start, " ".join(tokens)
+            tokens = []
+        start = start if tokens else line
+        tokens += _tokens(text)
+        if _is_complete(tokens):
+            yield start, text if start == line else " ".join(tokens)
+            tokens = []
+    if tokens:
+        yield start, " ".join(tokens)
+
+
+def _is_complete(tokens: list[str]) -> bool:
+    keyword = tokens[0].lower() if tokens else ""
+    if keyword != "@attribute":
+        return keyword != "@relation" or len(tokens) > 1
+    return len(tokens) > 2 and (tokens[2] != "{" or tokens[-1] == "}")
 
 
 def _rows(lines: Lines, readers: dict[str, Any], filled: dict[str, Any]) -> Objects:

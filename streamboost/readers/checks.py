@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streamboost.readers.cells import is_number
-from streamboost.readers.records import Options, Record, Unreadable, shown
+from streamboost.readers.records import FileRecord, Options, Unreadable, shown
 from streamboost.readers.times import time_reader
 
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d,]*(\.\d+(,\d+)?)?\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
@@ -17,7 +17,7 @@ _MANY_CLASSES = 50
 _TRACKED_CLASSES = 1000
 
 
-def check_labels(name: str, sample: Sequence[Record], warn: Callable[[str], None]) -> None:
+def check_labels(name: str, sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:
     """Refuses a label that is a quantity or an id."""
     rows = [row for row in sample if row.label is not None]
     distinct = {row.label for row in rows}
@@ -39,7 +39,7 @@ def check_labels(name: str, sample: Sequence[Record], warn: Callable[[str], None
     )
 
 
-def check_features(sample: Sequence[Record], warn: Callable[[str], None]) -> None:
+def check_features(sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:
     """Warns of columns that only count the rows, and of numbers or dates read as words."""
     columns = defaultdict(list)
     for row in sample:
@@ -63,8 +63,8 @@ def check_features(sample: Sequence[Record], warn: Callable[[str], None]) -> Non
 
 
 def watch_labels(
-    records: Iterable[Record], warn: Callable[[str], None], ordered: bool
-) -> Iterator[Record]:
+    records: Iterable[FileRecord], warn: Callable[[str], None], ordered: bool
+) -> Iterator[FileRecord]:
     """Passes records on, and at their end warns of what only the whole file shows."""
     seen: dict[Any, int] = {}
     first_lines: dict[Any, int] = {}

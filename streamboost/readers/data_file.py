@@ -12,7 +12,7 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.readers import arff, checks, delimited, jsonl, libsvm, parquet
-from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable
+from streamboost.readers.records import SAMPLE_LINES, FileRecord, Options, Parsed, Unreadable
 from streamboost.readers.shuffle import shuffled
 from streamboost.readers.source import DAMAGED, Source
 
@@ -69,7 +69,7 @@ class DataFile:
                 self._file.close()
                 raise
         self.label, self.sample = parsed.label, sample
-        records: Iterator[Record] = itertools.chain(sample, parsed.records)
+        records: Iterator[FileRecord] = itertools.chain(sample, parsed.records)
         if given.holds == "examples" and parsed.label is not None:
             checks.check_features(sample, self.warn)
             records = checks.watch_labels(records, self.warn, order_matters and shuffle is None)
@@ -78,7 +78,7 @@ class DataFile:
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
         return map(operator.attrgetter("features", "label"), self.labelled())
 
-    def labelled(self) -> Iterator[Record]:
+    def labelled(self) -> Iterator[FileRecord]:
         """The records that have a label. It is a fault if none has."""
         records = (row for row in self.records if row.label is not None)
         first = next(records, None)
@@ -94,7 +94,7 @@ class DataFile:
         """The share of the file that has been read, or None for a pipe."""
         return self._file.progress()
 
-    def _stream(self, records: Iterator[Record], seed: int | None) -> Iterator[Record]:
+    def _stream(self, records: Iterator[FileRecord], seed: int | None) -> Iterator[FileRecord]:
         try:
             with self._naming_faults():
                 yield from (
@@ -120,7 +120,7 @@ read = DataFile
 
 
 def _parse(file: Source, options: Options) -> Parsed:
-    if file.mime_type == "application/vnd.apache.parquet":
+    if file.is_parquet:
         return parquet.parse(file, options)
     lines = file.lines(options)
     sample = list(itertools.islice(lines, SAMPLE_LINES))

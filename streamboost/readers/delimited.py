@@ -9,7 +9,7 @@ from typing import Any
 from streamboost.readers import cells as cell
 from streamboost.readers.columns import assign_roles, holds_numbers, stray_word
 from streamboost.readers.layout import Layout, Row, find_layout, is_blank, is_comment, split_rows
-from streamboost.readers.records import SAMPLE_LINES, Options, Parsed, Record, Unreadable, shown
+from streamboost.readers.records import SAMPLE_LINES, FileRecord, Options, Parsed, Unreadable, shown
 from streamboost.readers.times import time_reader
 
 _TOTALS = frozenset(
@@ -107,7 +107,7 @@ class _Converter:
         else:
             self._words[name] = at, time_reader(name, words, self._options) or cell.to_category
 
-    def record(self, line: int, cells: list[str]) -> Record:
+    def record(self, line: int, cells: list[str]) -> FileRecord:
         if self._unseen or self._unnamed:
             self._look_at_empty_columns(line, cells)
         features = self._plain_numbers(cells) or self._any_numbers(line, cells)
@@ -121,7 +121,7 @@ class _Converter:
         if "\n" in label:
             raise Unreadable("a quote opens in the label and does not close on this line", line)
         key = None if self._id_at is None else cells[self._id_at].strip() or None
-        return Record(line, key, features, self._to_label(label))
+        return FileRecord(line, key, features, self._to_label(label))
 
     def _plain_numbers(self, cells: list[str]) -> dict[str, Any] | None:
         """The fast path: every number is there, as Python would write it."""

@@ -7,7 +7,7 @@ from typing import Any
 from streamboost.core.errors import InputError
 from streamboost.features.nested import flatten, parse_json
 from streamboost.readers import typed
-from streamboost.readers.records import Lines, Options, Parsed, Record, Unreadable, shown
+from streamboost.readers.records import FileRecord, Lines, Options, Parsed, Unreadable, shown
 
 
 def parse(lines: Lines, options: Options) -> Parsed:
@@ -33,7 +33,7 @@ def _object(line: int, text: str) -> tuple[int, dict[str, Any]]:
         raise Unreadable(str(error), line) from None
 
 
-def _verbatim(lines: Lines, options: Options) -> Iterator[Record]:
+def _verbatim(lines: Lines, options: Options) -> Iterator[FileRecord]:
     """Lines for a pipeline's decoder to judge. It will make a dead letter of a broken one."""
     id_field, label_field = options.fields
     for count, (line, text) in enumerate(lines):
@@ -44,7 +44,7 @@ def _verbatim(lines: Lines, options: Options) -> Iterator[Record]:
                 raise
             fields = {}
         identity, label = fields.pop(id_field, None), fields.pop(label_field, None)
-        yield Record(line, identity, fields, None if label == "" else label, text.encode())
+        yield FileRecord(line, identity, fields, None if label == "" else label, text.encode())
 
 
 def _not_an_object(text: str, line: int) -> Unreadable:

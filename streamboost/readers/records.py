@@ -11,7 +11,7 @@ Lines = Iterator[tuple[int, str]]  # numbered and stripped
 Objects = Iterator[tuple[int, dict[str, Any]]]  # each line's number and flat fields
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     """One row. A missing feature is absent, and a missing id or label is None."""
 
     line: int
@@ -42,7 +42,7 @@ class Options:
 
 class Parsed(NamedTuple):
     label: str | None
-    records: Iterator[Record]
+    records: Iterator[FileRecord]
 
 
 class Unreadable(Exception):

@@ -9,13 +9,13 @@ from typing import IO
 
 import numpy as np
 
-from streamboost.readers.records import Record
+from streamboost.readers.records import FileRecord
 
 _IN_MEMORY = 100_000
 _PILES = 32
 
 
-def shuffled(records: Iterator[Record], rng: np.random.Generator) -> Iterator[Record]:
+def shuffled(records: Iterator[FileRecord], rng: np.random.Generator) -> Iterator[FileRecord]:
     """Every order is equally likely.
 
     What fits in memory comes in the order `rng.permutation(rows)`. More is dealt at random onto
@@ -37,7 +37,7 @@ def shuffled(records: Iterator[Record], rng: np.random.Generator) -> Iterator[Re
             yield from shuffled(_stored(file), rng)
 
 
-def _stored(file: IO[bytes]) -> Iterator[Record]:
+def _stored(file: IO[bytes]) -> Iterator[FileRecord]:
     file.seek(0)
     while size := int.from_bytes(file.read(4)):
-        yield Record(*marshal.loads(file.read(size)))
+        yield FileRecord(*marshal.loads(file.read(size)))

@@ -1,4 +1,4 @@
-"""A file or standard input, unpacked and decoded. chardet names the compression and encoding."""
+"""A file or standard input, unpacked and decoded. chardet names the encoding."""
 
 import bz2
 import codecs
@@ -19,12 +19,9 @@ from streamboost.readers.records import Options, Unreadable, shown
 
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 
-_MAGIC_BYTES, _BLOCK_BYTES = 8, 2**16  # given more, chardet takes gzip's header for UTF-16
-_OPENERS: dict[str | None, Callable[[Any], Any]] = {
-    "application/gzip": gzip.open,
-    "application/x-bzip2": bz2.open,
-    "application/x-xz": lzma.open,
-}
+_BLOCK_BYTES = 2**16
+# The byte after Parquet's signature opens a Thrift structure, and tells it from a column "PAR1".
+_PARQUET = b"PAR1\x15"
 # What spreadsheets write. Given all that it knows, chardet takes "café" for Thai or Mac Roman.
 _CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1258), 932, 949)), "gb18030")
 _UNICODE = ("utf-8", *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")))
@@ -33,7 +30,7 @@ _HEAD_START = {"cp1252": 0.002}
 
 
 class Source:
-    """`data` is the unpacked file, `mime_type` its kind, and `lines()` its text."""
+    """`data` is the unpacked file, and `lines()` its text."""
 
     def __init__(self, path: str) -> None:
         with ExitStack() as stack:
@@ -41,16 +38,9 @@ class Source:
             self._raw = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
             self._size = 0 if path == "-" else os.path.getsize(path)
             self.share_read: float | None = None  # for a format that is not read front to back
-            self._look_at(self._raw)
-            if self._head.startswith(b"PK\x03\x04"):  # chardet calls some by what they hold
-                self._look_at(stack.enter_context(_only_member(self._raw)))
-            while self.mime_type in _OPENERS:
-                self._look_at(_OPENERS[self.mime_type](self.data))
+            self.data = _unpacked(self._raw, stack)
+            self.is_parquet = self.data.peek(len(_PARQUET)).startswith(_PARQUET)
             self.close = stack.pop_all().close
-
-    def _look_at(self, data: Any) -> None:
-        self.data, self._head = data, data.peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
-        self.mime_type = chardet.detect(self._head)["mime_type"]
 
     def progress(self) -> float | None:
         if self.share_read is not None or not self._size:
@@ -84,7 +74,8 @@ class Source:
 
 
 def _encoding(block: bytes, options: Options) -> str:
-    # chardet loses UTF-16 among many digits, and takes a first column "BMI" for a bitmap.
+    # Given the block as it is, chardet loses UTF-16 among many digits, and takes a first column
+    # "BMI" for a bitmap, even in UTF-8. charset-normalizer misreads tables of few words.
     sample = block[:24] if b"\0" in block else b" " + block
     guesses = chardet.detect_all(
         sample, ignore_threshold=True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES
@@ -116,3 +107,19 @@ def _only_member(raw: Any) -> Any:
     if len(names) != 1:
         raise Unreadable(f"the archive holds {len(names)} files; unpack the one to read")
     return archive.open(names[0])
+
+
+_OPENERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"PK\3\4": _only_member,
+}
+
+
+def _unpacked(data: Any, stack: ExitStack) -> Any:
+    """By signature, since a pipe has no name and a download's name is often wrong."""
+    for signature, opener in _OPENERS.items():
+        if data.peek(len(signature)).startswith(signature):
+            return _unpacked(stack.enter_context(opener(data)), stack)
+    return data

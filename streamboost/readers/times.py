@@ -1,4 +1,8 @@
-"""Dates and times as people write them, turned into ISO 8601 text."""
+"""Dates and times as people write them, turned into ISO 8601 text.
+
+pandas guesses no format for two-digit years or for PM. Without a format it takes "1.2.10" and
+"12:30" for dates, swaps day and month from one cell to the next, and is many times slower.
+"""
 
 import functools
 import re

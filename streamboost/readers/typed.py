@@ -9,10 +9,10 @@ from streamboost.readers import cells
 from streamboost.readers.columns import assign_roles, holds_numbers, stray_word
 from streamboost.readers.records import (
     SAMPLE_LINES,
+    FileRecord,
     Objects,
     Options,
     Parsed,
-    Record,
     Unreadable,
     shown,
 )
@@ -41,7 +41,7 @@ def parse(objects: Objects, options: Options, declared: Sequence[str] = ()) -> P
     }
     dropped = {*names, *options.fields} - set(roles.features)
 
-    def record(line: int, fields: dict[str, Any]) -> Record:
+    def record(line: int, fields: dict[str, Any]) -> FileRecord:
         features = {}
         for name, value in fields.items():
             if value is None or name in dropped:
@@ -56,7 +56,7 @@ def parse(objects: Objects, options: Options, declared: Sequence[str] = ()) -> P
         if key is not None and type(key) not in (str, int):
             key = str(cells.whole(key))
         label = None if roles.label is None else fields.get(roles.label)
-        return Record(line, key, features, None if label == "" else cells.whole(label))
+        return FileRecord(line, key, features, None if label == "" else cells.whole(label))
 
     return Parsed(roles.label, itertools.starmap(record, itertools.chain(first, objects)))
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from river import datasets
 
-from streamboost.readers.records import Record
+from streamboost.readers.records import FileRecord
 from streamboost.stream.kafka.produce import paced
 from tests.servers.process import HOST
 from tests.servers.worker import STREAMBOOST, write_pipeline
@@ -137,5 +137,5 @@ def test_a_broker_that_is_down():
 
 def test_the_rate_is_an_upper_limit():
     started = time.monotonic()
-    assert len(list(paced([Record(1, None, {}, 1)] * 21, rate=100))) == 21
+    assert len(list(paced([FileRecord(1, None, {}, 1)] * 21, rate=100))) == 21
     assert time.monotonic() - started >= 0.199

@@ -14,7 +14,7 @@ from river import datasets
 from streamboost.core.errors import InputError
 from streamboost.features.nested import flatten
 from streamboost.readers import read, shuffle
-from streamboost.readers.records import Record
+from streamboost.readers.records import FileRecord
 
 ARFF = """% weather
 @RELATION 'the weather'
@@ -46,10 +46,10 @@ def test_json_lines(file):
         )
     )
     assert list(data.records) == [
-        Record(1, 7, {"a": 1, "geo.lat": 0.5, "geo.tags.0": "x", "ok": True}, 1),
-        Record(3, None, {"new": "3"}, 0),
-        Record(4, "k", {"a": "n/a", "geo.lat": "2.5"}, "NA"),
-        Record(5, None, {}, "1"),
+        FileRecord(1, 7, {"a": 1, "geo.lat": 0.5, "geo.tags.0": "x", "ok": True}, 1),
+        FileRecord(3, None, {"new": "3"}, 0),
+        FileRecord(4, "k", {"a": "n/a", "geo.lat": "2.5"}, "NA"),
+        FileRecord(5, None, {}, "1"),
     ]
 
 
@@ -116,8 +116,8 @@ def test_parquet_gives_the_types_of_json(tmp_path):
     times = {"at": "2024-03-01T09:30:00+00:00", "day": "2024-03-01", "took": 90}
     others = {"price": 1.5, "shop": "12", "geo.lat": 0.5, "geo.tags.0": "x", "raw": "ab"}
     assert list(read(tmp_path / "data").records) == [
-        Record(1, 7, times | others | {"note": "12"}, 1),
-        Record(2, 8, {"load": 0.5, "note": "paid in full"}, None),
+        FileRecord(1, 7, times | others | {"note": "12"}, 1),
+        FileRecord(2, 8, {"load": 0.5, "note": "paid in full"}, None),
     ]
 
 
@@ -130,6 +130,27 @@ def test_parquet_is_read_in_batches(tmp_path):
     assert [x["a"] for x, _ in itertools.islice(data, 3000)] == list(values[:3000])
     assert pyarrow.total_allocated_bytes() - before < values.nbytes / 2
     assert data.progress() == 0.003
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("play {0,1}", "play\n   {0, 1}"),
+        ("{sunny, 'light rain'}", "{\n sunny, % mostly\n\n % or\n 'light rain'\n}"),
+        ("'wind speed' REAL", "\n'wind speed'\nREAL"),
+        ("@RELATION ", "@RELATION\n"),
+    ],
+)
+def test_an_arff_declaration_may_run_over_several_lines(file, old, new):
+    rows = "1.5,'light rain',a,1\n{0 2, 2 b}\n"
+    assert list(read(file(ARFF.replace(old, new) + rows))) == [
+        ({"wind speed": 1.5, "ciél": "light rain", "note": "a"}, 1),
+        ({"wind speed": 2, "ciél": "sunny", "note": "b"}, 0),
+    ]
+
+
+def test_a_first_column_named_like_parquets_signature(file):
+    assert list(read(file("PAR1,PAR2,label\n1,2,a\n"))) == [({"PAR1": 1, "PAR2": 2}, "a")]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +167,8 @@ def test_parquet_is_read_in_batches(tmp_path):
         (ARFF + "1,sunny,a,1\n2,sunny\n", r"line 10: cannot read '2,sunny': expected 4 values"),
         (ARFF + "fast,sunny,a,1\n", r"line 9: .*'fast'"),
         ("@relation r\n@attribute a\n", r"line 2: expected @attribute or @data"),
+        ("@relation r\n@attribute a\n@data\n1\n", r"line 2: expected @attribute or @data"),
+        (ARFF.replace("@DATA", "1,sunny,a,1"), r"line 8: expected @attribute or @data"),
         (ARFF, r"no rows of data"),
     ],
     ids=lambda value: "" if "\n" in value else value[:30],

@@ -15,13 +15,13 @@ from streamboost.core.values import as_text
 from streamboost.pipeline.settings import EventSettings
 from streamboost.pipeline.times import read_time
 from streamboost.readers import DataFile
-from streamboost.readers.records import Record, shown
+from streamboost.readers.records import FileRecord, shown
 
 
 class Entry(msgspec.Struct, gc=False):
     """An event or a label. `row` is the event's row, unless the label has a file of its own."""
 
-    row: Record
+    row: FileRecord
     position: int  # in the order of sending, in which an event comes before a label of its number
     fields: dict[str, Any]  # without the id and the label
     label: Any
@@ -109,12 +109,12 @@ class Replay:
             fault = "is not there" if value is None else f"holds {shown(value)}, {_NO_TIME}"
             raise InputError(f"{data.name}, line {first.line}: the time {shown(name)} {fault}")
 
-    def _label(self, row: Record, position: int, time: Any) -> Entry:
+    def _label(self, row: FileRecord, position: int, time: Any) -> Entry:
         return Entry(row, position, {self.names.time: time} if self.names.time else {}, row.label)
 
-    def _delayed(self, rows: Iterable[Record]) -> Iterator[Entry]:
+    def _delayed(self, rows: Iterable[FileRecord]) -> Iterator[Entry]:
         """A label comes when `delay` more events have passed, or at the end."""
-        waiting: deque[Record] = deque()
+        waiting: deque[FileRecord] = deque()
         position, time = 0, None
         for position, row in enumerate(rows):
             waiting.append(row)
@@ -123,9 +123,9 @@ class Replay:
                 yield self._label(due, position, time)
         yield from (self._label(row, position, time) for row in waiting if row.label is not None)
 
-    def _when_known(self, rows: Iterable[Record]) -> Iterator[Entry]:
+    def _when_known(self, rows: Iterable[FileRecord]) -> Iterator[Entry]:
         """A label comes before the first event that is later than it, and never before its own."""
-        due: list[tuple[float, int, Record, Any]] = []
+        due: list[tuple[float, int, FileRecord, Any]] = []
         position = 0
         for position, row in enumerate(rows):
             own, known = (row.features.get(name or "") for name in (self.names.time, self.known_at))
@@ -149,5 +149,5 @@ NAME_THE_TIME = "name their field with --time, or as `time` under [events]"
 _NO_TIME = "which is neither ISO 8601, such as 2026-10-01T09:30:00Z, nor Unix time"
 
 
-def _as_they_are(rows: Iterable[Record]) -> Iterator[Entry]:
+def _as_they_are(rows: Iterable[FileRecord]) -> Iterator[Entry]:
     return (Entry(row, i, row.features, row.label) for i, row in enumerate(rows))
