@@ -9,7 +9,9 @@ from streamboost.readers.records import Unreadable, shown
 
 _MISSING = frozenset(("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "\\n"))
 # Among words these may be meant, as in the class "none". Among numbers they are not.
-_MISSING_NUMBER = _MISSING | {"none", "-", "--", "–", "—", ".", "-nan"}
+_NO_NUMBER = frozenset(("none", "-", "--", "–", "—", ".", "-nan"))
+_FAILED_FORMULAS = frozenset(("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"))
+_MISSING_NUMBER = _MISSING | _NO_NUMBER | _FAILED_FORMULAS
 _INFINITE = frozenset(("inf", "infinity"))
 _ENOUGH_VOTES = 10_000
 _BOOLEANS = {"true": True, "false": False}
@@ -71,7 +73,7 @@ def is_number(cell: str) -> bool:
 def to_category(cell: str) -> str | bool | None:
     if not cell.isascii():
         cell = _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", cell).translate(_INVISIBLE))
-    cell = cell.strip()
+    cell = cell.rstrip("\0").strip()
     lowered = cell.lower()
     return None if lowered in _MISSING else _BOOLEANS.get(lowered, cell)
 

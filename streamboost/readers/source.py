@@ -19,7 +19,7 @@ from streamboost.readers.records import Options, Unreadable, shown
 
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 
-_BLOCK_BYTES = 2**16
+_HEAD_BYTES, _BLOCK_BYTES = 24, 2**16
 # The byte after Parquet's signature opens a Thrift structure, and tells it from a column "PAR1".
 _PARQUET = b"PAR1\x15"
 # What spreadsheets write. Given all that it knows, chardet takes "café" for Thai or Mac Roman.
@@ -65,18 +65,26 @@ class Source:
         """The first accent may come deep into a pipe, so ASCII leaves the encoding open."""
         encoding, decoder = options.encoding, None
         read = self.data.read if self._size else self.data.read1  # which does not wait for more
+        at_top = True
         while block := read(_BLOCK_BYTES):
             block += b"" if block.endswith(b"\n") else self.data.readline(_BLOCK_BYTES)
-            if decoder is None and (encoding or not block.isascii() or b"\0" in block):
-                decoder = _decoder(encoding or _encoding(block, options))
+            wide, at_top = at_top and _is_wide(block), False
+            if decoder is None and (encoding or wide or not block.isascii()):
+                decoder = _decoder(encoding or _encoding(block, wide, options))
             yield decoder.decode(block) if decoder else block.decode()
         yield decoder.decode(b"", final=True) if decoder else ""
 
 
-def _encoding(block: bytes, options: Options) -> str:
+def _is_wide(block: bytes) -> bool:
+    """UTF-16, UTF-32 or no text. A NUL further on is padding, as fixed-width exports leave it."""
+    first_line = block[:_HEAD_BYTES].partition(b"\n")[0]
+    return block.startswith((codecs.BOM_LE, codecs.BOM_BE)) or b"\0" in first_line
+
+
+def _encoding(block: bytes, wide: bool, options: Options) -> str:
     # Given the block as it is, chardet loses UTF-16 among many digits, and takes a first column
     # "BMI" for a bitmap, even in UTF-8. charset-normalizer misreads tables of few words.
-    sample = block[:24] if b"\0" in block else b" " + block
+    sample = block[:_HEAD_BYTES] if wide else b" " + block.replace(b"\0", b"")
     guesses = chardet.detect_all(
         sample, ignore_threshold=True, compat_names=False, include_encodings=_UNICODE + _CODE_PAGES
     )

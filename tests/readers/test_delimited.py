@@ -61,6 +61,7 @@ SAME = {
     "bzip2 -9": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(data=CLEAN),
+    "a cell padded with NUL": CLEAN.replace("Köln,", "Köln\0\0,", 1),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", " | "),
     "semicolons": CLEAN.replace(",", ";"),
@@ -138,7 +139,7 @@ def test_what_is_skipped_or_guessed_is_told(load, content, warning):
 
 
 @pytest.mark.parametrize(
-    "cell", ["", "?", "NA", "n/a", "NaN", "null", "#N/A", " ", "-inf", "1e999"]
+    "cell", ["", "?", "NA", "n/a", "NaN", "null", "#N/A", "#DIV/0!", " ", "-inf", "1e999"]
 )
 @pytest.mark.parametrize("line", [1, 9])
 def test_missing_numbers_are_absent(load, cell, line):
@@ -296,6 +297,16 @@ def test_amounts_are_numbers(load, cells, values, delimiter):
 def test_utf16_without_a_mark_and_with_many_digits(load, encoding):
     rows = load("BMI,x0,x1,x2,x3,label\n21,1,2,3,4,a\n".encode(encoding))
     assert rows == [({"BMI": 21, "x0": 1, "x1": 2, "x2": 3, "x3": 4}, "a")]
+
+
+def test_utf16_whose_header_begins_without_latin_letters(load):
+    name = "取引が行われた都市の正式な名前"
+    assert load(column(["東京", "大阪"], name).encode("utf-16"))[0] == ({name: "東京"}, 0)
+
+
+def test_a_nul_before_the_first_accent_leaves_the_encoding_open(load):
+    rows = load("a,label\n" + "x\0,0\ny,1\n" * 9000 + "é,1\n")
+    assert (rows[0], rows[-1], load.warnings) == (({"a": "x"}, 0), ({"a": "é"}, 1), [])
 
 
 def test_pounds_as_excel_saves_them(load):
