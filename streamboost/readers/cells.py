@@ -35,6 +35,8 @@ _BESIDE = rf"((?:[-+−–()%\s]|{CURRENCY.pattern}){{0,20}})"
 _AMOUNT = re.compile(rf"{_BESIDE}([.,]?\d(?:[\d.,'’\s]*\d)?|-){_BESIDE}")
 # What may stand around the digits of an amount, beside a currency or a per cent sign.
 _SIGNS = {("", ""): "", ("+", ""): "", ("(", ")"): "-"} | {(minus, ""): "-" for minus in "-−–"}
+# As East Asian keyboards type them. NFKC would also make 52 of 5².
+_FROM_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－％（）＄￥", "0123456789.,+-%()$¥")
 _ODD_SPACES = re.compile(r" *(?:[\xa0\u2000-\u200a\u202f\u205f\u3000] *)+")
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
@@ -54,7 +56,7 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 def _bare(cell: str) -> str:
     """`$(12.00)` as `-12.00`, `5%` as `5e-2`, and what is no amount as nothing."""
-    if not (match := _AMOUNT.fullmatch(cell.strip())):
+    if not (match := _AMOUNT.fullmatch(cell := cell.strip().translate(_FROM_FULL_WIDTH))):
         return ""
     digits = match[2]
     before, after = ("".join(CURRENCY.sub("", match[side]).split()) for side in (1, 3))
@@ -100,7 +102,8 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
     """
     votes = {".": 0, ",": 0}
     doubtful: dict[str, tuple[int, str]] = {}
-    for line, cell in cells:
+    for line, written in cells:
+        cell = written if written.isascii() else written.translate(_FROM_FULL_WIDTH)
         if "." not in cell and "," not in cell:
             continue
         marks = [mark for mark in votes if to_number(cell, mark) is not None]
