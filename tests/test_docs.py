@@ -26,7 +26,7 @@ def test_links_lead_to_files_and_the_readme_lists_every_page():
             (page.parent / target).resolve()
             for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
         }
-        for page in PAGES
+        for page in (*PAGES, ROOT / "CHANGELOG.md")
     }
     assert not [target for targets in links.values() for target in targets if not target.exists()]
     assert links[PAGES[0]] >= {page.resolve() for page in PAGES[1:]}

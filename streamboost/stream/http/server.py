@@ -26,9 +26,8 @@ log = logging.getLogger(__name__)
 _HEAD_SECONDS = 10.0  # for the head of a connection's first request
 _IDLE_SECONDS = 75.0  # between requests; longer than the 60 s for which most proxies keep theirs
 _POLL_SECONDS = 0.01
-_TURNS_TO_READ = (
-    5  # of the event loop, in which aiohttp takes a request that has come to its handler
-)
+# Of the event loop, in which aiohttp takes a request that has come to its handler.
+_TURNS_TO_READ = 5
 _CLOSED_AT_ONCE = 1 / 8  # of the limit, since a turn of a busy event loop for each would be slow
 
 
