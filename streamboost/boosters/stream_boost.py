@@ -10,6 +10,7 @@ from msgspec import Meta
 from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
+from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format
 from streamboost.core.jit import Floats
@@ -96,6 +97,11 @@ class StreamBoost(RawClassifier):
         p = found.probabilities[0].tolist()
         return p, reasons.by_size(found, 0, x) if len(p) > 1 else {}
 
+    def _explain_batch(self, batch: Batch, label: Any) -> reasons.Contributions:
+        with self._engine.lock:
+            rows, _, sparse = self._columns.write(batch)
+            return self._explain_rows(rows, label, [sparse.get(i, []) for i in range(len(batch))])
+
     def _explain_rows(
         self, rows: Floats, label: Any, sparse: Sequence[Sequence[Hashable]] | None
     ) -> reasons.Contributions:
@@ -122,6 +128,15 @@ class StreamBoost(RawClassifier):
         """
         with self._engine.lock:
             return reasons.importances(cast(Stack, self._engine.state), self._engine.columns.keys)
+
+
+def largest_reasons(
+    model: StreamBoost, batch: Batch, label: Any, count: int
+) -> list[list[tuple[Hashable, float]]]:
+    """The first `count` fields of `explain_one` for each row of a batch, with their amounts."""
+    if len(model.classes) < 2:
+        return [[] for _ in range(len(batch))]
+    return reasons.largest(model._explain_batch(batch, label), batch, count)
 
 
 def explain_rows(

@@ -93,7 +93,7 @@ def command(
     from streamboost.cli.support import backtest
     from streamboost.core import saved
     from streamboost.pipeline.decoding import Decoder
-    from streamboost.pipeline.definitions import ModelDefinitions, compile_all
+    from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.garbage import rare_collections
     from streamboost.pipeline.processor import Processor
     from streamboost.scoring.curves import Curves
@@ -101,11 +101,11 @@ def command(
 
     pipeline = _for_files(given, replay, window, predictions is not None)
     models = None if given else {spec: parse_model(spec, seed) for spec in specs or DEFAULT_MODELS}
-    definitions = ModelDefinitions(pipeline, models)
+    definitions = ModelDefinitions(pipeline, models, trusts_labels=not given)
     processor = Processor(pipeline, definitions, dict.fromkeys(pipeline.inputs, 0))
     decode = backtest.as_a_worker(replay, Decoder(pipeline)) if given else backtest.as_read(replay)
     board, curves, journal = processor.board, Curves(), backtest.Journal(strict=not given)
-    compile_all(processor.models)
+    definitions.compile()
     with (
         rare_collections(),
         progress_bar(replay.data) as show,
@@ -115,7 +115,7 @@ def command(
             journal.note(outcome)
             out.writelines(value + b"\n" for _, value in outcome.predictions)
             show(processor.inputs[pipeline.topic].offset)
-            if plot and outcome.learned:
+            if plot and outcome.labelled:
                 curves.add(board.totals())
     if not board.events and (plot or save or not given):
         raise (

@@ -23,8 +23,8 @@ def command(pipeline_file: str, moment: str, yes: bool, wait: float) -> None:
     Running workers obey within seconds. Offsets, scores and waiting events stay as they are.
     It asks first if a model would be left empty, or the version is far older than the time.
     """
+    from streamboost.core.times import read_time
     from streamboost.pipeline.settings import Pipeline
-    from streamboost.pipeline.times import read_time
     from streamboost.stream.state.history import iso_time
     from streamboost.stream.state.rollback import surprises
     from streamboost.stream.state.stored import versions_at

@@ -1,51 +1,93 @@
-"""Checks a label against every model's limit before any model learns it."""
+"""Tells which labels are classes: those that fit every model, and have shown that they are meant.
 
-from collections.abc import Iterable
+A model never forgets a class, and each one costs it time and memory. So a misspelt label must not
+become one, nor take the place of a true class that comes later.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from streamboost.core.batches import is_multiclass
 from streamboost.core.classifier import Classifier
 from streamboost.core.labels import ClassIndex
+from streamboost.core.values import as_text
+from streamboost.scoring.predictions import plain
 
 _RIVER_CLASSES = 100  # River's own classifiers have no limit, but metrics and memory need one
+# A new label is a class once it has been met this often. A slip is seldom made thrice.
+SIGHTINGS = 3
+# Among a stream's first labels new classes are to be expected, so they need no proof, until they
+# have taken half of the places.
+_FIRST_LABELS = 1000
+_MOST_UNPROVEN = 1000  # labels whose sightings are counted
 
 
-class ClassLimits:
-    """The classes that the scores and each model will have, once the labels so far are learned."""
+class ClassRegister:
+    """`named` are the default label and the positive class. `trusting` asks for no proof."""
 
-    def __init__(self, models: Iterable[Any], scored: Iterable[Any]) -> None:
-        ours, others = [], []
-        for model in models:
-            if isinstance(model, Classifier):
-                ours.append(model)
-            else:
-                others.append(_RIVER_CLASSES if is_multiclass(model) else 2)
-        self._models = [ClassIndex(model.classes, model.max_classes) for model in ours]
-        known = dict.fromkeys([*scored, *(label for model in ours for label in model.classes)])
-        limit = min(others) if others else max(model.max_classes for model in ours)
-        self._scored = ClassIndex(known, max(limit, len(known)))
-        self.limit = min([limit, *(model.max_classes for model in ours)])
-        self._everywhere: set[Any] = {None}
+    def __init__(
+        self, models: Mapping[str, Any], named: Sequence[Any] = (), trusting: bool = False
+    ) -> None:
+        self.labels_seen = 0
+        self._models, self._trusting = models, trusting
+        self._default = next(iter(named), None)
+        self._named = {as_text(label) for label in named if label is not None}
+        self.reset()
+
+    def reset(self) -> None:
+        """Know only the classes that the models have now."""
+        ours = [model for model in self._models.values() if isinstance(model, Classifier)]
+        others = [model for model in self._models.values() if not isinstance(model, Classifier)]
+        limits = [_RIVER_CLASSES if is_multiclass(model) else 2 for model in others]
+        self.limit: int = min([*limits, *(model.max_classes for model in ours)])
+        self.classes: dict[Any, None] = {}
+        self.unproven: dict[Any, int] = {}  # with their sightings, the one met last at the end
+        self._indices = [ClassIndex(model.classes, model.max_classes) for model in ours]
+        self._indices += [ClassIndex(limit=limit) for limit in limits]
+        self.admit(label for model in ours for label in plain(model.classes))
+        self.admit([self._default])
 
     def fits(self, label: Any) -> bool:
-        return label in self._everywhere or all(
-            classes.fits(label) for classes in (self._scored, *self._models)
-        )
+        return label in self.classes or all(index.fits(label) for index in self._indices)
 
-    def admit(self, label: Any) -> bool:
-        """Add a label if it fits."""
-        if fits := self.fits(label):
-            self.add(label)
-        return fits
+    def admit(self, labels: Iterable[Any]) -> None:
+        """Make these labels classes without proof, as far as they fit."""
+        for label in labels:
+            if label is not None and self.fits(label):
+                self.classes[label] = None
+                self.unproven.pop(label, None)
+                for index in self._indices:
+                    index.add(label)
 
-    def all_known(self, labels: Iterable[Any]) -> bool:
-        return self._everywhere.issuperset(labels)
+    def see_all(self, labels: list[Any]) -> bool:
+        """Whether each is a class or None. If so they have been counted, and need no `see`."""
+        if known := not set(labels).difference(self.classes, [None]):
+            self.labels_seen += len(labels) - labels.count(None)
+        return known
 
-    def add(self, label: Any, weight: float = 1.0) -> None:
-        """Raises `InputError` for a label that does not fit."""
-        if label not in self._everywhere:
-            if weight:  # an example of weight 0 is scored, but teaches no class
-                for classes in self._models:
-                    classes.add(label)
-                self._everywhere.add(label)
-            self._scored.add(label)
+    def see(self, label: Any) -> bool:
+        """Count a sighting. Returns whether the label is a class now."""
+        self.labels_seen += 1
+        if not self.fits(label):
+            self.unproven.pop(label, None)
+        elif label not in self.classes:
+            self.unproven[label] = self.unproven.pop(label, 0) + 1
+            if self.unproven[label] >= SIGHTINGS or self._is_expected(label):
+                self.admit([label])
+            elif len(self.unproven) > _MOST_UNPROVEN:
+                del self.unproven[next(iter(self.unproven))]
+        return label in self.classes
+
+    def _is_expected(self, label: Any) -> bool:
+        expected = len(self._named.union(map(as_text, self.classes)))
+        young = self.labels_seen <= _FIRST_LABELS and expected < self.limit / 2
+        return self._trusting or young or expected < 2 or as_text(label) in self._named
+
+    def dump(self) -> dict[str, Any]:
+        unproven = list(self.unproven.items())
+        return {"classes": list(self.classes), "unproven": unproven, "seen": self.labels_seen}
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        self.reset()
+        self.labels_seen, self.unproven = stored["seen"], dict(stored["unproven"])
+        self.admit(stored["classes"])

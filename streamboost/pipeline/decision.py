@@ -3,15 +3,15 @@
 import bisect
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamboost.core.jit import Floats
-from streamboost.pipeline.parts import StoredPart
+from streamboost.pipeline.parts import Gauge, StoredPart
 from streamboost.pipeline.settings import Decision
-from streamboost.scoring.predictions import NO_ANSWER, find_class
+from streamboost.scoring.predictions import Predictions, find_class
 
 _FLAGS_REMEMBERED = 25  # the quantile is taken over the events that should bring this many flags
 _MOST_SCORES = 100_000
@@ -69,30 +69,33 @@ class Decider:
         """The position of the positive class, also if it was written 1 for "1"."""
         return find_class(classes, self._settings.positive)
 
-    def decide(self, predictions: Floats, classes: Sequence[Any], follow: bool = True) -> Floats:
-        """Make each model's answer the positive class if it flags the event, else the best other.
+    def decide(self, predictions: Predictions, classes: Sequence[Any], follow: bool) -> Floats:
+        """Make each model's choice the positive class if it flags the event, else the best other.
 
-        `predictions` are the scoreboard's, for rows that were all asked. Returns the first
-        model's thresholds. With `follow` false, no threshold moves.
+        Returns the first model's thresholds. With `follow` false, no threshold moves.
         """
         column, found = self.positive(classes), []
         for position, name in enumerate(self._names):
-            answers, others = predictions[:, position, 0], predictions[:, position, 1:].copy()
-            scores = np.full(len(answers), np.nan)
-            if column is not None:
-                scores, others[:, column] = others[:, column].copy(), np.nan
-            known = ~np.isnan(scores)
-            thresholds = np.full(len(answers), self.threshold(name))
+            own = predictions[:, position]
+            scores = np.zeros(len(own)) if column is None else own.probabilities[:, column]
             if self._rates and follow:
-                thresholds[:] = list(
-                    map(self._rates[name].follow, np.where(known, scores, 0.0).tolist())
-                )
-            if known.any():
-                best = np.nan_to_num(others, nan=-1.0).argmax(axis=1)
-                best[np.isnan(others).all(axis=1)] = NO_ANSWER
-                answers[known] = np.where(scores >= thresholds, column or 0, best)[known]
+                thresholds = np.array(list(map(self._rates[name].follow, scores.tolist())))
+            else:
+                thresholds = np.full(len(own), self.threshold(name))
+            if column is not None:
+                others = np.where(own.known, own.probabilities, -1.0)
+                others[:, column] = -1.0
+                decided, flagged = own.known[:, column], scores >= thresholds
+                answered = flagged | (others.max(axis=1) >= 0)
+                choice = np.where(flagged, column, others.argmax(axis=1))
+                np.copyto(own.answered, answered, where=decided)
+                np.copyto(own.choice, choice, where=decided)
             found.append(thresholds)
         return found[0]
+
+    def gauges(self) -> Iterator[Gauge]:
+        for name in self._names:
+            yield "decision_threshold", self.threshold(name), {"model": name}
 
     def forget(self) -> None:
         """The models have been replaced, so their recent scores say nothing."""

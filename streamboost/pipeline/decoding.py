@@ -10,15 +10,19 @@ import numpy as np
 
 from streamboost.core.errors import InputError
 from streamboost.core.labels import MAX_WEIGHT
+from streamboost.core.times import read_time
 from streamboost.features.nested import flatten, parse_json
-from streamboost.pipeline.events import EventBatch, Record, RejectedError, fingerprint
+from streamboost.pipeline.events import BadLabelError, EventBatch, Record, RejectedError
 from streamboost.pipeline.failures import TryAgain, is_passing
 from streamboost.pipeline.settings import Pipeline
-from streamboost.pipeline.times import read_time, record_times
+from streamboost.pipeline.store.index import fingerprints
+from streamboost.pipeline.times import record_times
 
 _MAX_FIELDS = 10_000
 _MAX_TEXT = 256  # characters of an id or a label
 _MAX_INTEGER = 2**128
+_TOO_LONG = f"is longer than {_MAX_TEXT} characters or 128 bits"
+_NESTED = object()  # stands for a label that is an object or a list
 _key, _value, _timestamp = map(operator.attrgetter, ("key", "value", "timestamp"))
 _flat_json = msgspec.json.Decoder(dict[str, int | float | str | bool | None]).decode
 
@@ -56,7 +60,7 @@ class Decoder:
         self.blocks = blocks
         self._settings = settings = pipeline.events
         self._deserializer = deserializer or _import(settings.decoder)
-        self._special = [name for name in (settings.id, settings.label, settings.weight) if name]
+        self._special = [name for name in (settings.id, settings.weight) if name]
         self._labels_topic = pipeline.labels.topic if pipeline.labels else None
 
     def decode(self, topic: str, records: Sequence[Record]) -> EventBatch:
@@ -85,9 +89,7 @@ class Decoder:
         times = self._times(fields, records)
         ids = [x.pop(settings.id, None) for x in fields]
         labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
-        too_long = f"is longer than {_MAX_TEXT} characters or 128 bits"
-        reject(ids, _too_long, "bad_id", f"the id {too_long}")
-        reject(labels, _too_long, "bad_label", f"the label {too_long}")
+        reject(ids, _too_long, "bad_id", f"the id {_TOO_LONG}")
         weights = [1.0] * n
         if settings.weight:
             given = [1.0 if (w := x.pop(settings.weight, None)) is None else w for x in fields]
@@ -104,7 +106,11 @@ class Decoder:
                 needed = [y if name is None else name for name, y in zip(ids, labels, strict=True)]
             why = f"there is no {settings.id!r} field to match event and label"
             reject(needed, _absent, "bad_id", why)
-            keys = [0 if name is None else fingerprint(name) for name in ids]
+            keys = fingerprints(ids).tolist()
+        if any(map(_label_fault, set(labels))):
+            for i, label in enumerate(labels):
+                if fault := _label_fault(label):
+                    labels[i], rejections[i] = None, rejections[i] or fault
         return EventBatch(list(records), rejections, ids, keys, fields, labels, weights, times)
 
     def _all_flat_json(self, records: Sequence[Record]) -> list[dict[str, Any]] | None:
@@ -140,8 +146,10 @@ class Decoder:
             raise RejectedError("undecodable", f"{type(error).__name__}: {error!s:.300}") from None
         if type(event) is not dict:
             raise RejectedError("not_an_object", f"expected an object, not {type(event).__name__}")
-        try:
-            fields = flatten(event)
+        label = self._settings.label
+        has_nested_label = type(event.get(label)) in (dict, list)
+        try:  # the parts of a nested label must not become features
+            fields = flatten(event | {label: None} if has_nested_label else event)
         except InputError as error:
             raise RejectedError("bad_nesting", str(error)) from None
         if fields is not event:
@@ -150,7 +158,7 @@ class Decoder:
                     raise RejectedError("bad_nesting", f"{name!r} must be a single value")
         if len(fields) > _MAX_FIELDS:
             raise RejectedError("oversized", f"the event has more than {_MAX_FIELDS} values")
-        return fields
+        return fields | {label: _NESTED} if has_nested_label else fields
 
     def _times(self, fields: list[dict[str, Any]], records: Sequence[Record]) -> list[float]:
         stamps, name = record_times(list(map(_timestamp, records))), self._settings.time
@@ -178,6 +186,12 @@ def _too_long(value: Any) -> bool:
     if type(value) is str:
         return len(value) > _MAX_TEXT
     return type(value) is int and abs(value) >= _MAX_INTEGER
+
+
+def _label_fault(label: Any) -> BadLabelError | None:
+    if label is _NESTED:
+        return BadLabelError("bad_nesting", "the label must be a single value")
+    return BadLabelError("bad_label", f"the label {_TOO_LONG}") if _too_long(label) else None
 
 
 def _bad_weight(value: Any) -> bool:

@@ -16,7 +16,9 @@ from streamboost.boosters import catalog
 from streamboost.core import saved
 from streamboost.core.batches import compile_model
 from streamboost.core.classifier import Classifier
+from streamboost.core.entries import compile_together
 from streamboost.core.errors import InputError
+from streamboost.pipeline.entry_points import entry_points
 from streamboost.pipeline.settings import Pipeline, SavedModel
 from streamboost.scoring import Scoreboard
 
@@ -32,20 +34,29 @@ class StoredModel:
 
 
 class ModelDefinitions:
-    """The models of `pipeline.models`, then those of `objects`. The first is the champion."""
+    """The models of `pipeline.models`, then those of `objects`. The first is the champion.
+
+    With `trusts_labels`, a new label is a class at once: see `classes`.
+    """
 
     def __init__(
         self,
         pipeline: Pipeline,
         objects: Mapping[str, Any] | None = None,
         allow_pickle: bool = False,
+        trusts_labels: bool = False,
     ) -> None:
         if twice := pipeline.models.keys() & (objects or {}).keys():
             raise InputError(f"the model {min(twice)!r} is defined twice")
         given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: catalog.DEFAULT_MODEL}
         self.names, self.is_default = tuple(given), not (pipeline.models or objects)
         Scoreboard(self.names)  # refuses the baselines' names
-        self._allow_pickle = allow_pickle
+        self.trusts_labels = trusts_labels
+        self.named_classes = (
+            pipeline.labels.default if pipeline.labels else None,
+            pipeline.decision.positive if pipeline.decision else None,
+        )
+        self._pipeline, self._allow_pickle = pipeline, allow_pickle
         self._files = {name: m.load for name, m in given.items() if isinstance(m, SavedModel)}
         self._starts: dict[str, StoredModel] = {}
         # What the user has chosen of each model. The rest may differ from the snapshot's.
@@ -64,7 +75,9 @@ class ModelDefinitions:
             self._starts[_DEFAULT_NAME] = self.dump(catalog.loads(model.data).clone())
 
     def compile(self) -> None:
+        """The models, and all else that a processor of this pipeline runs compiled."""
         compile_all(self.restore({}))
+        compile_together(entry_points(self._pipeline))
 
     def dump(self, model: Any) -> StoredModel:
         if _is_native(model):

@@ -1,12 +1,9 @@
 """A batch of decoded records, as columns."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import msgspec
-
-from streamboost.core.values import as_text
 
 REASONS = (
     "tombstone",
@@ -54,13 +51,17 @@ class RejectedError(Exception):
         self.reason = reason
 
 
+class BadLabelError(RejectedError):
+    """Only the label is at fault, so an event with it is still predicted."""
+
+
 class EventBatch(NamedTuple):
     """Records of the events topic or of the labels topic. All columns have one length."""
 
     records: list[Record]
-    rejections: list[RejectedError | None]  # where there is one, the columns below mean nothing
+    rejections: list[RejectedError | None]  # but for a bad label, the rest then means nothing
     ids: list[Any]
-    join_keys: list[int]  # the id's `fingerprint`; 0 without an id, or without a labels topic
+    join_keys: list[int]  # the id's fingerprint; 0 without an id, or without a labels topic
     fields: list[dict[str, Any]]  # flat, and without the id, the label and the weight
     labels: list[Any]  # None where there is none
     weights: list[float]
@@ -90,12 +91,3 @@ class EventBatch(NamedTuple):
     def select(self, rows: Sequence[int]) -> Self:
         columns: Iterable[Any] = self
         return type(self)(*([column[i] for i in rows] for column in columns))
-
-
-def fingerprint(value: Any) -> int:
-    """64 bits that stand for a value's text, and are never 0.
-
-    Among ten million ids, a new one is taken for an old one once in 10¹² times.
-    """
-    digest = hashlib.blake2b(as_text(value).encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest, "little") or 1

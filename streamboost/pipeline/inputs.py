@@ -136,6 +136,7 @@ class Inputs(dict[str, Input]):
                 events.take(len(order) - count, event_times),
                 others[0].take(count, label_times),
             )
+            del label_times[count:]
         else:
             batches = events.take(min(events.pending.size, most or sys.maxsize)), EventBatch.empty()
             order, settled, label_times = [], 0, []

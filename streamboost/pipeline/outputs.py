@@ -2,15 +2,15 @@
 
 import base64
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamboost.core.jit import Floats
 from streamboost.pipeline.events import Record, RejectedError
 from streamboost.scoring import class_names
+from streamboost.scoring.predictions import Predictions
 
 Message = tuple[bytes | None, bytes]  # key and value
 
@@ -31,28 +31,27 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     reasons: list[dict[str, Any]] | None = None
 
 
-def probabilities(answers: Floats, classes: Sequence[Any]) -> list[dict[str, float]]:
-    """Of one model, for each row, by the names of the classes that it knew at the time."""
-    rows: list[dict[str, float]] = [{} for _ in range(len(answers))]
-    for name, column in zip(class_names(classes).values(), answers[:, 1:].T.tolist(), strict=True):
-        for row, p in zip(rows, column, strict=True):
-            if p == p:
-                row[name] = p
-    return rows
+def probabilities(made: Predictions, classes: Sequence[Any]) -> list[dict[str, float]]:
+    """Of one model, for each event, by the names of the classes that it knew at the time."""
+    used = np.flatnonzero(made.known.any(axis=0))
+    names = list(map(list(class_names(classes).values()).__getitem__, used.tolist()))
+    known, values = made.known[:, used], made.probabilities[:, used].tolist()
+    pairs: Iterable[Any] = map(zip, itertools.repeat(names), values)
+    return list(map(dict, pairs if known.all() else map(itertools.compress, pairs, known.tolist())))
 
 
 def predictions(
     ids: Sequence[Any],
     offsets: Sequence[int | None],
-    answers: Floats,
+    made: Predictions,
     classes: Sequence[Any],
     model: str,
     partition: int,
 ) -> list[Prediction]:
-    """`answers` are one model's, as in `scoring.predictions`."""
-    labels = map([*classes, None].__getitem__, answers[:, 0].astype(np.intp).tolist())
+    """`made` are one model's."""
+    labels = map([*classes, None].__getitem__, np.where(made.answered, made.choice, -1).tolist())
     constants = map(itertools.repeat, (model, partition))
-    return list(map(Prediction, ids, labels, probabilities(answers, classes), *constants, offsets))
+    return list(map(Prediction, ids, labels, probabilities(made, classes), *constants, offsets))
 
 
 def dead_letter(record: Record, error: RejectedError, topic: str, partition: int) -> Message:

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from streamboost.core.errors import FormatError, NewerFormatError
 
+# A metric's name without its prefix, its value or None while it has none, and its labels.
+Gauge = tuple[str, float | None, dict[str, str]]
+
 
 class Segment(NamedTuple):
     """Bytes that never change, named by their digest. A store writes them only once."""

@@ -1,12 +1,13 @@
 """Predicts, decides and explains, and puts that into prediction records."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamboost.boosters.stream_boost import StreamBoost, largest_reasons
+from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats
 from streamboost.core.labels import ClassIndex
@@ -15,17 +16,25 @@ from streamboost.pipeline.decision import Decider
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.settings import Decision
 from streamboost.pipeline.steps import Steps
-from streamboost.scoring.predictions import find_class, plain, widened
+from streamboost.scoring.predictions import Predictions, find_class, plain
 
 Reasons = list[dict[str, Any]]
 
 
 def require_reasons(champion: Any, count: int) -> None:
-    if count and not hasattr(champion, "explain_one"):
+    if count and not isinstance(champion, StreamBoost):
         raise InputError(
             "reasons need a first model that gives them, as StreamBoost does and "
             f"{type(champion).__name__} does not"
         )
+
+
+class Forecast(NamedTuple):
+    """All that is said of some events."""
+
+    predictions: Predictions  # of every model. With a decision, `choice` follows that
+    thresholds: Floats | None  # the champion's
+    reasons: list[Reasons]  # empty if none are wanted
 
 
 @dataclass
@@ -41,78 +50,74 @@ class Predictor:
         self.decider = Decider(self.settings, tuple(self.models)) if decides else None
         require_reasons(self.models.champion, self.settings.reasons)
 
-    def run(self, steps: Steps, classes: ClassIndex) -> tuple[Floats, list[Reasons]]:
-        """Every model's predictions for each step, and the reasons for the steps that are asked."""
-        count = self.settings.reasons
+    def run(self, steps: Steps, classes: ClassIndex) -> tuple[Forecast, int]:
+        """The forecast for the steps that are asked, and how many examples were learned."""
+        count, models, before = self.settings.reasons, self.models, self.models.learned
+        reasons: list[Reasons] = []
         if self.divert:
             self.divert(steps)
-            features = list(itertools.compress(steps.features, steps.ask))
-            asked = self.models.peek(features, classes)
-            answers = np.full((len(steps), *asked.shape[1:]), np.nan)
-            answers[np.array(steps.ask)] = asked
-            return answers, self._reasons(features, count)
-        if not count:
-            return self.models.run(steps, classes), []
-        # A reason is the model's as it predicts, so nothing may be learned in between.
-        parts, reasons = [], []
-        for part in steps.between_lessons():
-            reasons += self._reasons(list(itertools.compress(part.features, part.ask)), count)
-            parts.append(self.models.run(part, classes))
-        return np.concatenate([widened(part, len(classes)) for part in parts]), reasons
+            rows = steps.asked_rows()
+            predictions, reasons = models.peek(rows, classes), self._reasons(rows, count)
+            classes.encode(steps.labels)
+            learned = 0 if models.paused else int(np.count_nonzero(steps.lessons()))
+        else:
+            parts = []
+            # A reason is the model's as it predicts, so nothing may be learned in between.
+            for part in steps.between_lessons() if count else [steps]:
+                reasons += self._reasons(part.asked_rows(), count) if count else ()
+                parts.append(models.run(part, classes))
+            predictions, learned = Predictions.concatenate(parts), models.learned - before
+        return self._decided(predictions, classes, reasons, follow=True), learned
 
     def peek(
-        self, ids: Sequence[Any], features: list[dict[str, Any]], known: Sequence[Any], reasons: int
+        self, ids: Sequence[Any], rows: Batch, known: Sequence[Any], reasons: int
     ) -> list[outputs.Prediction]:
         """The records that these events would get now. Nothing changes."""
         require_reasons(self.models.champion, reasons)
         classes = ClassIndex(known)
-        answers = self.models.peek(features, classes)
-        labels = plain(classes.labels)
-        thresholds = self.decider.decide(answers, labels, follow=False) if self.decider else None
-        found = self._reasons(features, reasons)
-        return self.records(ids, [None] * len(ids), answers, labels, thresholds, found)
+        predictions = self.models.peek(rows, classes)
+        forecast = self._decided(predictions, classes, self._reasons(rows, reasons), follow=False)
+        return self.records(ids, [None] * len(ids), forecast, plain(classes.labels))
 
     def records(
         self,
         ids: Sequence[Any],
         offsets: Sequence[int | None],
-        answers: Floats,
+        forecast: Forecast,
         classes: Sequence[Any],
-        thresholds: Floats | None,
-        reasons: list[Reasons],
     ) -> list[outputs.Prediction]:
-        champion, *challengers = self.models
-        records = outputs.predictions(
-            ids, offsets, answers[:, 0], classes, champion, self.partition
-        )
+        (champion, *challengers), (predictions, thresholds, reasons) = self.models, forecast
+        first = predictions[:, 0]
+        records = outputs.predictions(ids, offsets, first, classes, champion, self.partition)
         if thresholds is not None:
-            flags = answers[:, 0, 0] == find_class(classes, self.settings.positive)
-            for record, flag, threshold in zip(
-                records, flags.tolist(), thresholds.tolist(), strict=True
-            ):
-                record.flagged, record.threshold = flag, min(threshold, 1.0)
+            positive = find_class(classes, self.settings.positive)
+            flags = first.chose(-1 if positive is None else positive).tolist()
+            limits = np.minimum(thresholds, 1.0).tolist()
+            for record, flag, threshold in zip(records, flags, limits, strict=True):
+                record.flagged, record.threshold = flag, threshold
         if self.settings.challengers:
-            columns = (
-                outputs.probabilities(answers[:, i], classes) for i in range(1, len(self.models))
-            )
-            for record, *others in zip(records, *columns, strict=True):
-                record.challengers = dict(zip(challengers, others, strict=True))
+            others = range(1, len(self.models))
+            columns = (outputs.probabilities(predictions[:, i], classes) for i in others)
+            for record, *theirs in zip(records, *columns, strict=True):
+                record.challengers = dict(zip(challengers, theirs, strict=True))
         for record, found in zip(records, reasons, strict=False):
             record.reasons = found
         return records
 
-    def _reasons(self, features: list[dict[str, Any]], count: int) -> list[Reasons]:
+    def _decided(
+        self, predictions: Predictions, classes: ClassIndex, reasons: list[Reasons], follow: bool
+    ) -> Forecast:
+        predictions = predictions.widened(len(classes))
+        if self.decider is None or not len(predictions):
+            return Forecast(predictions, None, reasons)
+        thresholds = self.decider.decide(predictions, plain(classes.labels), follow)
+        return Forecast(predictions, thresholds, reasons)
+
+    def _reasons(self, rows: Batch, count: int) -> list[Reasons]:
         """The fields that most move the log-odds of the positive class, or of the one predicted."""
-        if not count:
+        if not (count and len(rows)):
             return []
         model = self.models.champion
         k = None if self.decider is None else find_class(model.classes, self.settings.positive)
-        label = None if k is None else model.classes[k]
-        return [
-            [
-                {"field": str(name), "log_odds": float(amount)}
-                for name, amount in model.explain_one(x, label).items()
-                if name != model.BASELINE
-            ][:count]
-            for x in features
-        ]
+        found = largest_reasons(model, rows, None if k is None else model.classes[k], count)
+        return [[{"field": str(name), "log_odds": amount} for name, amount in row] for row in found]

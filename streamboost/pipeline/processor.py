@@ -3,53 +3,41 @@
 decode → per-key windows → predict → decide → (wait for its label) → score → learn
 """
 
-import itertools
+import functools
 import operator
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from streamboost.core.jit import Floats
+from streamboost.core.batch import Batch
+from streamboost.core.jit import Floats, Ints
+from streamboost.core.labels import NO_LABEL
 from streamboost.pipeline import outputs
-from streamboost.pipeline.classes import ClassLimits
+from streamboost.pipeline.admission import Admission, Admitted
+from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.definitions import ModelDefinitions
-from streamboost.pipeline.events import EventBatch, RejectedError
+from streamboost.pipeline.events import EventBatch
+from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.features.selection import Selection
 from streamboost.pipeline.features.windows import Windows
-from streamboost.pipeline.inputs import Input, Inputs, Taken
-from streamboost.pipeline.join import Joined, LabelJoin, Waiting
+from streamboost.pipeline.inputs import Input, Inputs
+from streamboost.pipeline.join import ARRIVAL, LabelJoin
 from streamboost.pipeline.models import Models
-from streamboost.pipeline.parts import Part, StoredPart, restore_part
-from streamboost.pipeline.predictor import Predictor
-from streamboost.pipeline.remarks import partitions_added, remarks
+from streamboost.pipeline.outcome import Outcome
+from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
+from streamboost.pipeline.predictor import Forecast, Predictor
+from streamboost.pipeline.remarks import Remarks, partitions_added
 from streamboost.pipeline.settings import Decision, Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.watch import DriftWatch
 from streamboost.scoring import Scoreboard
+from streamboost.scoring.predictions import Predictions
 
 # A quiet stream's clock is worth a snapshot this often.
 _QUIET_SECONDS = 60.0
 _offset, _key, _timestamp = map(operator.attrgetter, ("offset", "key", "timestamp"))
-
-
-@dataclass
-class Outcome:
-    """What one call of `Processor.advance` has to send, to count and to say."""
-
-    predictions: list[outputs.Message] = field(default_factory=list)
-    dead_letters: list[outputs.Message] = field(default_factory=list)
-    event_times: list[int] = field(default_factory=list)  # the predicted records' timestamps
-    learned: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)  # by reason
-    scored: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: all, and correct
-    seconds: dict[str, float] = field(default_factory=dict)  # by model
-    waiting: Counter[str] = field(default_factory=Counter)  # by outcome in the join
-    odd_times: int = 0
-    window_drops: int = 0
-    remarks: dict[str, str] = field(default_factory=dict)  # warnings for a person, by their kind
 
 
 class Processor:
@@ -76,7 +64,7 @@ class Processor:
         self.topic_partitions = 1
         self._stored = dict(stored or {})
         self._parts: dict[str, Part] = {}
-        self._selection = Selection(pipeline.events)
+        self._selection = Selection(pipeline.events, replaced=pipeline.features)
         self._ticked = self._quiet = 0.0
         self._advanced_to = dict(offsets)
 
@@ -85,6 +73,7 @@ class Processor:
         self.models, scores = shared or Models(definitions), _Scores(Scoreboard(()))
         if not shared:
             self.add_part("models", self.models)
+            self.add_part("probation", self.models.probation)
         self.add_part("scores", scores)
         self.board = scores.board
         self.board.set_models(definitions.names)
@@ -92,20 +81,30 @@ class Processor:
         self.board.positive = pipeline.decision.positive if pipeline.decision else None
         self.watch = DriftWatch(lambda: getattr(self.models.champion, "feature_importances", {}))
         self.add_part("watch", self.watch)
-        self._limits = ClassLimits(self.models.values(), self.board.classes)
+        self._reader = EventReader(self.models, keep_strings=pipeline.gossip is not None)
+        self.add_part("reader", self._reader)
         self.windows = Windows(pipeline.features, pipeline.events.id)
         if self.windows:
             self.add_part("windows", self.windows)
         self.join: LabelJoin | None = None
         if pipeline.labels:
-            self.join = LabelJoin(
-                pipeline.labels, pipeline.events.time, self.board.names, self._limits
-            )
+            names, read = self.board.names, self._reader.read
+            self.join = LabelJoin(pipeline.labels, pipeline.events.time, names, read)
             self.add_part("join", self.join)
+        self._admission = self._new_admission(definitions)
+        self.add_part("admission", self._admission)
         self.predictor = Predictor(self.models, pipeline.decision or Decision(), number)
         self.decider = self.predictor.decider
         if self.decider:
             self.add_part("decision", self.decider)
+        self._remarks = Remarks(pipeline, self.board, self.join, self.windows)
+
+    def _new_admission(self, definitions: ModelDefinitions) -> Admission:
+        """Without a stored one, the classes are all the labels that have been let in so far."""
+        register = ClassRegister(self.models, definitions.named_classes, definitions.trusts_labels)
+        if "admission" not in self._stored:
+            register.admit([*self.board.classes, *(self.join.labels.labels if self.join else ())])
+        return Admission(register, self.pipeline.inputs, self.number)
 
     def add_part(self, name: str, part: Part) -> None:
         """Have a part dumped with the others. It takes over what was stored under its name."""
@@ -116,6 +115,12 @@ class Processor:
     def dump(self) -> dict[str, StoredPart]:
         self._stored.clear()
         return {name: part.dump() for name, part in self._parts.items()}
+
+    def gauges(self) -> Iterator[Gauge]:
+        yield from self.models.gauges()
+        yield from self.watch.gauges(champion=self.board.names[0])
+        yield from self.decider.gauges() if self.decider else ()
+        yield from self.join.gauges() if self.join else LabelJoin.GAUGES_WITHOUT
 
     @property
     def offsets(self) -> dict[str, int]:
@@ -128,8 +133,10 @@ class Processor:
     def models_changed(self, replaced: bool) -> None:
         """Say that a command has changed the models, and whether they are other ones now."""
         self.revision += 1
-        if replaced and self.decider:
-            self.decider.forget()
+        if replaced:
+            self._admission.reset()
+            if self.decider:
+                self.decider.forget()
 
     def see_partitions(self, count: int) -> str | None:
         """Say how many partitions the topics have now. Returns a warning, if that calls for one."""
@@ -147,36 +154,39 @@ class Processor:
     @property
     def unfinished_from(self) -> int:
         """No event before this offset will ever be learned that has not been."""
-        if self.join and self.join.events:
-            return self.join.events.oldest().number
-        return self.inputs[self.pipeline.topic].offset
+        oldest = self.join.oldest_number if self.join else None
+        return self.inputs[self.pipeline.topic].offset if oldest is None else oldest
 
     def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
         """The record that each of these events would get if it came next. Nothing changes."""
-        features = self._features(events, count=False)
+        rows = self._read(events, remember=False)
         if self.join and self.join.rates:
-            features = [x | self.join.rates.describe(x) for x in features]
-        return self.predictor.peek(events.ids, features, self.board.index.labels, reasons)
+            rows = self.join.rates.describe(rows)
+        return self.predictor.peek(events.ids, rows, self.board.index.labels, reasons)
 
     def advance(self, most: int | None = None) -> Outcome:
         """Take the records in `inputs` whose turn has come, or at `most` so many of them."""
         outcome, dropped = Outcome(), self.windows.dropped
         taken = self.inputs.take(timed=bool(self.join or self.windows), most=most)
         outcome.odd_times = taken.odd_times
-        if self.join:
-            events, joined = self._join(self.join, taken, outcome)
-        else:
-            events = self._admit(taken.events, outcome)
-            offsets, ask = list(map(_offset, events.records)), [True] * events.size
-            joined = Joined(
-                Steps(offsets, self._features(events), events.labels, events.weights, ask)
-            )
-        outcome.window_drops = self.windows.dropped - dropped
+        admitted = self._admission.admit(taken, self._has_event, outcome)
         self.board.rejected += outcome.rejected.total()
         if self.offsets != self._advanced_to:
             self._advanced_to = self.offsets
             self.revision += 1
-        return self._finish(events, joined, outcome)
+        events = admitted.events
+        rows, weights = self._read(events, remember=True), np.array(events.weights, float)
+        offsets = np.fromiter(map(_offset, events.records), np.int64, events.size)
+        outcome.window_drops = self.windows.dropped - dropped
+        outcome.event_times = list(map(_timestamp, events.records))
+        predict = functools.partial(self._predict, _Unanswered(events), outcome)
+        if self.join:
+            self.join.add(_arrivals(admitted, offsets, self.join), rows, weights)
+            outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
+        elif events.size:
+            steps = Steps(offsets, rows, events.labels, weights, np.ones(events.size, bool))
+            self._score(outcome, steps, predict(steps).take(np.flatnonzero(steps.labelled())))
+        return self._finish(events, outcome)
 
     def tick(self, seconds: float, now: float) -> Outcome | None:
         """Let wall time pass. Returns what came of it, if anything did."""
@@ -187,117 +197,99 @@ class Processor:
         for source in (events, labels):
             source.settle(self._ticked, self.pipeline.labels.idle_seconds)
         self.join.tick(seconds, labels.exhausted, events.exhausted, now)
-        self._quiet += seconds * bool(self.join.events)
+        self._quiet += seconds * bool(self.join.waiting_events)
         if not self.join.has_news and self._quiet < _QUIET_SECONDS:
             return None
         self._quiet = 0.0
         self.revision += 1
-        return self._finish(EventBatch.empty(), self.join.take(), Outcome())
+        outcome, none = Outcome(), EventBatch.empty()
+        predict = functools.partial(self._predict, _Unanswered(none), outcome)
+        outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
+        return self._finish(none, outcome)
 
-    def _admit(self, events: EventBatch, outcome: Outcome) -> EventBatch:
-        """The events that are no dead letters."""
-        if not any(events.rejections) and self._limits.all_known(events.labels):
-            return events
-        rows = []
-        for row in range(events.size):
-            if self._accepts(events, row, self.pipeline.topic, outcome):
-                self._limits.add(events.labels[row], events.weights[row])
-                rows.append(row)
-        return events.select(rows)
+    def _has_event(self, key: int) -> bool:
+        return self.join is not None and self.join.knows(key)
 
-    def _accepts(self, batch: EventBatch, row: int, topic: str, outcome: Outcome) -> bool:
-        error, label = batch.rejections[row], batch.labels[row]
-        if error is None:
-            if self._limits.fits(label):
-                return True
-            why = f"the label {label!r} would be a class past max_classes={self._limits.limit}"
-            error = RejectedError("too_many_classes", why)
-        outcome.rejected[error.reason] += 1
-        outcome.dead_letters.append(
-            outputs.dead_letter(batch.records[row], error, topic, self.number)
-        )
-        return False
+    def _read(self, events: EventBatch, remember: bool) -> Batch:
+        """With `remember`, these events count for those that follow."""
+        rows = self._reader.read(self._selection.features(events.fields), remember)
+        if not self.windows:
+            return rows
+        return rows.with_numbers(list(self.windows), self.windows.describe(events, remember))
 
-    def _features(self, events: EventBatch, count: bool = True) -> list[dict[str, Any]]:
-        described = self.windows.describe(events, count) if self.windows else ()
-        features = self._selection.features(events.fields)
-        for x, more in zip(features, described, strict=False):
-            x |= more
-        return features
+    def _predict(self, unanswered: "_Unanswered", outcome: Outcome, steps: Steps) -> Predictions:
+        """Run the steps. Returns every model's and baseline's predictions of those asked."""
+        board, events = self.board, unanswered.take(int(np.count_nonzero(steps.ask)))
+        forecast, learned = self.predictor.run(steps, board.index)
+        outcome.learned += learned
+        labels = board.index.encode(steps.labels)
+        predictions = board.with_baselines(forecast.predictions, labels, steps.ask)
+        if events.size:
+            board.observe(predictions)
+            scores = self._watched_scores(predictions)
+            self.watch.observe(steps.asked_rows(), np.array(events.times, float), scores)
+            if self.pipeline.predictions:
+                outcome.predictions += self._messages(events, forecast)
+        return predictions
 
-    def _join(self, join: LabelJoin, taken: Taken, outcome: Outcome) -> tuple[EventBatch, Joined]:
-        events, labels = taken.events, taken.labels
-        decoded = [row for row, error in enumerate(events.rejections) if error is None]
-        features = dict(zip(decoded, self._features(events.select(decoded)), strict=True))
-        rows, next_event, next_label = [], itertools.count(), itertools.count()
-        for position, is_label in enumerate(taken.order):
-            settled = position < taken.settled
-            if is_label:
-                row = next(next_label)
-                if self._accepts(labels, row, self.pipeline.inputs[1], outcome):
-                    join.add_label(
-                        labels.join_keys[row], taken.label_times[row], labels.labels[row], settled
-                    )
-            elif self._accepts(events, row := next(next_event), self.pipeline.topic, outcome):
-                event = Waiting(events.records[row].offset, features[row], events.weights[row])
-                join.add_event(
-                    events.join_keys[row], events.times[row], event, events.labels[row], settled
-                )
-                rows.append(row)
-        return events if len(rows) == events.size else events.select(rows), join.take()
+    def _messages(self, events: EventBatch, forecast: Forecast) -> Iterator[outputs.Message]:
+        offsets = list(map(_offset, events.records))
+        records = self.predictor.records(events.ids, offsets, forecast, self.board.classes)
+        return zip(map(_key, events.records), map(outputs.encode, records), strict=True)
 
-    def _finish(self, events: EventBatch, joined: Joined, outcome: Outcome) -> Outcome:
-        """Predict `events`, learn, and score each label against the predictions of its time."""
-        steps, board = joined.steps, self.board
-        if steps:
-            results, reasons = self.predictor.run(steps, board.index)
-            answers = board.predictions(results, steps.labels, steps.ask)
-            asked = answers if len(steps) == events.size else answers[np.array(steps.ask)]
-            thresholds = self.decider.decide(asked, board.classes) if self.decider else None
-            if events.size:
-                self._observe(events, steps, asked)
-            outcome.event_times = list(map(_timestamp, events.records))
-            if self.pipeline.predictions and events.size:
-                offsets = list(map(_offset, events.records))
-                records = self.predictor.records(
-                    events.ids, offsets, asked, board.classes, thresholds, reasons
-                )
-                values = map(outputs.encode, records)
-                outcome.predictions = list(zip(map(_key, events.records), values, strict=True))
-            if asked is not answers:
-                answers[np.array(steps.ask)] = asked
-            for step, event in joined.predicted:
-                event.predictions = answers[step].copy()
-            for step, event in joined.labelled:
-                answers[step, :, : event.predictions.shape[1]] = event.predictions
-            board.score(steps.labels, answers)
-            self._count(steps, answers, outcome)
-        if self.join:
-            self.join.events.pack()
-            outcome.waiting = joined.counts
-        outcome.remarks = remarks(self, events, outcome)
-        return outcome
-
-    def _observe(self, events: EventBatch, steps: Steps, asked: Floats) -> None:
-        """Count what needs no label. Without a decision, the score is that of the first class."""
-        self.board.observe(asked)
+    def _watched_scores(self, predictions: Predictions) -> Floats:
+        """The champion's probability of the positive class, or else of the first class."""
         k = self.decider.positive(self.board.classes) if self.decider else 0
-        scores = np.full(events.size, np.nan)
-        if k is not None and k < len(self.board.index):
-            scores = asked[:, 0, 1 + k]
-        features = list(itertools.compress(steps.features, steps.ask))
-        self.watch.observe(features, events.times, scores)
+        if k is None or k >= predictions.n_classes:
+            return np.full(len(predictions), np.nan)
+        return np.where(predictions.known[:, 0, k], predictions.probabilities[:, 0, k], np.nan)
 
-    def _count(self, steps: Steps, answers: Floats, outcome: Outcome) -> None:
-        truth = self.board.index.encode(steps.labels)
-        truth, choices = truth[truth >= 0], answers[truth >= 0, :, 0]
-        scored, correct = (~np.isnan(choices)).sum(0), (choices == truth[:, None]).sum(0)
-        outcome.learned = len(truth)
-        outcome.scored = dict(
-            zip(self.board.names, zip(scored.tolist(), correct.tolist(), strict=True), strict=True)
-        )
+    def _score(self, outcome: Outcome, steps: Steps, predictions: Predictions) -> None:
+        """`predictions` are those that were made, in their time, for the steps with a label."""
+        labels = self.board.index.encode(steps.labels)
+        labels = labels[labels != NO_LABEL]
+        self.board.score(labels, predictions)
+        outcome.labelled += len(labels)
+        asked, correct = predictions.asked.sum(0), predictions.chose(labels[:, None]).sum(0)
+        for name, n, right in zip(self.board.names, asked.tolist(), correct.tolist(), strict=True):
+            before = outcome.scored.get(name, (0, 0))
+            outcome.scored[name] = before[0] + n, before[1] + right
+
+    def _finish(self, events: EventBatch, outcome: Outcome) -> Outcome:
         outcome.seconds = dict(self.models.seconds)
         self.models.seconds.clear()
+        outcome.remarks = dict(self._remarks.on(events, outcome, self.topic_partitions))
+        return outcome
+
+
+def _arrivals(admitted: Admitted, offsets: Ints, join: LabelJoin) -> Any:
+    """Events and labels in their merged order, as the join takes them."""
+    is_label = admitted.is_label
+    arrivals = np.zeros(len(is_label), ARRIVAL)
+    arrivals["is_label"], arrivals["settled"] = is_label, admitted.settled
+    arrivals["number"][~is_label] = offsets
+    for rows, batch, times in (
+        (~is_label, admitted.events, admitted.events.times),
+        (is_label, admitted.labels, admitted.label_times),
+    ):
+        if batch.size:
+            arrivals["key"][rows], arrivals["time"][rows] = batch.join_keys, times
+            arrivals["label"][rows] = join.labels.encode(batch.labels)
+    return arrivals
+
+
+@dataclass
+class _Unanswered:
+    """The events of a batch, handed out in order as their steps are run."""
+
+    events: EventBatch
+    _taken: int = field(default=0, init=False)
+
+    def take(self, count: int) -> EventBatch:
+        start, self._taken = self._taken, self._taken + count
+        if count == self.events.size:
+            return self.events
+        return self.events.select(range(start, self._taken))
 
 
 @dataclass

@@ -1,65 +1,79 @@
 """What a person should be told of a batch: signs that a pipeline is not learning as meant."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from streamboost.core.values import as_text
 from streamboost.pipeline.events import EventBatch
+from streamboost.pipeline.features.windows import Windows
+from streamboost.pipeline.join import LabelJoin
+from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.settings import Pipeline
+from streamboost.scoring import Scoreboard
 
-if TYPE_CHECKING:
-    from streamboost.pipeline.processor import Outcome, Processor
+Remark = tuple[str, str]  # its kind, and its text
 
-# Learned events of one class, after which a second is overdue. Fewer do if most are unlabelled.
+# Labelled events of one class, after which a second is overdue. Fewer do if most are unlabelled.
 _ONE_CLASS, _ONE_CLASS_AMONG_SILENCE = 5000, 10
 
 
-def remarks(processor: "Processor", events: EventBatch, outcome: "Outcome") -> dict[str, str]:
-    """By kind. A kind comes again with every batch that shows it."""
-    pipeline, board, join = processor.pipeline, processor.board, processor.join
-    found = {}
-    if events.size and not (board.events or join):
-        found["unlabelled"] = (
-            f"Events have no {pipeline.events.label!r} field, so they are predicted but not "
-            "learned. Set `label` under [events], or a topic under [labels]."
-        )
-    if outcome.learned and len(board.classes) == 1:
-        silent = len(join.events) + join.counts["expired"] if join else 0
-        one_sided = bool(
-            pipeline.labels and pipeline.labels.default is None and silent > board.events
-        )
-        if board.events >= (_ONE_CLASS_AMONG_SILENCE if one_sided else _ONE_CLASS):
-            advice = " If silence means a class too, name that in `default` under [labels]."
-            found["one class"] = (
-                f"Only one class, {board.classes[0]!r}, has ever been learned, so the models "
-                f"cannot tell events apart.{advice * one_sided}"
+@dataclass
+class Remarks:
+    pipeline: Pipeline
+    board: Scoreboard
+    join: LabelJoin | None
+    windows: Windows
+
+    def on(self, events: EventBatch, outcome: Outcome, partitions: int) -> Iterator[Remark]:
+        """A kind comes again with every batch that shows it."""
+        yield from self._on_labels(events, outcome)
+        yield from self.windows.remarks(outcome.window_drops)
+        if outcome.odd_times:
+            time = self.pipeline.events.time
+            text = (
+                f"Some records have a {f'{time!r} field' if time else 'timestamp'} that is "
+                "unusable, or over a minute out of order. They are taken to have come when their "
+                "neighbours did. Times must be ISO 8601 or Unix time, and roughly in order."
             )
-    if outcome.waiting["evicted"] and pipeline.labels:
-        found["evicted"] = (
-            f"More than max_waiting = {pipeline.labels.max_waiting} events wait for labels, so the "
-            "oldest are pushed out and never learned. Raise it to the events that a partition "
-            "gets in max_wait_seconds."
-        )
-    if outcome.odd_times:
-        source = f"{pipeline.events.time!r} field" if pipeline.events.time else "timestamp"
-        found["odd times"] = (
-            f"Some records have a {source} that is unusable, or over a minute out of order. They "
-            "are taken to have come when their neighbours did. Times must be ISO 8601 or Unix "
-            "time, and roughly in order."
-        )
-    if outcome.window_drops:
-        full = ", ".join(name for name, window in processor.windows.items() if window.dropped)
-        found["window"] = (
-            f"The window of {full} holds max_events, and so is shorter than `seconds`."
-        )
-    if events.size and processor.topic_partitions > 1:
+            yield "odd times", text
+        if events.size and partitions > 1:
+            yield from self._on_window_keys(events)
+
+    def _on_labels(self, events: EventBatch, outcome: Outcome) -> Iterator[Remark]:
+        labels, board, join = self.pipeline.labels, self.board, self.join
+        if events.size and not (board.events or join):
+            text = (
+                f"Events have no {self.pipeline.events.label!r} field, so they are predicted but "
+                "not learned. Set `label` under [events], or a topic under [labels]."
+            )
+            yield "unlabelled", text
+        if outcome.labelled and len(board.classes) == 1:
+            silent = join.waiting_events + join.counts["expired"] if join else 0
+            one_sided = bool(labels and labels.default is None and silent > board.events)
+            if board.events >= (_ONE_CLASS_AMONG_SILENCE if one_sided else _ONE_CLASS):
+                advice = " If silence means a class too, name that in `default` under [labels]."
+                text = (
+                    f"Only one class, {board.classes[0]!r}, has ever been learned, so the models "
+                    f"cannot tell events apart.{advice * one_sided}"
+                )
+                yield "one class", text
+        if outcome.waiting["evicted"] and labels:
+            text = (
+                f"More than max_waiting = {labels.max_waiting} events wait for labels, so the "
+                "oldest are pushed out and never learned. Raise it to the events that a partition "
+                "gets in max_wait_seconds."
+            )
+            yield "evicted", text
+
+    def _on_window_keys(self, events: EventBatch) -> Iterator[Remark]:
         key, fields = events.records[0].key, events.fields[0]
-        for by in {feature.by for feature in pipeline.features.values()} & fields.keys():
+        for by in {feature.by for feature in self.pipeline.features.values()} & fields.keys():
             if (key or b"").strip(b'"') != as_text(fields[by]).encode():
-                found[f"window key {by}"] = (
+                text = (
                     f"The field {by!r} is not the record's key, so its events are spread over "
                     "partitions, and each window by it counts only its own partition's share."
                 )
-    return found
+                yield f"window key {by}", text
 
 
 def partitions_added(pipeline: Pipeline, stranded: int) -> str:

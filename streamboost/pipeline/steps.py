@@ -1,47 +1,71 @@
 """The work that a batch of records makes for the models."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import compress
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.batch import Batch
+from streamboost.core.jit import Flags, Floats, Ints
 
 
-@dataclass
+@dataclass(slots=True, eq=False)
 class Steps:
     """In order: row i is predicted if `ask[i]`, and then learned unless its label is None."""
 
-    offsets: list[int] = field(default_factory=list)  # of the events, which tell them apart
-    features: list[dict[str, Any]] = field(default_factory=list)
-    labels: list[Any] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
-    ask: list[bool] = field(default_factory=list)
+    offsets: Ints  # of the events, which tell them apart
+    rows: Batch
+    labels: list[Any]
+    weights: Floats
+    ask: Flags
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def add(
-        self, offset: int, features: dict[str, Any], label: Any, weight: float, ask: bool
-    ) -> None:
-        self.offsets.append(offset)
-        self.features.append(features)
-        self.labels.append(label)
-        self.weights.append(weight)
-        self.ask.append(ask)
+    @classmethod
+    def unlabelled(cls, rows: Batch) -> "Steps":
+        n = len(rows)
+        return cls(np.zeros(n, np.int64), rows, [None] * n, np.zeros(n), np.ones(n, bool))
 
-    def cut(self, start: int, stop: int) -> Self:
-        return type(self)(*(column[start:stop] for column in vars(self).values()))
+    @classmethod
+    def concatenate(cls, parts: Sequence["Steps"]) -> "Steps":
+        return cls(
+            np.concatenate([part.offsets for part in parts]),
+            Batch.concatenate([part.rows for part in parts]),
+            list(itertools.chain.from_iterable(part.labels for part in parts)),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.ask for part in parts]),
+        )
 
-    def select(self, flags: Sequence[bool]) -> Self:
-        return type(self)(*(list(compress(column, flags)) for column in vars(self).values()))
+    def labelled(self) -> Flags:
+        return np.array([label is not None for label in self.labels], bool)
 
-    def extend(self, other: "Steps") -> None:
-        for column, more in zip(vars(self).values(), vars(other).values(), strict=True):
-            column.extend(more)
+    def lessons(self) -> Flags:
+        """The steps that teach: they have a label, and a weight above 0."""
+        return self.labelled() & (self.weights > 0)
 
-    def between_lessons(self) -> Iterator[Self]:
+    def asked_rows(self) -> Batch:
+        return self.rows if self.ask.all() else self.rows.take(np.flatnonzero(self.ask))
+
+    def cut(self, start: int, stop: int) -> "Steps":
+        part, rows = slice(start, stop), self.rows.cut(start, stop)
+        return Steps(
+            self.offsets[part], rows, self.labels[part], self.weights[part], self.ask[part]
+        )
+
+    def select(self, flags: Flags) -> "Steps":
+        if flags.all():
+            return self
+        rows = self.rows.take(np.flatnonzero(flags))
+        labels = list(itertools.compress(self.labels, flags.tolist()))
+        return Steps(self.offsets[flags], rows, labels, self.weights[flags], self.ask[flags])
+
+    def between_lessons(self) -> Iterator["Steps"]:
         """Runs of steps in which every prediction comes before anything is learned."""
         start, taught = 0, False
-        for i, (label, ask) in enumerate(zip(self.labels, self.ask, strict=True)):
+        for i, (label, ask) in enumerate(zip(self.labels, self.ask.tolist(), strict=True)):
             if ask and taught:
                 yield self.cut(start, i)
                 start, taught = i, False

@@ -5,19 +5,18 @@ ordinary difference between day and night is no drift.
 """
 
 import math
-import zlib
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from streamboost.core.values import read_value
+from streamboost.core.batch import IS_STRING, Batch
 from streamboost.pipeline.join.rates import RATE_SUFFIX
-from streamboost.pipeline.parts import StoredPart
-from streamboost.pipeline.times import NEVER, Watermark
+from streamboost.pipeline.parts import Gauge, StoredPart
+from streamboost.pipeline.times import NEVER, Watermark, follow_times
 from streamboost.scoring.predictions import Floats
 
 _HOURS, _HOUR_SECONDS = 24, 3600
@@ -34,8 +33,17 @@ _SCORE_EDGES = [_SCORE_BIN * k for k in range(-5, 5)]
 _GOLDEN = 0x9E3779B9  # its multiples are spread evenly over any period that a stream may have
 
 
-def _hash(category: str) -> int:
-    return zlib.crc32(category.encode(errors="replace"))
+class _Category(int):
+    """A string, by its hash."""
+
+
+def _values(rows: Batch, row: int) -> dict[Any, float | None]:
+    """A row's values, by field."""
+    cells = rows.cells.values[rows.cells.starts[row] : rows.cells.starts[row + 1]]
+    return {
+        rows.names[field]: _Category(code) if flags & IS_STRING else number if flags else None
+        for number, field, flags, code in cells[["number", "field", "flags", "hash"]].tolist()
+    }
 
 
 def _is_input(name: str) -> bool:
@@ -67,25 +75,22 @@ class _Profile:
         self.latest = np.frombuffer(self._cells, np.uint16).reshape(_HOURS, _BINS)
         self.usual = np.zeros((_HOURS, _BINS), np.float32)
 
-    def add(self, value: Any, hour: int) -> None:
+    def add(self, value: float | None, hour: int) -> None:
         """After the first day, `numbers` are the bins' edges and `hashes` the commonest ones."""
         if self.hours < _HOURS:
-            self._collect(read_value(None, value))
+            self._collect(value)
             return
-        if type(value) is str:
-            code = _hash(value)
-            common = code in self.hashes
-            place = _BELOW + 1 + self.hashes.index(code) if common else _RARE_BINS[code % 3]
-        elif value is None or value != value:
-            place = 0
+        if type(value) is _Category:
+            common = value in self.hashes
+            place = _BELOW + 1 + self.hashes.index(value) if common else _RARE_BINS[value % 3]
         else:
-            place = _BELOW + bisect_right(self.numbers, value)
+            place = 0 if value is None else _BELOW + bisect_right(self.numbers, value)
         self._cells[hour * _BINS + place] += 1
 
-    def _collect(self, value: float | str | None) -> None:
+    def _collect(self, value: float | None) -> None:
         if len(self.numbers) + len(self.hashes) < (self.hours + 1) * _FIRST_DAY_SAMPLES:
-            if isinstance(value, str):
-                self.hashes.append(_hash(value))
+            if type(value) is _Category:
+                self.hashes.append(int(value))
             elif value is not None:
                 self.numbers.append(value)
 
@@ -139,22 +144,25 @@ class DriftWatch:
     def __init__(self, importances: Callable[[], Mapping[Hashable, float]]) -> None:
         self._importances = importances
         self._events = 0
-        self._watermark = Watermark()
+        self._watermark = Watermark.restore()
         self._sampled_at = NEVER
         self._profiles: dict[str | None, _Profile] = {}  # None is the score
         self._met: set[str] = set()  # the fields of an event that can add no more profiles
 
-    def observe(
-        self, fields: Sequence[Mapping[str, Any]], times: Sequence[float], scores: Floats
-    ) -> None:
+    def observe(self, rows: Batch, times: Floats, scores: Floats) -> None:
         """Takes events that have just been predicted. A score is NaN where there is none."""
-        first, self._events = self._events, self._events + len(fields)
-        for number in range(first, self._events):
-            if number * _GOLDEN & 0xC0000000:
-                continue
-            self._watermark.observe(times[number - first])
-            if self._watermark.time > self._sampled_at + _SAMPLE_SECONDS:
-                self._sample(fields[number - first], _blurred(scores.item(number - first), number))
+        first, self._events = self._events, self._events + len(rows)
+        chosen = np.flatnonzero(np.arange(first, self._events) * _GOLDEN & 0xC0000000 == 0)
+        reached = np.empty(len(chosen))
+        follow_times(self._watermark, times[chosen], reached)
+        for row, time in zip(chosen.tolist(), reached.tolist(), strict=True):
+            if time > self._sampled_at + _SAMPLE_SECONDS:
+                self._sample(time, _values(rows, row), _blurred(scores.item(row), first + row))
+
+    def gauges(self, champion: str) -> Iterator[Gauge]:
+        yield "score_drift", self.score_drift(), {"model": champion}
+        for feature, drift in self.feature_drift().items():
+            yield "feature_drift", drift, {"feature": feature}
 
     def score_drift(self) -> float | None:
         return self._drift(None)
@@ -184,7 +192,7 @@ class DriftWatch:
     def restore(self, stored: StoredPart) -> None:
         self._events = stored.header["events"]
         self._sampled_at, *watermark = stored.arrays["times"].tolist()
-        self._watermark = Watermark(watermark)
+        self._watermark = Watermark.restore(watermark)
         self._profiles = {}
         for i, entry in enumerate(stored.header["profiles"]):
             profile = self._profiles[entry["name"]] = _Profile()
@@ -204,11 +212,11 @@ class DriftWatch:
         profile = self._profiles.get(name)
         return profile.drift(int(self._sampled_at // _HOUR_SECONDS)) if profile else None
 
-    def _sample(self, fields: Mapping[str, Any], score: float | None) -> None:
-        hour = int(self._watermark.time // _HOUR_SECONDS)
+    def _sample(self, time: float, fields: Mapping[str, Any], score: float | None) -> None:
+        hour = int(time // _HOUR_SECONDS)
         if self._profiles and hour > (previous := int(self._sampled_at // _HOUR_SECONDS)):
             self._start_hours(range(max(previous, hour - _HOURS) + 1, hour + 1))
-        self._sampled_at = self._watermark.time
+        self._sampled_at = time
 
         profiles = self._profiles
         if score is not None and None not in profiles:

@@ -35,7 +35,7 @@ N_BINS = len(_EDGES)
 
 
 def bins_of(probabilities: Floats) -> NDArray[np.intp]:
-    """A missing probability (NaN) counts as 0."""
+    """NaN, which a model of River's may give, counts as 0."""
     return _EDGES[1:].searchsorted(np.fmax(probabilities, 0), "right")
 
 

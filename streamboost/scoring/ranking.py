@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.scoring.histogram import BANDS, Ints, ProbabilityHistogram, bins_of, ratio
-from streamboost.scoring.predictions import Floats
-
-Flags = NDArray[np.bool_]
+from streamboost.scoring.predictions import Flags, Predictions
 
 # With this many positives, the standard error of a PR AUC is about 0.03.
 _BLOCK_POSITIVES = 200
@@ -54,14 +52,14 @@ class Ranking:
     def flag_rate(self) -> float | None:
         return ratio(self.predicted.flagged, self.predicted.events)
 
-    def observe(self, predictions: Floats, index: int) -> None:
+    def observe(self, predictions: Predictions, index: int) -> None:
         """Counts predictions, without labels, for the class with this index."""
         self.predicted.add(np.zeros(len(predictions), bool), *_bins_and_flags(predictions, index))
 
     def score(
         self,
         labels: NDArray[np.intp],
-        predictions: Floats,
+        predictions: Predictions,
         index: int,
         answered: Flags,
         fair: Flags,
@@ -119,7 +117,7 @@ class Ranking:
         return [getattr(self, f.name) for f in fields(self)]
 
 
-def _bins_and_flags(predictions: Floats, index: int) -> tuple[NDArray[np.intp], Flags]:
-    if 1 + index >= predictions.shape[1]:  # the class has yet to come
+def _bins_and_flags(predictions: Predictions, index: int) -> tuple[NDArray[np.intp], Flags]:
+    if index >= predictions.n_classes:  # the class has yet to come
         return np.zeros(len(predictions), np.intp), np.zeros(len(predictions), bool)
-    return bins_of(predictions[:, 1 + index]), predictions[:, 0] == index
+    return bins_of(predictions.probabilities[:, index]), predictions.chose(index)

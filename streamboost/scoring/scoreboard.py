@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from streamboost.core.encoding import from_json, to_json
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
-from streamboost.core.labels import NO_LABEL, ClassIndex
+from streamboost.core.jit import Flags, Ints
+from streamboost.core.labels import ClassIndex
 from streamboost.scoring.baselines import BASELINES, Baselines
 from streamboost.scoring.counts import Totals
-from streamboost.scoring.predictions import Floats, find_class, plain
+from streamboost.scoring.predictions import Predictions, find_class, plain
 from streamboost.scoring.scorecard import Labelled, Scorecard, under_prefix, with_prefix
 
 _VERSION = 3
@@ -22,9 +23,8 @@ _GATHERED_ROWS = 512
 class Scoreboard:
     """The scores of one stream or partition. Any split into batches gives the same bits.
 
-    `predictions` adds the baselines' answers, and `score` counts. They are apart because a label
-    may come long after its prediction. Between them go predictions as
-    float64[rows, len(names), 1 + classes], laid out as `scoring.predictions` describes.
+    `with_baselines` adds the baselines' answers, and `score` counts. They are apart because a label
+    may come long after its prediction.
 
     Parameters
     ----------
@@ -42,8 +42,8 @@ class Scoreboard:
         self._baselines = Baselines()
         self._positive: Any = None
         self._cards: dict[str, Scorecard] = {}
-        self._observed: list[Floats] = []
-        self._scored: list[tuple[NDArray[np.intp], Floats]] = []
+        self._observed: list[Predictions] = []
+        self._scored: list[tuple[NDArray[np.intp], Predictions]] = []
         self._gathered_rows = 0
         self.set_models(models)
 
@@ -87,28 +87,30 @@ class Scoreboard:
             for name in (*names, *BASELINES)
         }
 
-    def predictions(self, results: Floats, labels: Sequence[Any], ask: Any) -> Floats:
-        """The models' `results` beside the baselines', which learn the labels. Scores nothing."""
-        indices = self.index.encode(labels)
-        out = self._blank(len(labels))
-        out[:, : results.shape[1], : results.shape[2]] = results
-        self._baselines.run(indices, out[:, results.shape[1] :])
-        if not all(ask):
-            out[~np.asarray(ask, bool)] = np.nan
-        return out
+    def with_baselines(self, predictions: Predictions, labels: Ints, ask: Flags) -> Predictions:
+        """The models' predictions of the steps that are asked, beside the baselines'.
 
-    def observe(self, predictions: Floats) -> None:
-        """Counts what needs no label, of rows that have just been predicted."""
-        self._observed.append(predictions.copy())
+        The baselines go through all steps, and learn each label after that step's prediction.
+        Labels are indices into `classes`, or `NO_LABEL`. Nothing is scored.
+        """
+        baselines = self._baselines.run(labels, len(self.index))
+        asked = baselines if ask.all() else baselines.take(np.flatnonzero(ask))
+        return Predictions.concatenate([predictions, asked], axis=1)
+
+    def observe(self, predictions: Predictions) -> None:
+        """Counts what needs no label, of events that have just been predicted.
+
+        Here and in `score`, the predictions must not be changed afterwards.
+        """
+        self._observed.append(predictions)
         self._gathered(len(predictions))
 
-    def score(self, labels: Sequence[Any], predictions: Floats) -> None:
-        """Counts each label against the predictions in its row. Rows labelled None are skipped."""
-        indices = self.index.encode(labels)
-        if n_labelled := int(np.count_nonzero(indices != NO_LABEL)):
-            self.events += n_labelled
-            self._scored.append((indices, predictions.copy()))
-            self._gathered(len(indices))
+    def score(self, labels: Ints, predictions: Predictions) -> None:
+        """Counts each label, an index into `classes`, against the predictions of its event."""
+        if len(labels):
+            self.events += len(labels)
+            self._scored.append((labels, predictions))
+            self._gathered(len(labels))
 
     def totals(self) -> Totals:
         self._count()
@@ -192,22 +194,11 @@ class Scoreboard:
         if self._scored:
             indices, parts = zip(*self._scored, strict=True)
             labels, predictions = np.concatenate(indices), self._joined(parts)
-            labelled = labels != NO_LABEL
-            if not labelled.all():
-                labels, predictions = labels[labelled], predictions[labelled]
             rows = Labelled.of(labels, predictions)
             for position, (card, ranked) in enumerate(cards):
                 decided = bool(ranked) and self._positive is not None
                 card.score(rows, predictions[:, position], ranked, self.window, decided)
         self._observed, self._scored, self._gathered_rows = [], [], 0
 
-    def _joined(self, parts: Sequence[Floats]) -> Floats:
-        """Predictions as one array, though there may have been fewer classes for some."""
-        out, start = self._blank(sum(map(len, parts))), 0
-        for part in parts:
-            out[start : start + len(part), :, : part.shape[2]] = part
-            start += len(part)
-        return out
-
-    def _blank(self, n_rows: int) -> Floats:
-        return np.full((n_rows, len(self._cards), 1 + len(self.index)), np.nan)
+    def _joined(self, parts: Sequence[Predictions]) -> Predictions:
+        return Predictions.concatenate(parts).widened(len(self.index))

@@ -11,8 +11,8 @@ from streamboost.scoring import drift
 from streamboost.scoring.baselines import BASELINES
 from streamboost.scoring.counts import Counts
 from streamboost.scoring.histogram import ProbabilityHistogram
-from streamboost.scoring.predictions import NO_ANSWER, Floats, widened
-from streamboost.scoring.ranking import Flags, Ranking
+from streamboost.scoring.predictions import Flags, Floats, Predictions
+from streamboost.scoring.ranking import Ranking
 from streamboost.scoring.strays import two_classes
 from streamboost.scoring.tally import Tally
 
@@ -36,13 +36,12 @@ class Labelled(NamedTuple):
     fair: Flags  # and every model and baseline had an answer
 
     @classmethod
-    def of(cls, labels: NDArray[np.intp], predictions: Floats) -> "Labelled":
+    def of(cls, labels: NDArray[np.intp], predictions: Predictions) -> "Labelled":
         """From the predictions of all models and baselines."""
         # NumPy reduces long rows several times as fast as many short ones.
-        shares = np.ascontiguousarray(predictions[:, -len(BASELINES), 1:].T)  # the majority's
-        answers = np.ascontiguousarray(predictions[:, :, 0].T)
-        informed: Any = (shares < 1).any(axis=0)
-        return cls(labels, informed, informed & (answers > NO_ANSWER).all(axis=0))
+        known_to_majority = np.ascontiguousarray(predictions.known[:, -len(BASELINES)].T)
+        informed = known_to_majority.sum(axis=0) > 1
+        return cls(labels, informed, informed & predictions.answered.T.copy().all(axis=0))
 
 
 class Scorecard:
@@ -71,34 +70,41 @@ class Scorecard:
         for ranking in self._rankings:
             ranking.fair = ProbabilityHistogram()
 
-    def observe(self, predictions: Floats, ranked: Sequence[int]) -> None:
-        asked = predictions.compress(~np.isnan(predictions[:, 0]), axis=0)
+    def observe(self, predictions: Predictions, ranked: Sequence[int]) -> None:
+        asked = predictions if predictions.asked.all() else predictions[predictions.asked]
         for ranking, index in zip(self._rankings, ranked, strict=True):
             ranking.observe(asked, index)
 
     def score(
-        self, rows: Labelled, predictions: Floats, ranked: Sequence[int], window: int, decided: bool
+        self,
+        rows: Labelled,
+        predictions: Predictions,
+        ranked: Sequence[int],
+        window: int,
+        decided: bool,
     ) -> None:
         """With `decided`, an answer is a decision, which need not be the likeliest class."""
-        asked = ~np.isnan(predictions[:, 0])
-        labels, informed, fair = rows
+        (labels, informed, fair), asked = rows, predictions.asked
         if not asked.all():
             labels, informed, fair = labels[asked], informed[asked], fair[asked]
             predictions = predictions[asked]
-        answers = predictions[:, 0].astype(np.intp)
-        given = predictions[np.arange(len(labels)), labels + 1]
-        self._tally.update(labels, answers, given, window)
-        self._drift.update((answers != labels).astype(float).tolist())
+        answered, hit = predictions.answered, predictions.chose(labels)
+        of_label = np.arange(len(labels)), labels
+        given, has_given = predictions.probabilities[of_label], predictions.known[of_label]
+        self._tally.update(labels, predictions.choice[answered], hit, given[has_given], window)
+        self._drift.update((~hit).astype(float).tolist())
 
         # A baseline takes no decision, so it is fair to compare it with the likeliest class.
-        likeliest = _likeliest(predictions[:, 1:], answers) if decided else answers
-        self._fair.update(labels[fair], likeliest[fair], given[fair], window)
+        likeliest = (_likeliest(predictions) if decided else predictions.choice)[fair]
+        right = likeliest == labels[fair]
+        self._fair.update(labels[fair], likeliest, right, given[fair & has_given], window)
 
-        latest = np.vstack((labels.astype(float), widened(predictions, 2)[:, 2:].T))
+        recent = predictions[-window:].widened(2)
+        later_classes = np.where(recent.known, recent.probabilities, np.nan)[:, 1:]
+        latest = np.vstack((labels[-window:].astype(float), later_classes.T))
         self._window = np.concatenate((self._window, latest), axis=1)[:, -window:]
-        answered = informed & (answers != NO_ANSWER)
         for ranking, index in zip(self._rankings, ranked, strict=True):
-            ranking.score(labels, predictions, index, answered, fair, window)
+            ranking.score(labels, predictions, index, informed & answered, fair, window)
 
     def counts(self, classes: Sequence[Any]) -> Counts:
         counts = self._tally.counts(classes)
@@ -174,8 +180,8 @@ def _rankings_of_version_2(arrays: Arrays, n_rankings: int) -> list[Ranking]:
     return [Ranking() for _ in range(n_rankings)]
 
 
-def _likeliest(probabilities: Floats, answers: NDArray[np.intp]) -> NDArray[np.intp]:
+def _likeliest(predictions: Predictions) -> NDArray[np.intp]:
     """The answer stands where there are no probabilities."""
-    known = np.fmax(probabilities, 0)
-    best = known.argmax(axis=1)
-    return np.where(known[np.arange(len(best)), best] > 0, best, answers)
+    best = predictions.probabilities.argmax(axis=1)
+    highest = predictions.probabilities[np.arange(len(best)), best]
+    return np.where(highest > 0, best, predictions.choice)

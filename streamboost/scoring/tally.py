@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.scoring.counts import Counts
-from streamboost.scoring.predictions import NO_ANSWER, Floats
+from streamboost.scoring.predictions import Flags, Floats
 
 _SMALLEST_PROBABILITY = 1e-15  # as in River, so that one sure mistake costs 34.5 and not infinity
 _ACTUAL, _PREDICTED, _HITS = range(3)
@@ -24,20 +24,27 @@ class Tally:
         self._log_loss_events = 0
 
     def update(
-        self, labels: NDArray[np.intp], answers: NDArray[np.intp], given: Floats, window: int
+        self,
+        labels: NDArray[np.intp],
+        answers: NDArray[np.intp],
+        hit: Flags,
+        given: Floats,
+        window: int,
     ) -> None:
-        """`given` is the probability that each row's label was given."""
-        hit = answers == labels
-        n_classes = max(labels.max(initial=NO_ANSWER), answers.max(initial=NO_ANSWER)) + 1
+        """`answers` are those of the events that got one, and `hit` says which events' were right.
+
+        `given` has the probability of each label whose class the model knew. An event of another
+        class has no log loss.
+        """
+        n_classes = max(labels.max(initial=-1), answers.max(initial=-1)) + 1
         if (missing := n_classes - self._by_class.shape[1]) > 0:
             self._by_class = np.pad(self._by_class, ((0, 0), (0, missing)))
         n_classes = self._by_class.shape[1]
         self._by_class[_ACTUAL] += np.bincount(labels, minlength=n_classes)
-        self._by_class[_PREDICTED] += np.bincount(answers - NO_ANSWER, minlength=n_classes + 1)[1:]
+        self._by_class[_PREDICTED] += np.bincount(answers, minlength=n_classes)
         self._by_class[_HITS] += np.bincount(labels[hit], minlength=n_classes)
 
-        # An event of a class that the model had never met has no probability, and no log loss.
-        losses = -np.log(np.maximum(given[~np.isnan(given)], _SMALLEST_PROBABILITY))
+        losses = -np.log(np.maximum(given, _SMALLEST_PROBABILITY))
         if len(losses):
             # Summed strictly in order, so that every split into batches gives the same bits.
             losses[0] += self._log_loss_sum

@@ -60,7 +60,7 @@ def write(folder):
         support.feed(shared, support.events(start + 20, start))
     (folder / "examples.jsonl").write_bytes(b"\n".join(records))
     replica = Replica(ModelDefinitions(support.pipeline()))
-    replica.learn([examples.decode(records[1])])
+    replica.learn([examples.decode(records[1], replica.reader)])
     origin = Origin("fraud-examples", 0, 1, {"fraud-examples": Position(2, "id")})
     Store(worker.pipeline, SHARED).save(Snapshot(origin, 0, replica.dump_parts()))
 

@@ -48,7 +48,8 @@ def test_versions_and_commands_open(folder):
 def test_shared_models_go_on_with_the_examples_topic_and_learn_nothing_twice(folder):
     replica = Replica(ModelDefinitions(support.pipeline()))
     replica.restore_parts(shared_snapshot(restored(folder)[0].pipeline).parts)
-    start, *records = map(examples.decode, (folder / "examples.jsonl").read_bytes().splitlines())
+    lines = (folder / "examples.jsonl").read_bytes().splitlines()
+    start, *records = (examples.decode(line, replica.reader) for line in lines)
     replica.learn(records)
     assert (start.models, replica.examples) == (["m"], 40)
     reference = loads(support.reference(support.MODEL, support.events(40)))

@@ -4,6 +4,7 @@ import pytest
 from streamboost.core.errors import InputError
 from streamboost.pipeline.decision import Decider
 from streamboost.pipeline.settings import Decision
+from streamboost.scoring.predictions import Predictions
 from tests.stream.support import MODEL, OTHER, decoded, events, feed, partition, pipeline
 
 
@@ -27,9 +28,11 @@ def test_the_positive_class_may_be_written_as_text_or_as_a_number():
 
 
 def flags(scores, rate):
-    predictions = np.stack([np.zeros(len(scores)), 1 - scores, scores], axis=1)[:, None]
-    Decider(Decision(positive="b", flag_rate=rate), ["m"]).decide(predictions, ["a", "b"])
-    return predictions[:, 0, 0] == 1
+    predictions = Predictions.blank(len(scores), 1, 2)
+    predictions.known[:], predictions.probabilities[:, 0] = True, np.c_[1 - scores, scores]
+    decider = Decider(Decision(positive="b", flag_rate=rate), ["m"])
+    decider.decide(predictions, ["a", "b"], follow=True)
+    return predictions[:, 0].chose(1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -135,17 +135,18 @@ def test_bad_records_become_dead_letters_and_change_no_model():
 def test_a_class_past_one_models_limit_is_learned_by_none():
     narrow = "OSBoost(Perceptron(), n_models=10, seed=1, max_classes=3)"
     models = {"m": MODEL, "narrow": narrow}
-    good, flood = events(20), [{"a": 1.0, "label": f"c{i}"} for i in range(500)]
+    good, flood = events(20), [{"a": 1.0, "label": f"c{i // 5}"} for i in range(500)]
     part = partition(models=models)
     feed(part, good + flood[:250])
     part = restarted(part, models=models)
-    assert feed(part, flood[250:] + good).rejected == {"too_many_classes": 250}
-    assert dumps(part.models["m"]) == reference(MODEL, [*good, flood[0], *good])
+    outcome = feed(part, flood[250:] + good)
+    assert (outcome.rejected, len(outcome.predictions)) == ({"too_many_classes": 250}, 270)
+    assert dumps(part.models["m"]) == reference(MODEL, [*good, *flood[:5], *good])
 
 
 def test_classes_of_weight_zero_are_bounded_too():
     part = partition(events={"weight": "w"})
-    feed(part, [{"a": 1, "w": 0, "label": i} for i in range(500)])
+    feed(part, [{"a": 1, "w": 0, "label": i // 3} for i in range(500)])
     assert len(part.board.classes) == part.models["m"].max_classes
 
 
@@ -186,5 +187,6 @@ def test_a_record_decodes_alone_as_it_does_in_a_batch(values):
 def test_any_record_is_predicted_or_rejected_and_the_state_can_be_stored(values):
     part = partition(events={"weight": "w"})
     outcome = feed(part, values)
-    assert len(outcome.predictions) + len(outcome.dead_letters) == len(values)
+    answered = decoded(outcome.predictions + outcome.dead_letters)
+    assert {record["offset"] for record in answered} == set(range(len(values)))
     assert restarted(part).board.totals() == part.board.totals()

@@ -73,7 +73,7 @@ def test_a_full_room_holds_no_live_event_back_and_spares_those_whose_label_is_on
     assert [len(send_event(part, i).predictions) for i in range(6)] == [1] * 6
     assert send_label(part, 1).waiting == {"matched": 1}
     (outcome,) = wait(part, 3)
-    assert (outcome.waiting, len(part.join.events)) == ({"expired": 2, "evicted": 2}, 3)
+    assert (outcome.waiting, part.join.waiting_events) == ({"expired": 2, "evicted": 2}, 3)
     assert "max_waiting = 3" in outcome.remarks["evicted"]
     assert send_label(part, 0).waiting == {"late": 1}
     assert send_label(part, 3).waiting == {"matched": 1}
@@ -83,7 +83,7 @@ def test_events_expire_by_record_time():
     part = partition(**late(max_wait_seconds=10))
     for i, time in enumerate((0, 5_000, 6_000, *[60_000] * 5)):
         send_event(part, i, time)
-    assert len(part.join.events) == 8  # their labels may be on the way, stamped earlier
+    assert part.join.waiting_events == 8  # their labels may be on the way, stamped earlier
     assert send_label(part, 0, 10_000).waiting == {"matched": 1}
     assert send_label(part, 1, 15_001).waiting == {"expired": 1, "late": 1}
     assert [outcome.waiting for outcome in wait(part, 3)] == [{"expired": 1}]
@@ -128,9 +128,9 @@ def test_orphans_are_bounded_in_age_and_number():
     assert [outcome.waiting for outcome in wait(part, 4)] == [{"orphan": 1}]
 
     part = restarted(part, **late(max_waiting=5))
-    feed(part, [{"id": f"x{i}", "label": i} for i in range(500)], "labels", [2_000] * 500)
+    feed(part, [{"id": f"x{i}", "label": i % 9} for i in range(500)], "labels", [2_000] * 500)
     wait(part, 3)
-    assert (len(part.join.early), part.join.counts["orphan"]) == (5, 496)
+    assert (part.join.waiting_labels, part.join.counts["orphan"]) == (5, 496)
     assert len(part.board.classes) == 1
 
 

@@ -120,7 +120,7 @@ def test_a_river_classifier_gets_weights_only_if_it_takes_them(caplog):
 
     items = [{"a": x["a"], "w": x["id"] % 3, "label": x["a"] > 0} for x in events(40)]
     part, twins = partition(objects=rivers(), events={"weight": "w"}), rivers()
-    assert feed(part, items).learned == 40
+    assert feed(part, items).learned == 26  # the others weigh nothing
     for item in filter(lambda item: item["w"], items):
         twins["deaf"].learn_one({"a": item["a"]}, item["label"])
         twins["bagged"].learn_one({"a": item["a"]}, item["label"], w=item["w"])

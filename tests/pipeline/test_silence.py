@@ -119,7 +119,8 @@ def test_a_live_label_that_is_a_moment_behind_is_not_taken_for_silence():
 def test_an_event_that_is_pushed_out_gets_no_default_and_frauds_alone_teach_nothing():
     run = backlog(silent(max_waiting=20), PAYMENTS, reported(FRAUDS, lambda time: time + 1))
     assert run.counts["defaulted"] == 0
-    assert run.counts["evicted"] + run.counts["learned"] == 400 - len(run.part.join.events) >= 380
+    assert run.counts["learned"] == 0
+    assert run.counts["evicted"] + run.part.board.events == 380
     assert run.counts["evicted"] == run.counts["expired"] > 100
     assert run.part.models["m"].classes == ()
     assert "max_waiting = 20" in run.remarks["evicted"]
@@ -155,7 +156,7 @@ def test_an_early_label_raises_its_shops_rate_for_later_events_and_never_for_its
     taught = []
     part = partition(**silent(rates=True))
     part.predictor.divert = lambda steps: taught.extend(
-        zip(steps.features, steps.labels, strict=True)
+        zip(steps.rows.events, steps.labels, strict=True)
     )
     shops = [{"id": i, "shop": f"s{i % 10}"} for i in range(120)]
     feed(part, shops[:100])

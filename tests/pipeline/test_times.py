@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamboost.core.saved import dumps
-from streamboost.pipeline.times import read_time
+from streamboost.core.times import read_time
 from tests.pipeline.history import FETCHES, backlog
 from tests.stream.support import (
     MODEL,

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError
-from streamboost.pipeline.join import waiting
-from streamboost.pipeline.join.index import Index
-from streamboost.pipeline.join.waiting import GONE, UNLABELLED, Waiting, WaitingEvents
+from streamboost.pipeline.join import rows
+from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.store.index import NOT_FOUND, KeyIndex, reserve_keys
+from streamboost.scoring.predictions import Predictions
 from streamboost.stream.state.store import Store
 from tests.stream.support import feed, partition, pipeline
 
@@ -20,55 +22,54 @@ NAMES = ("m", "majority")
 
 
 @hypothesis.settings(max_examples=12)
-@given(st.integers(0, 2**32), st.sampled_from([2**64, 2**12]))
+@given(st.integers(0, 2**32), st.sampled_from([2**63, 2**12]))
 def test_the_index_is_a_dictionary(seed, spread):
-    rng, index, twin = random.Random(seed), Index(), {}
+    rng, index, twin = random.Random(seed), KeyIndex.blank(1), {}
     # Keys at the table's very end wrap around it.
     keys = [rng.randrange(1, spread) | rng.choice([0, 0, 0xFFF0]) for _ in range(1200)]
     for value in range(4000):
-        key = rng.choice(keys)
+        key, index = rng.choice(keys), reserve_keys(index, 1)
         if key in twin and rng.random() < 0.3:
-            index.remove(key)
+            index.remove(index.find(key))
             del twin[key]
         else:
-            index.set(key, value)
-            twin[key] = value
-    assert [index.get(key) for key in keys] == [twin.get(key) for key in keys]
+            index.values[index.claim(key), 0] = twin[key] = value
+    found = [None if (s := index.find(key)) == NOT_FOUND else index.values[s, 0] for key in keys]
+    assert found == [twin.get(key) for key in keys]
+
+
+def numbered_rows(numbers, classes):
+    """Rows in which everything follows from the number."""
+    predictions = Predictions.blank(len(numbers), len(NAMES), classes)
+    predictions.probabilities[:, :, 0] = 1 / np.array(numbers)[:, None]
+    batch = Batch.from_dicts([{"n": n, f"field{n % 5}": 1} for n in numbers])
+    return EventRows(np.array(numbers), batch, 2.0 * np.array(numbers), predictions)
 
 
 @hypothesis.settings(max_examples=12)
 @given(st.integers(0, 2**32), st.sampled_from([0.02, 0.5, 0.95]))
-def test_waiting_events_are_a_queue_with_holes_in_memory_that_follows_their_number(seed, stay):
-    rng, twin, number = random.Random(seed), {}, 0
+def test_waiting_rows_are_found_again_in_memory_that_follows_their_number(seed, stay):
+    rng, waiting, number = random.Random(seed), [], 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(waiting, "_BLOCK_ROWS", 3)
-        patch.setattr(waiting, "_CHUNK_ROWS", 12)
-        events = WaitingEvents(NAMES)
+        for name, size in {"_BLOCK_ROWS": 3, "_SEGMENT_BLOCKS": 4, "_HALF_SEGMENT": 6}.items():
+            patch.setattr(rows, name, size)
+        store = WaitingRows(NAMES)
         for _ in range(40):
-            for _ in range(rng.randrange(30)):
-                number += rng.randint(1, 3)
-                twin[number] = (
-                    {"a": rng.random(), "n": number},
-                    np.full((2, rng.randint(1, 3)), rng.random()),
-                )
-                events.append(
-                    number, 0.0, UNLABELLED, Waiting(number, twin[number][0], 2.0, twin[number][1])
-                )
-            for n in [n for n in twin if rng.random() > (stay if n > number - 40 else 0.98)]:
-                place, (features, predictions) = events.find(n), twin.pop(n)
-                found = events.read(place)
-                assert (found.number, found.features, found.weight) == (n, features, 2.0)
-                assert np.array_equal(found.predictions, predictions)
-                events.mark(place, GONE)
-            events.pack()
-            stored = events.dump()
-            assert len(stored[1]) <= 4 + len(twin) / 2
+            new = [number := number + rng.randint(1, 3) for _ in range(rng.randint(1, 30))]
+            store.append(numbered_rows(new, rng.randint(1, 3)))
+            waiting += new
+            if due := [n for n in waiting if rng.random() > (stay if n > number - 40 else 0.98)]:
+                found = EventRows.concatenate(store.read(np.array(due)))
+                assert found.batch.events == [{"n": n, f"field{n % 5}": 1} for n in due]
+                assert found.weights.tolist() == [2 * n for n in due]
+                assert found.predictions.probabilities[:, 1, 0].tolist() == [1 / n for n in due]
+            waiting = [n for n in waiting if n not in due]
+            store.discard(min(waiting, default=None), np.array(waiting).copy)
+            stored = store.dump()
+            assert len(stored[1]) <= 6 + len(waiting) / 2
             if rng.random() < 0.3:
-                events = WaitingEvents(NAMES)
-                events.restore(number + 1, *stored)
-            assert events.numbered_keys()[1].tolist() == list(twin)
-            assert len(events) == len(twin)
-            assert not twin or events.oldest().number == min(twin)
+                store = WaitingRows(NAMES)
+                store.restore(*stored)
 
 
 def crowded(count):
@@ -119,7 +120,7 @@ def test_a_stale_worker_prunes_no_segment_and_a_lost_one_is_written_again(tmp_pa
     for _ in range(4):
         feed(behind, [b"broken"])
         stale.save(behind.snapshot())
-    assert len(partition(fresh.latest(0), **LATE).join.events) == 9000
+    assert partition(fresh.latest(0), **LATE).join.waiting_events == 9000
 
     for path in segment_files(tmp_path):
         path.unlink()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamboost.core.errors import InputError
-from streamboost.pipeline import log
+from streamboost.pipeline.store import log
 from tests.stream.support import feed, partition, pipeline, restarted
 
 SECONDS = 10
@@ -39,7 +39,7 @@ def described(batches, features=FEATURES, **settings):
     found, settings = [], {"features": features, **settings}
     part = partition(**settings)
     for batch in batches:
-        part.predictor.divert = lambda steps: found.extend(steps.features)
+        part.predictor.divert = lambda steps: found.extend(steps.rows.events)
         feed(part, [x for _, x in batch], times=[round(1000 * time) for time, _ in batch])
         part = restarted(part, **settings)
     return found, part
@@ -79,7 +79,7 @@ def test_one_wrong_time_changes_no_other_keys_window_and_leaves_in_time(wrong):
     expected, _ = described([stream])
     found, part = described([[*stream[:50], (wrong, {"card": "c", "amount": 1}), *stream[50:]]])
     assert found[:50] + found[51:] == expected
-    assert len(part.windows["count"].log) <= SECONDS + 5
+    assert len(part.windows["count"]) <= SECONDS + 5
 
 
 def test_a_history_that_is_sent_again_gets_windows_again():
@@ -91,7 +91,7 @@ def test_a_history_that_is_sent_again_gets_windows_again():
 def test_a_window_is_bounded_and_says_when_it_is_full():
     part = partition(features={"n": WINDOW | {"max_events": 50}})
     outcome = feed(part, [{"card": i} for i in range(400)])
-    assert (outcome.window_drops, len(part.windows["n"].log)) == (350, 50)
+    assert (outcome.window_drops, len(part.windows["n"])) == (350, 50)
     assert "The window of n holds max_events" in outcome.remarks["window"]
 
 
@@ -105,7 +105,7 @@ def test_a_field_that_is_no_feature_can_still_key_a_window():
 def test_a_changed_definition_starts_empty_and_the_others_go_on():
     _, part = described([[(0, {"card": "a", "amount": 2})] * 3], {"n": WINDOW, "s": WINDOW})
     part = restarted(part, features={"n": WINDOW, "s": WINDOW | {"sum": "amount"}})
-    assert [window.read("a", 0) for window in part.windows.values()] == [3, 0]
+    assert [len(window) for window in part.windows.values()] == [3, 0]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from streamboost.scoring import Scoreboard, Totals
 from streamboost.scoring.histogram import ProbabilityHistogram, bins_of
-from streamboost.scoring.predictions import NO_ANSWER
+from tests.scoring.made_up import predicted, score
 
 
 def stream(size, share=0.005, sharpness=1.0, seed=0):
@@ -29,12 +29,10 @@ def feed(board, fraud, chance, threshold=0.5, silent=0):
     chances = {"fraud": chance, "fine": 1 - chance}
     flagged = np.where(chance >= threshold, "fraud", "fine").tolist()
     answers = np.c_[board.index.encode(flagged), *(chances[label] for label in board.classes)]
-    answers[:silent], answers[:silent, 0] = np.nan, NO_ANSWER
-    predictions = board.predictions(
-        answers[:, None].repeat(len(board.names) - 2, 1), labels, [True] * len(labels)
-    )
+    answers[:silent] = np.nan
+    predictions = predicted(board, answers, labels)
     board.observe(predictions)
-    board.score(labels, predictions)
+    score(board, labels, predictions)
     return board
 
 
@@ -119,7 +117,7 @@ def test_the_flag_rate_and_the_distribution_need_no_label():
     board = new_board("fraud")
     board.index.encode(["fine", "fraud"])
     answers = np.array([[0, 0.97, 0.03]] * 3 + [[1, 0.7, 0.3]])
-    board.observe(board.predictions(answers[:, None], [None] * 4, [True] * 4))
+    board.observe(predicted(board, answers, [None] * 4))
     scores = scores_of(board)
     assert (scores["flag_rate"], scores["events"], scores["pr_auc"]) == (0.25, 0, None)
     assert {band["from"]: band["predicted"] for band in scores["bands"]} == {0.03: 3, 0.3: 1}
@@ -128,11 +126,10 @@ def test_the_flag_rate_and_the_distribution_need_no_label():
 @pytest.mark.parametrize("positive", [None, "fraud"])
 def test_events_may_come_long_before_any_class(positive):
     board = new_board(positive)
-    predictions = board.predictions(np.full((600, 1, 1), NO_ANSWER), [None] * 600, [True] * 600)
+    predictions = predicted(board, np.full((600, 1), np.nan), [None] * 600)
     board.observe(predictions)
-    board.score([None] * 600, predictions)
     assert scores_of(board)["events"] == 0
-    board.score(["fine"] * 599 + ["fraud"], predictions)
+    score(board, ["fine"] * 599 + ["fraud"], predictions)
     scores = scores_of(board)
     assert (scores["recall"], scores["flag_rate"], scores["fair"]["events"]) == (0, 0, 0)
 
@@ -171,7 +168,7 @@ def test_of_three_classes_only_a_decisions_class_is_ranked():
     for positive in (None, "c"):
         board = new_board(positive)
         board.index.encode(labels)
-        board.score(labels, board.predictions(answers[:, None], labels, [True] * 6))
+        score(board, labels, predicted(board, answers, labels))
         restored = Scoreboard.restore(*board.dump())
         found[restored.totals().scores()["positive"]] = scores_of(restored)["roc_auc"]
     assert found == {None: None, "c": 0.5}

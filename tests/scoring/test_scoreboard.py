@@ -11,11 +11,14 @@ from river import datasets, drift, dummy, evaluate, metrics, naive_bayes, neighb
 from sklearn.metrics import roc_auc_score
 
 from streamboost import learners
+from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.steps import Steps
 from streamboost.scoring import Scoreboard, Totals, class_names
 from streamboost.scoring.curves import Curves
+from streamboost.scoring.predictions import Predictions
+from tests.scoring.made_up import score
 
 PHISHING = list(datasets.Phishing())
 SEGMENTS = list(datasets.ImageSegments().take(600))
@@ -23,18 +26,18 @@ SEGMENTS = list(datasets.ImageSegments().take(600))
 
 def run(board, models, features, labels, weights=None, ask=None):
     """Predict and learn as a processor does."""
-    running, n = Models(SimpleNamespace(restore=lambda _: models)), len(labels)
-    steps = Steps(
-        list(range(n)), list(features), list(labels), weights or [1.0] * n, ask or [True] * n
-    )
-    results = running.run(steps, board.index) if models else np.zeros((n, 0, 1))
-    return board.predictions(results, steps.labels, steps.ask)
+    definitions = SimpleNamespace(restore=lambda _: models, named_classes=(), trusts_labels=True)
+    n, rows = len(labels), Batch.from_dicts(features)
+    columns = np.array(weights or [1] * n, float), np.array(ask or [True] * n)
+    steps = Steps(np.arange(n), rows, list(labels), *columns)
+    results = Models(definitions).run(steps, board.index) if models else Predictions.blank(n, 0, 0)
+    return board.with_baselines(results, board.index.encode(labels), steps.ask)
 
 
 def feed(board, models, data, size=97):
     for start in range(0, len(data), size):
         features, labels = zip(*data[start : start + size], strict=True)
-        board.score(labels, run(board, models, features, labels))
+        score(board, labels, run(board, models, features, labels))
     return board
 
 
@@ -112,7 +115,7 @@ def test_late_labels_score_the_prediction_made_at_the_time(delay):
     board = Scoreboard(models)
     features, labels, ask = zip(*steps, strict=True)
     predictions = run(board, models, features, labels, ask=ask)
-    board.score([y for _, y in SEGMENTS], predictions[list(ask)])
+    score(board, [y for _, y in SEGMENTS], predictions)
 
     counts = board.totals().counts
     rivals = {
@@ -174,7 +177,7 @@ def test_a_model_that_joins_is_not_scored_on_earlier_predictions():
     waiting = run(board, models, features, [None] * 10)
     models = {"new": learners.Perceptron(), **models}
     board.set_models(models)
-    board.score(labels, np.insert(waiting, 0, np.nan, axis=1))
+    score(board, labels, waiting.realigned(board.names[1:], board.names))
     counts = feed(board, models, PHISHING[110:200]).totals().counts
     assert (counts["old"].events, counts["new"].events) == (200, 90)
 
@@ -194,8 +197,8 @@ def test_a_model_trained_elsewhere_keeps_its_own_classes():
 def test_a_class_is_unknown_until_a_row_with_weight_teaches_it():
     board = Scoreboard(["m"])
     rows = run(board, {"m": learners.Perceptron()}, [{"x": 1.0}] * 4, "aabb", [0, 1, 1, 1])[:, 0]
-    assert rows[:, 0].tolist()[:3] == [-1, -1, 0]
-    assert np.isnan(rows[:, 1:]).tolist() == [[1, 1], [1, 1], [0, 1], [0, 0]]
+    assert rows.answered.tolist() == [False, False, True, True]
+    assert rows.known.tolist() == [[0, 0], [0, 0], [1, 0], [1, 1]]
 
 
 def test_river_models_get_no_none_and_need_no_probabilities():

@@ -11,6 +11,7 @@ from sklearn import metrics
 
 from streamboost.scoring import Scoreboard, Totals, class_names
 from streamboost.stream.http.rankings import ranking_samples
+from tests.scoring.made_up import predicted, score
 
 JUNK = {row: f"junk {row}" for row in range(8)}
 STRAYS = {
@@ -43,9 +44,9 @@ def feed(board, labels, chance):
     answers = np.full((len(labels), 1 + len(board.classes)), np.nan)
     answers[:, 0] = np.where(chance > 0.5, fraud, fine)
     answers[:, 1 + fine], answers[:, 1 + fraud] = 1 - chance, chance
-    predictions = board.predictions(answers[:, None], labels, [True] * len(labels))
+    predictions = predicted(board, answers, labels)
     board.observe(predictions)
-    board.score(labels, predictions)
+    score(board, labels, predictions)
     return board
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from streamboost.features.reading import FieldKinds, read_events
 from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.watch import DriftWatch
 
@@ -27,7 +28,8 @@ def hour_of_events(hour, size=400, change=None):
     if change:
         columns |= change(columns)
     scores, rows = columns.pop("score"), zip(*(c.tolist() for c in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows], times.tolist(), scores
+    events = [dict(zip(columns, row, strict=True)) for row in rows]
+    return read_events(events, FieldKinds()), times, scores
 
 
 def watched(hours, importances=dict, **how):
@@ -50,8 +52,8 @@ def test_day_and_night_are_no_drift(size):
     assert watch.feature_drift() == {}
     for hour in range(47, 100):
         fields, times, scores = hour_of_events(hour, size)
-        for rows in (slice(size // 20), slice(size // 20, None)):  # also just after the hour
-            watch.observe(fields[rows], times[rows], scores[rows])
+        for start, stop in ((0, size // 20), (size // 20, size)):  # also just after the hour
+            watch.observe(fields.cut(start, stop), times[start:stop], scores[start:stop])
             assert hour < 66 or not moved(watch)
 
 
@@ -110,7 +112,8 @@ def test_batches_and_restarts_change_no_bit():
     for hour in range(52):
         fields, times, scores = hour_of_events(hour, 100)
         for start in range(0, len(times), 7):
-            watch.observe(*(column[start : start + 7] for column in (fields, times, scores)))
+            part = slice(start, start + 7)
+            watch.observe(fields.cut(start, start + 7), times[part], scores[part])
         stored, watch = watch.dump(), DriftWatch(dict)
         watch.restore(
             StoredPart(stored.version, json.loads(json.dumps(stored.header)), stored.arrays)

@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError, NewerFormatError
 from streamboost.core.saved import dumps
 from streamboost.pipeline.definitions import ModelDefinitions
@@ -33,6 +35,10 @@ def replica(**chosen):
     return Replica(ModelDefinitions(pipeline(**chosen)))
 
 
+def decode(value):
+    return examples.decode(value, replica().reader)
+
+
 def writing(part, number, topic):
     def write(steps):
         topic.extend(examples.encode_steps(steps, number, part.unfinished_from, 0, 0))
@@ -43,11 +49,13 @@ def writing(part, number, topic):
 
 def first_lessons(topic):
     """The events in the order in which each first came with its label."""
-    records = [examples.decode(value) for value in topic]
+    records = [decode(value) for value in topic]
     seen = {
         (record.partition, offset): x | {"label": label}
         for record in records
-        for offset, x, label in zip(record.offsets, record.features, record.labels, strict=True)
+        for offset, x, label in zip(
+            record.steps.offsets, record.steps.rows.events, record.steps.labels, strict=True
+        )
         if label is not None
     }
     return list(seen.values())
@@ -68,9 +76,9 @@ def test_each_event_is_learned_once_though_replays_reorder_labels_and_records_re
                 feed(part, labels[start : start + 7], "labels")
                 topic += rng.sample(topic, rng.random() < 0.2)  # a producer's retry
     whole, cut = replica(), replica()
-    whole.learn(map(examples.decode, topic))
+    whole.learn(map(decode, topic))
     for start in range(0, len(topic), 5):
-        cut.learn(map(examples.decode, topic[start : start + 5]))
+        cut.learn(map(decode, topic[start : start + 5]))
         parts, cut = cut.dump_parts(), replica()
         cut.restore_parts(parts)
     assert whole.examples == cut.examples == 2 * count
@@ -81,15 +89,16 @@ def test_each_event_is_learned_once_though_replays_reorder_labels_and_records_re
 
 def record(offsets, labels, finished=0, number=0):
     n = len(offsets)
-    steps = Steps(offsets, [features(event(i)) for i in offsets], labels, [1.0] * n, [True] * n)
+    rows = Batch.from_dicts([features(event(i)) for i in offsets])
+    steps = Steps(np.array(offsets), rows, labels, np.ones(n), np.ones(n, bool))
     return list(examples.encode_steps(steps, number, finished, 7, 0))
 
 
 def test_the_ledger_forgets_what_is_finished_and_still_refuses_it():
     copy = replica()
     for start in range(0, 10**7, 10**5):
-        copy.learn(map(examples.decode, record([start], ["fine"], finished=start)))
-    copy.learn(map(examples.decode, record([0, 10**5, 10**7 - 10**5], ["fine"] * 3)))
+        copy.learn(map(decode, record([start], ["fine"], finished=start)))
+    copy.learn(map(decode, record([0, 10**5, 10**7 - 10**5], ["fine"] * 3)))
     assert copy.examples == 100
     assert sum(array.nbytes for array in copy.dump().arrays.values()) == 4096
 
@@ -97,15 +106,16 @@ def test_the_ledger_forgets_what_is_finished_and_still_refuses_it():
 def test_partitions_together_cannot_pass_a_models_classes():
     copy = replica(models={"m": "Perceptron(max_classes=3)"})
     for number in range(3):
-        copy.learn(map(examples.decode, record([0, 1], ["fine", f"own{number}"], number=number)))
-    assert (copy.models["m"].classes, copy.examples) == (("fine", "own0", "own1"), 5)
+        labels = ["fine", *[f"own{number}"] * 3]
+        copy.learn(map(decode, record(list(range(4)), labels, number=number)))
+    assert (copy.models["m"].classes, copy.examples) == (("fine", "own0", "own1"), 9)
 
 
 def test_a_large_batch_is_cut_into_records_and_only_the_last_says_what_is_finished():
     values = record(list(range(6000)), ["fine"] * 6000, finished=6000)
-    records = list(map(examples.decode, values))
+    records = list(map(decode, values))
     assert max(map(len, values)) <= 200_000 < sum(map(len, values))
-    assert [offset for r in records for offset in r.offsets] == list(range(6000))
+    assert [offset for r in records for offset in r.steps.offsets] == list(range(6000))
     assert [r.offset for r in records] == [0] * (len(records) - 1) + [6000]
     assert records[-1].written == 6000
 
@@ -122,9 +132,9 @@ def test_a_large_batch_is_cut_into_records_and_only_the_last_says_what_is_finish
 )
 def test_a_foreign_record_is_told_from_ours(value):
     with pytest.raises(FormatError):
-        examples.decode(value)
+        decode(value)
 
 
 def test_a_record_of_a_later_release_is_not_skipped():
     with pytest.raises(NewerFormatError, match="upgrade"):
-        examples.decode(b'{"kind": "new", "version": 2}')
+        decode(b'{"kind": "new", "version": 3}')

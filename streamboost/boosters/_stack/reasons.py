@@ -10,6 +10,7 @@ from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.lanes import LANES
 from streamboost.core import vectors
+from streamboost.core.batch import Batch
 from streamboost.core.jit import Floats, Ints, entry_point, kernel
 from streamboost.core.values import Features, Key
 from streamboost.features.attribution import WORDS, Attribution, number_fields
@@ -145,6 +146,21 @@ def by_size(found: Contributions, row: int, x: Features) -> dict[Hashable, float
     reasons = dict(sorted(listed, key=lambda pair: -abs(pair[1])))
     reasons[BASELINE] = float(found.baseline[row])
     return reasons
+
+
+def largest(found: Contributions, batch: Batch, count: int) -> list[list[tuple[Hashable, float]]]:
+    """The start of `by_size` for every row, without `BASELINE`."""
+    places = {name: j for j, name in enumerate(found.fields)}
+    columns = np.array([places.get(name, -1) for name in batch.names], np.int64)
+    columns = columns[batch.cells.values["field"]]
+    listed = found.amounts != 0
+    listed[batch.cells.row_numbers()[columns >= 0], columns[columns >= 0]] = True
+    order = np.where(listed, -abs(found.amounts), 1.0).argsort(axis=1, kind="stable")[:, :count]
+    chosen = (np.take_along_axis(array, order, 1).tolist() for array in (found.amounts, listed))
+    return [
+        [(found.fields[j], amount) for j, amount, wanted in zip(*row, strict=True) if wanted]
+        for row in zip(order.tolist(), *chosen, strict=True)
+    ]
 
 
 def report(x: Features, reasons: Mapping[Hashable, float]) -> Iterator[str]:

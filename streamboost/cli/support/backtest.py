@@ -11,10 +11,13 @@ from msgspec.structs import astuple
 from streamboost.cli.support.replay import Entry, Replay
 from streamboost.cli.support.tables import say
 from streamboost.core.errors import InputError
+from streamboost.core.times import read_time
 from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.events import EventBatch, PlainRecord, fingerprint
-from streamboost.pipeline.processor import Outcome, Processor
-from streamboost.pipeline.times import UNKNOWN, read_time, record_times
+from streamboost.pipeline.events import EventBatch, PlainRecord
+from streamboost.pipeline.outcome import Outcome
+from streamboost.pipeline.processor import Processor
+from streamboost.pipeline.store.index import fingerprints
+from streamboost.pipeline.times import UNKNOWN, record_times
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 2000
@@ -50,7 +53,7 @@ def as_read(replay: Replay) -> Decode:
         rows, positions, fields, labels = map(list, columns)
         keys, times = [0] * n, [UNKNOWN] * n
         if replay.late:
-            keys = [fingerprint(row.id if replay.labels else row.line) for row in rows]
+            keys = fingerprints(row.id if replay.labels else row.line for row in rows).tolist()
             times = record_times(positions)
             if time_field and replay.delay is None:
                 times = [read_time(x.get(time_field)) for x in fields]
@@ -102,8 +105,8 @@ class Journal:
 
     def conclude(self, processor: Processor) -> None:
         if join := processor.join:
-            counts = {"still waiting": len(join.events), **join.counts}
-            counts["orphan"] = join.counts["orphan"] + len(join.early)
+            counts = {"still waiting": join.waiting_events, **join.counts}
+            counts["orphan"] = join.counts["orphan"] + join.waiting_labels
             if +Counter(counts) != {"matched": join.counts["matched"]}:
                 say(
                     "Events and labels: "

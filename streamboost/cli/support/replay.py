@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from streamboost.core.errors import InputError
+from streamboost.core.times import read_time
 from streamboost.core.values import as_text
 from streamboost.pipeline.settings import EventSettings
-from streamboost.pipeline.times import read_time
 from streamboost.readers import DataFile
 from streamboost.readers.records import FileRecord, shown
 

@@ -13,28 +13,31 @@ _REMEMBERED_NAMES = 4096
 
 
 class Selection:
-    """`keep`, `ignore` and `categories` of `[events]`."""
+    """`keep`, `ignore` and `categories` of `[events]`. Fields named in `replaced` are left out."""
 
-    def __init__(self, settings: EventSettings) -> None:
+    def __init__(self, settings: EventSettings, replaced: Iterable[str] = ()) -> None:
         keep = _matcher(("*",) if settings.keep is None else settings.keep)
-        ignore = _matcher(settings.ignore)
+        ignore, taken = _matcher(settings.ignore), frozenset(replaced)
         remember = functools.lru_cache(_REMEMBERED_NAMES)
-        self._kept = remember(lambda name: keep(name) and not ignore(name))
+        self._is_left_out = remember(lambda name: name in taken or ignore(name) or not keep(name))
         self._is_code = remember(_matcher(settings.categories))
-        self._changes = settings.keep is not None or bool(settings.ignore or settings.categories)
+        chooses = settings.keep is not None or settings.ignore or settings.categories
+        self._changes = bool(chooses or taken)
 
     def features(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        if not self._changes:
+        """The events themselves are not changed."""
+        names = set[str]().union(*events) if self._changes else set()
+        left_out = set(filter(self._is_left_out, names))
+        codes = set(filter(self._is_code, names - left_out))
+        if not (left_out or codes):
             return events
-        kept, is_code = self._kept, self._is_code
-        return [
-            {
-                name: as_text(value) if is_code(name) and value is not None else value
-                for name, value in fields.items()
-                if kept(name)
-            }
-            for fields in events
-        ]
+        selected = list(map(dict, events))
+        for x in selected:
+            for name in x.keys() & left_out:
+                del x[name]
+            for name in x.keys() & codes:
+                x[name] = None if x[name] is None else as_text(x[name])
+        return selected
 
 
 def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:

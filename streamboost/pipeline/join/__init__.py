@@ -1,12 +1,7 @@
 """Events wait for their labels, and labels for their events."""
 
-from streamboost.pipeline.join.join import (
-    EVENT_OUTCOMES,
-    LABEL_OUTCOMES,
-    Joined,
-    LabelJoin,
-    summary,
-)
-from streamboost.pipeline.join.waiting import Waiting
+from streamboost.pipeline.join.join import LabelJoin
+from streamboost.pipeline.join.matcher import ARRIVAL, EVENT_OUTCOMES, LABEL_OUTCOMES
+from streamboost.pipeline.join.migrations import summary
 
-__all__ = ["EVENT_OUTCOMES", "LABEL_OUTCOMES", "Joined", "LabelJoin", "Waiting", "summary"]
+__all__ = ["ARRIVAL", "EVENT_OUTCOMES", "LABEL_OUTCOMES", "LabelJoin", "summary"]

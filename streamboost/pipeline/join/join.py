@@ -1,301 +1,207 @@
-"""The join of events with their labels, and what silence means."""
+"""The join as a part of a processor: it gives the matcher's steps their rows, and is stored."""
 
-from collections import Counter, OrderedDict
-from dataclasses import dataclass, field
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from streamboost.core.labels import ClassIndex
-from streamboost.pipeline.classes import ClassLimits
-from streamboost.pipeline.events import fingerprint
-from streamboost.pipeline.join.clock import Clock
-from streamboost.pipeline.join.ids import EXPIRED, LABELLED, Ids
-from streamboost.pipeline.join.rates import LabelRates
-from streamboost.pipeline.join.waiting import (
-    GONE,
-    UNLABELLED,
-    Place,
-    Waiting,
-    WaitingEvents,
-    realign,
-)
-from streamboost.pipeline.parts import StoredPart, as_array
+from streamboost.core.batch import Batch
+from streamboost.core.jit import Floats, Ints
+from streamboost.core.labels import NO_LABEL, ClassIndex
+from streamboost.core.values import Features
+from streamboost.pipeline.join import matcher, migrations, rates
+from streamboost.pipeline.join.clock import WallTime
+from streamboost.pipeline.join.queues import UNSEEN
+from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.join.stored import JoinArchive
+from streamboost.pipeline.parts import Gauge, StoredPart, as_array
 from streamboost.pipeline.settings import Labels
 from streamboost.pipeline.steps import Steps
-from streamboost.pipeline.times import NEVER, record_times
+from streamboost.pipeline.store.log import drain, rows_of
+from streamboost.scoring.predictions import Predictions
 
-# What becomes of a label. `late`: its event had waited too long. `orphan`: its event never came.
-LABEL_OUTCOMES = ("matched", "duplicate", "late", "orphan")
-# What becomes of an event that no label matches. Those `evicted` are among the `expired`.
-EVENT_OUTCOMES = ("expired", "repeated", "evicted", "defaulted")
-
-
-@dataclass
-class Joined:
-    """Steps, and the waiting events that some of them stand for."""
-
-    steps: Steps = field(default_factory=Steps)
-    predicted: list[tuple[int, Waiting]] = field(default_factory=list)
-    labelled: list[tuple[int, Waiting]] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)  # by outcome
+# So many steps are unpacked at a time, however many events fall due at once.
+_MOST_STEPS = 8192
 
 
 class LabelJoin:
-    """Turns events and labels, in their merged order, into steps. It is bounded in number and age.
+    """Call `add` or `tick`, and then `run_steps`.
 
-    With `in_order`, a labelled event keeps its place in the queue and is learned when all before
-    it have left. Otherwise the class whose labels come first would be learned too often.
-
-    `names` are the models and baselines that predict. `counts` holds how often each of
-    `LABEL_OUTCOMES` and `EVENT_OUTCOMES` has happened.
+    `names` are the models and baselines that predict. `read` makes rows of the events in a snapshot
+    that has them as JSON. `counts` holds how often each of `matcher.OUTCOMES` has happened.
     """
 
-    version = 2
+    version = 3
+    # What a pipeline without a labels topic reports.
+    GAUGES_WITHOUT: tuple[Gauge, ...] = (("waiting_events", 0, {}), ("waiting_labels", 0, {}))
 
     def __init__(
-        self, settings: Labels, time_field: str | None, names: tuple[str, ...], limits: ClassLimits
+        self,
+        settings: Labels,
+        time_field: str | None,
+        names: tuple[str, ...],
+        read: Callable[[Sequence[Features]], Batch],
     ) -> None:
-        self.events = WaitingEvents(names)
-        self.early: OrderedDict[int, tuple[float, Any]] = OrderedDict()
         self.counts: Counter[str] = Counter()
-        self.clock = Clock(settings.idle_seconds)
+        self.labels = ClassIndex()  # the matcher knows a label by its number here
         self.rates = (
-            LabelRates(settings.max_wait_seconds, time_field) if settings.has_rates else None
+            rates.LabelRates(settings.max_wait_seconds, time_field) if settings.has_rates else None
         )
-        self._settings, self._names, self._limits = settings, names, limits
-        self._in_order = settings.in_order or settings.default is not None
-        self._ids = Ids(settings.max_waiting)
-        self._labels = ClassIndex()  # of the events that wait for their turn
-        # False from the start, and after an eviction, until the default class is met: others
-        # must not be learned ahead of their time then, or they would be all that is learned.
-        self._balanced = settings.default is None
-        self._partitions = 0
-        self._stranded_before = 0
-        self._joined = Joined()
-        if settings.default is not None:
-            limits.add(settings.default)
+        self._settings, self._names, self._read = settings, names, read
+        self._matcher = matcher.Matcher.blank(settings, self.labels.add(settings.default))
+        self._wall_time = WallTime(settings.idle_seconds)
+        self._rows = WaitingRows(names)
+        self._archive = JoinArchive()
+        self._no_rows = self._event_rows(np.zeros(0, np.int64), Batch.from_dicts([]), np.zeros(0))
+        self._arrived = self._no_rows  # the events whose steps have not been run
+        self._later_steps = np.zeros(0, np.int64)  # the numbers in the steps after those being run
+        self._partitions = self._next_number = 0
+
+    @property
+    def waiting_events(self) -> int:
+        return int(self._matcher.events.size())
+
+    @property
+    def waiting_labels(self) -> int:
+        return int(self._matcher.early.size())
+
+    @property
+    def time(self) -> float:
+        return float(self._matcher.clock.time())
+
+    @property
+    def oldest_number(self) -> int | None:
+        """The lowest number of an event that may be in steps that are yet to be run."""
+        waiting = [self._matcher.events.oldest()["number"]] if self.waiting_events else []
+        later = [self._later_steps.min()] if len(self._later_steps) else []
+        return min(map(int, waiting + later), default=None)
 
     @property
     def stranded(self) -> int:
         """Events that came before partitions were added, and still wait for a label."""
-        return self.events.count_unlabelled(self._stranded_before) if self._stranded_before else 0
+        if not (before := self._matcher.status[0]["stranded_before"]):
+            return 0
+        rows = rows_of(self._matcher.events.log)
+        return int(np.count_nonzero((rows["number"] < before) & (rows["label"] == NO_LABEL)))
 
     @property
     def has_news(self) -> bool:
-        return bool(self._joined.steps or self._joined.counts)
+        return bool(self._matcher.steps.size() or self._matcher.counts.any())
+
+    def knows(self, key: int) -> bool:
+        """Whether an event with this id waits, or has left lately."""
+        return bool(self._matcher.ids.get(key) != UNSEEN)
 
     def see_partitions(self, count: int) -> bool:
         """Whether the topics have gained partitions, which sends most keys to other ones."""
         grown = 0 < self._partitions < count
         if grown:
-            self._stranded_before = self.events.next_number
+            self._matcher.status[0]["stranded_before"] = self._next_number
         self._partitions = count
         return grown
 
-    def add_event(self, key: int, time: float, event: Waiting, label: Any, settled: bool) -> None:
-        """`key` is 0 for an event that has no id, which then carries its label."""
-        since = self.clock.see_event(time, settled)
-        self._release()
+    def add(self, arrivals: NDArray[Any], batch: Batch, weights: Floats) -> None:
+        """Take `matcher.ARRIVAL`s. `batch` and `weights` are those of the events among them."""
+        self._matcher = self._matcher.reserved(len(batch), len(arrivals) - len(batch))
+        matcher.match(self._matcher, arrivals)
+        numbers = arrivals["number"][~arrivals["is_label"]]
+        self._arrived = self._event_rows(numbers, batch, weights)
+        if len(numbers):
+            self._next_number = int(numbers[-1]) + 1
+        sightings = drain(self._matcher.sightings)
         if self.rates:
-            event.features |= self.rates.describe(event.features, count=True)
-        steps, number = self._joined.steps, self._ids.get(key) if key else None
-        waits = number is not None and number >= 0
-        if label is None and waits:  # the first stays, since its prediction was made first
-            self._joined.counts["repeated"] += 1
-            steps.add(event.number, event.features, None, event.weight, ask=True)
-            return
-        if (
-            number is not None
-            and waits
-            and (first := self.events.find(number)).status == UNLABELLED
-        ):
-            self._joined.counts["repeated"] += 1
-            self.events.mark(first, GONE)
-        if key in self.early:
-            _, early = self.early.pop(key)
-            usable = label is None and self._limits.fits(early)
-            self._joined.counts[
-                "matched" if usable else "orphan" if label is None else "duplicate"
-            ] += 1
-            label = early if usable else label
-        if label is not None:
-            self._accept(event, label)
-        if label is not None and not self._in_order:
-            steps.add(event.number, event.features, label, event.weight, ask=True)
-            if key:
-                self._ids.leave(key, LABELLED)
-            return
-        self._joined.predicted.append((len(steps), event))
-        steps.add(event.number, event.features, None, event.weight, ask=True)
-        self.events.append(key, since, self._labels.add(label), event)
-        if key:
-            self._ids.wait(key, event.number)
-        if label is not None or len(self.events) > self._settings.max_waiting:
-            self._release()
-
-    def add_label(self, key: int, time: float, label: Any, settled: bool) -> None:
-        since, number = self.clock.see_label(time, settled), self._ids.get(key)
-        if number is None and key not in self.early:
-            self.early[key] = since, label
-        elif number is None or number < 0:
-            self._joined.counts["late" if number == EXPIRED else "duplicate"] += 1
-        elif (place := self.events.find(number)).status != UNLABELLED:
-            self._joined.counts["duplicate"] += 1
-        elif time - self._settings.max_wait_seconds > place.since > NEVER:
-            self._joined.counts["late"] += 1
-            if self._settings.default is None:
-                self._expire(place)
-        else:
-            self._joined.counts["matched"] += 1
-            self._accept(event := self.events.read(place), label)
-            if self._in_order:
-                self.events.mark(place, self._labels.add(label))
-            else:
-                self._teach(place, event, label, LABELLED)
-        self._release()
+            rows, places = self._gather(sightings["number"][sightings["is_label"]], self._arrived)
+            labelled = rows.batch.take(places)
+            self._arrived.batch = self.rates.follow(sightings, batch, labelled, self.time)
 
     def tick(self, seconds: float, labels_read: bool, events_read: bool, now: float) -> None:
-        self.clock.tick(seconds, labels_read, events_read, now)
-        self._release()
+        self._wall_time.tick(self._matcher.clock, seconds, labels_read, events_read, now)
+        self.add(np.zeros(0, matcher.ARRIVAL), self._no_rows.batch, self._no_rows.weights)
 
-    def take(self) -> Joined:
-        """The steps since the last call. Once their predictions are in, call `events.pack`."""
-        joined, self._joined = self._joined, Joined()
-        joined.counts = +joined.counts
-        self.counts += joined.counts
-        return joined
+    def run_steps(
+        self,
+        predict: Callable[[Steps], Predictions],
+        score: Callable[[Steps, Predictions], None],
+    ) -> Counter[str]:
+        """Hand out the steps that have come about, and return the outcomes since the last call.
 
-    def _accept(self, event: Waiting, label: Any) -> None:
-        self._limits.add(label, event.weight)
-        if label == self._settings.default:
-            self._balanced = True
-        elif self.rates:
-            self.rates.count_label(event.features)
+        `predict` runs steps, and returns the predictions of those that are asked. `score` gets
+        the steps again, with the predictions that were made for those that have a label.
+        """
+        planned, arrived = drain(self._matcher.steps), self._arrived
+        labels = np.array([*self.labels.labels, None], object)  # `NO_LABEL` is the last
+        for start in range(0, len(planned), _MOST_STEPS):
+            plan = planned[start : start + _MOST_STEPS]
+            self._later_steps = planned["number"][start + _MOST_STEPS :]
+            count, labelled = int(plan["ask"].sum()), plan["label"] != NO_LABEL
+            new, arrived = arrived.cut(0, count), arrived.cut(count, len(arrived))
+            rows, places = self._gather(plan["number"], new)
+            weights = np.where(labelled & ~plan["learn"], 0.0, rows.weights[places])
+            columns = labels[plan["label"]].tolist(), weights, plan["ask"].copy()
+            steps = Steps(plan["number"].copy(), rows.batch.take(places), *columns)
+            new.predictions = predict(steps)
+            earlier = rows.predictions[: len(rows) - count] if rows is not new else None
+            made = (
+                Predictions.concatenate([earlier, new.predictions]) if earlier else new.predictions
+            )
+            score(steps, made.take(places[labelled]))
+            self._keep(new)
+        self._arrived = self._no_rows
+        self._rows.discard(self.oldest_number, self._matcher.events.numbers)
+        counts = +Counter(dict(zip(matcher.OUTCOMES, self._matcher.counts.tolist(), strict=True)))
+        self._matcher.counts[:] = 0
+        self.counts += counts
+        return counts
 
-    def _release(self) -> None:
-        """Let go of the oldest events and labels, for as long as their turn has come."""
-        settings, clock = self._settings, self.clock
-        if self.rates:
-            self.rates.pass_time(clock.time)
-        while self.events:
-            oldest = self.events.oldest()
-            since, seconds = self.events.credible_since(oldest), settings.max_wait_seconds
-            due = clock.has_passed(since, seconds) or clock.silence > seconds
-            evicted = not due and len(self.events) - clock.unsettled_events > settings.max_waiting
-            stranded = oldest.number < self._stranded_before and settings.default is not None
-            if oldest.status != UNLABELLED:
-                label = self._labels.labels[oldest.status]
-                ahead = not (due or self._balanced or label == settings.default)
-                if ahead and not evicted:
-                    break
-                event = self.events.read(oldest)
-                if ahead or stranded or not self._limits.fits(label):
-                    event.weight = 0.0  # it is scored, but its silent neighbours were not learned
-                self._teach(oldest, event, label, LABELLED)
-            elif due and settings.default is not None and not stranded:
-                self._joined.counts["defaulted"] += 1
-                self._teach(oldest, self.events.read(oldest), settings.default, EXPIRED)
-            elif due or evicted:
-                self._joined.counts["evicted"] += evicted
-                self._balanced = settings.default is None
-                self._expire(oldest)
-            else:
-                break
-        while self.early and (
-            clock.has_passed(next(iter(self.early.values()))[0], settings.max_early_seconds)
-            or len(self.early) - clock.unsettled_labels > settings.max_waiting
-        ):
-            self.early.popitem(last=False)
-            self._joined.counts["orphan"] += 1
+    def _event_rows(self, numbers: Ints, batch: Batch, weights: Floats) -> EventRows:
+        return EventRows(
+            numbers, batch, weights, Predictions.blank(len(batch), len(self._names), 0)
+        )
 
-    def _teach(self, place: Place, event: Waiting, label: Any, fate: int) -> None:
-        self._balanced |= label == self._settings.default
-        self._limits.add(label, event.weight)
-        self._joined.labelled.append((len(self._joined.steps), event))
-        self._joined.steps.add(event.number, event.features, label, event.weight, ask=False)
-        self._leave(place, fate)
+    def _gather(self, numbers: Ints, new: EventRows) -> tuple[EventRows, Ints]:
+        """The waiting rows that have these numbers, then all of `new`; and each number's place."""
+        earlier = numbers[numbers < new.numbers[0]] if len(new) else numbers
+        rows = EventRows.concatenate([*self._rows.read(np.unique(earlier)), new])
+        return rows, rows.numbers.searchsorted(numbers)
 
-    def _expire(self, place: Place) -> None:
-        self._joined.counts["expired"] += 1
-        self._leave(place, EXPIRED)
+    def _keep(self, new: EventRows) -> None:
+        """Store the rows that wait, or that later steps need."""
+        if len(new):
+            needed = self._matcher.events.numbers(int(new.numbers[0]))
+            if len(self._later_steps):
+                needed = np.intersect1d(new.numbers, np.concatenate([needed, self._later_steps]))
+            if len(needed):
+                self._rows.append(new.select(needed))
 
-    def _leave(self, place: Place, fate: int) -> None:
-        if place.key and self._ids.get(place.key) == place.number:
-            self._ids.leave(place.key, fate)
-        self.events.mark(place, GONE)
+    def gauges(self) -> Iterator[Gauge]:
+        yield "waiting_events", self.waiting_events, {}
+        yield "waiting_labels", self.waiting_labels, {}
+        yield "stranded_events", self.stranded, {}
+        yield "watermark_seconds", self.time if math.isfinite(self.time) else None, {}
 
     def dump(self) -> StoredPart:
-        events, event_segments = self.events.dump()
-        skipped, departed, id_segments = self._ids.departed.dump()
-        header = {
-            "waiting": len(self.events),
-            "early": len(self.early),
-            "counts": dict(self.counts),
-            "next_number": self.events.next_number,
-            "labels": self._labels.labels[:],
-            "balanced": self._balanced,
-            "partitions": self._partitions,
-            "stranded_before": self._stranded_before,
-            "clock": self.clock.dump(),
-            "event_segments": len(event_segments),
-            "departed_skipped": skipped,
-        }
-        early = [(key, repr(at), y) for key, (at, y) in self.early.items()]
-        blobs = {"events": events, "departed": departed, "early": msgspec.json.encode(early)}
+        stored = self._archive.dump(self.version, self._matcher, self._rows)
+        stored.header.update(
+            counts=dict(self.counts),
+            labels=self.labels.labels[:],
+            partitions=self._partitions,
+            next_number=self._next_number,
+        )
         if self.rates:
-            blobs["rates"] = self.rates.dump()
-        arrays = {name: as_array(data) for name, data in blobs.items()}
-        return StoredPart(self.version, header, arrays, [*event_segments, *id_segments])
+            stored.arrays["rates"] = as_array(self.rates.dump())
+        return stored
 
     def restore(self, stored: StoredPart) -> None:
-        if stored.version == 1:
-            self._restore_version_1(stored)
-            return
-        header, arrays, split = stored.header, stored.arrays, stored.header["event_segments"]
+        if stored.version < self.version:
+            stored = migrations.upgrade(stored, self._settings, self._names, self._read)
+        header = stored.header
         self.counts.update(header["counts"])
-        self.clock.restore(header["clock"])
-        self._labels = ClassIndex(header["labels"])
-        for label in self._labels.labels:
-            self._limits.admit(label)
-        self._balanced |= header["balanced"]
-        self._partitions, self._stranded_before = header["partitions"], header["stranded_before"]
-        self.events.restore(
-            header["next_number"], arrays["events"].tobytes(), stored.segments[:split]
-        )
-        departed = arrays["departed"].tobytes()
-        self._ids.departed.restore(header["departed_skipped"], departed, stored.segments[split:])
-        self._ids.rebuild(*self.events.numbered_keys())
-        for key, since, label in msgspec.json.decode(arrays["early"].tobytes()):
-            self.early[key] = float(since), label
-        if self.rates and "rates" in arrays:
-            self.rates.restore(arrays["rates"].tobytes())
-
-    def _restore_version_1(self, stored: StoredPart) -> None:
-        """One JSON document, with ids as text, times in milliseconds and no offsets."""
-        old = msgspec.json.decode(stored.arrays["json"].tobytes())
-        names = tuple(stored.header["names"])
-        self.counts.update(old["counts"])
-        for name, labelled in old["gone"]:
-            self._ids.leave(fingerprint(name), LABELLED if labelled else EXPIRED)
-        for (name, at, x, weight), row in zip(
-            old["events"], stored.arrays["predictions"], strict=True
-        ):
-            event = Waiting(len(self.events), x, weight, realign(np.array(row), names, self._names))
-            since, key = self.clock.see_event(record_times([at])[0], False), fingerprint(name)
-            self.events.append(key, since, UNLABELLED, event)
-            self._ids.wait(key, event.number)
-        self.events.pack()
-        for name, at, label in old["early"]:
-            self.early[fingerprint(name)] = self.clock.see_label(at / 1000, False), label
-
-
-def summary(stored: StoredPart) -> dict[str, int]:
-    """What `inspect` shows of a stored join."""
-    found = stored.header
-    if stored.version == 1:
-        old = msgspec.json.decode(stored.arrays["json"].tobytes())
-        found = {"waiting": len(old["events"]), "early": len(old["early"]), "counts": old["counts"]}
-    counts = {name: found["counts"].get(name, 0) for name in (*LABEL_OUTCOMES, *EVENT_OUTCOMES)}
-    return {"waiting": found["waiting"], "early": found["early"], **counts}
+        self._partitions, self._next_number = header["partitions"], header["next_number"]
+        self.labels = ClassIndex(header["labels"])
+        blank = matcher.Matcher.blank(self._settings, self.labels.add(self._settings.default))
+        self._matcher = self._archive.restore(stored, blank, self._rows)
+        if self.rates and "rates" in stored.arrays:
+            self.rates.restore(stored.arrays["rates"].tobytes())

@@ -6,82 +6,193 @@ how many labels its value has drawn lately, over how many would be usual for so 
 is fixed when the event is predicted, so an event's own label never reaches it.
 """
 
+import functools
+import itertools
 import math
-import zlib
-from array import array
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import cramjam
 import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.batch import CELL, IS_NUMBER, IS_STRING, Batch
+from streamboost.core.entries import EntryPoint
+from streamboost.core.jit import Floats, Ints, compiled, kernel
+from streamboost.core.ragged import Ragged
+from streamboost.core.values import int64
+from streamboost.features.text import crc_byte, hashed
+from streamboost.pipeline.join.matcher import SIGHTING
 
 RATE_SUFFIX = ":label_rate"
 _BITS = 15
 _WIDTH = 1 << _BITS
+_TOTAL = 2 * _WIDTH
 _LONGEST = 64  # characters of a value that may be an id or a category
 _PRIOR = 1.0  # labels that are taken to have come as usual
 _HALF_LIFE = 2.0  # in units of max_wait_seconds
 _RESCALE_AT = 32.0  # half-lives
+_GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Fibonacci hashing, which mixes a hash into its high bits
+_NO_RATE = -1
+_EVENTS, _LABELS = range(2)
+_EPOCH, _UNIT = range(2)
+
+
+class _RateRows(NamedTuple):
+    """A batch's cells, and for each of its fields the hash of "NAME=", or `_NO_RATE`."""
+
+    starts: Ints
+    cells: NDArray[Any]
+    prefixes: Ints
+
+
+@compiled
+class _RateSketches(NamedTuple):
+    """Fading counts in two count-min sketches, so any number of values takes the same memory."""
+
+    half_life: float
+    counts: Floats  # of events and of labels. Each has two rows of cells, and then the total
+    # Instead of fading the old counts, new ones weigh more: by a unit that doubles in each
+    # half-life after the epoch.
+    scale: Floats
+
+    def pass_time(self, time: float) -> None:
+        if not math.isfinite(self.scale[_EPOCH]):
+            self.scale[_EPOCH] = time
+            return
+        half_lives = (time - self.scale[_EPOCH]) / self.half_life
+        if half_lives > _RESCALE_AT:
+            factor = math.pow(2.0, -half_lives)
+            for kind in range(2):
+                for i in range(_TOTAL + 1):
+                    self.counts[kind, i] *= factor
+            self.scale[_EPOCH], half_lives = time, 0.0
+        self.scale[_UNIT] = math.pow(2.0, half_lives)
+
+    def describe(self, rows: _RateRows, row: int, out: NDArray[Any], end: int) -> int:
+        """Write a row's rates as cells, from `out[end]` on, and return the new end."""
+        events, labels = self.counts[_EVENTS], self.counts[_LABELS]
+        prior = _PRIOR * self.scale[_UNIT]
+        usual = labels[_TOTAL] / events[_TOTAL] if events[_TOTAL] else 0.0
+        for i in range(rows.starts[row], rows.starts[row + 1]):
+            a, b = _slots(rows, i)
+            if a != _NO_RATE:
+                drawn, expected = min(labels[a], labels[b]), min(events[a], events[b]) * usual
+                out[end]["number"] = math.log((drawn + prior) / (expected + prior))
+                out[end]["field"], out[end]["flags"] = rows.cells[i]["field"], IS_NUMBER
+                end += 1
+        return end
+
+    def add(self, kind: int, rows: _RateRows, row: int) -> None:
+        counts, unit = self.counts[kind], self.scale[_UNIT]
+        counts[_TOTAL] += unit
+        for i in range(rows.starts[row], rows.starts[row + 1]):
+            a, b = _slots(rows, i)
+            if a != _NO_RATE:
+                counts[a] += unit
+                counts[b] += unit
+
+
+@kernel
+def _slots(rows: _RateRows, i: int) -> tuple[int, int]:
+    """Where a cell is counted, by the CRC-32 of "NAME=VALUE". `_NO_RATE` if it has no rate."""
+    cell = rows.cells[i]
+    register = rows.prefixes[cell["field"]]
+    if register == _NO_RATE or not cell["flags"] & IS_STRING or cell["length"] > _LONGEST:
+        return _NO_RATE, _NO_RATE
+    # A CRC is linear: that of two texts is the first's, run through zeros, xor the second's.
+    for _ in range(cell["utf8_length"]):
+        register = crc_byte(register, 0)
+    mixed = (register ^ int64(cell["hash"])) * _GOLDEN >> 64 - 2 * _BITS
+    return mixed & _WIDTH - 1, _WIDTH + (mixed >> _BITS & _WIDTH - 1)
+
+
+def _follow(
+    sketches: _RateSketches,
+    sightings: NDArray[Any],
+    events: _RateRows,
+    labelled: _RateRows,
+    starts: Ints,
+    out: NDArray[Any],
+    add: bool,
+) -> None:
+    """Each sighting stands for the next row of `events` or of `labelled`."""
+    event = label = 0
+    for i in range(len(sightings)):
+        if add:
+            sketches.pass_time(sightings[i]["time"])
+        if sightings[i]["is_label"]:
+            sketches.add(_LABELS, labelled, label)
+            label += 1
+        else:
+            starts[event + 1] = sketches.describe(events, event, out, starts[event])
+            if add:
+                sketches.add(_EVENTS, events, event)
+            event += 1
 
 
 class LabelRates:
-    """Fading counts in two count-min sketches, so any number of values takes the same memory."""
-
     def __init__(self, max_wait_seconds: float, time_field: str | None) -> None:
-        self._half_life, self._time_field = _HALF_LIFE * max_wait_seconds, time_field
-        # Each has two rows of cells, and then the total. Instead of fading the old counts, new
-        # ones weigh more: `_unit`, which doubles in each half-life after `_epoch`.
-        self._events, self._labels = (array("d", [0.0]) * (2 * _WIDTH + 1) for _ in range(2))
-        self._epoch = -math.inf
-        self._unit = 1.0
+        counts, scale = np.zeros((2, _TOTAL + 1)), np.array([-math.inf, 1.0])
+        self._sketches = _RateSketches(_HALF_LIFE * max_wait_seconds, counts, scale)
+        self._time_field = time_field
 
-    def pass_time(self, clock: float) -> None:
-        if not math.isfinite(self._epoch):
-            self._epoch = clock
-            return
-        half_lives = (clock - self._epoch) / self._half_life
-        if half_lives > _RESCALE_AT:
-            for counts in (self._events, self._labels):
-                np.frombuffer(counts)[:] *= 2.0**-half_lives
-            self._epoch, half_lives = clock, 0.0
-        self._unit = 2.0**half_lives
+    def follow(self, sightings: NDArray[Any], events: Batch, labelled: Batch, time: float) -> Batch:
+        """Count events and labels in the order of `sightings`, and then let `time` be reached.
 
-    def describe(self, features: dict[str, Any], count: bool = False) -> dict[str, float]:
-        """The companions of an event's fields. With `count`, the event is then counted."""
-        events, labels, prior = self._events, self._labels, _PRIOR * self._unit
-        usual, cells = labels[-1] / events[-1] if events[-1] else 0.0, self._cells(features)
-        described = {
-            name + RATE_SUFFIX: math.log(
-                (min(labels[a], labels[b]) + prior) / (min(events[a], events[b]) * usual + prior)
-            )
-            for name, a, b in cells
-        }
-        if count:
-            self._count(events, cells)
+        Returns the events, each with the rates as they stood when it came.
+        """
+        described = self._run(sightings, events, labelled, True)
+        self._sketches.pass_time(time)
         return described
 
-    def count_label(self, features: dict[str, Any]) -> None:
-        """An event has been given a label other than the default."""
-        self._count(self._labels, self._cells(features))
+    def describe(self, events: Batch) -> Batch:
+        """The events with the rates as they stand. Nothing is counted."""
+        return self._run(np.zeros(len(events), SIGHTING), events, events, False)
 
-    def _count(self, counts: "array[float]", cells: list[tuple[str, int, int]]) -> None:
-        counts[-1] += (unit := self._unit)
-        for _, a, b in cells:
-            counts[a] += unit
-            counts[b] += unit
+    def _run(self, sightings: NDArray[Any], events: Batch, labelled: Batch, add: bool) -> Batch:
+        starts, cells = (
+            np.zeros(len(events) + 1, np.int64),
+            np.zeros(len(events.cells.values), CELL),
+        )
+        rows = self._rows(events), self._rows(labelled)
+        follow_sightings(self._sketches, sightings, *rows, starts, cells, add)
+        cells = cells[: starts[-1]]
+        rated = np.bincount(cells["field"], minlength=len(events.names)) > 0
+        cells["field"] = (rated.cumsum() - 1)[cells["field"]]
+        names = [
+            f"{name}{RATE_SUFFIX}" for name in itertools.compress(events.names, rated.tolist())
+        ]
+        return events.with_numbers(names, Ragged(starts, cells))
 
-    def _cells(self, features: dict[str, Any]) -> list[tuple[str, int, int]]:
-        cells = []
-        for name, value in features.items():
-            if type(value) is str and len(value) <= _LONGEST and name != self._time_field:
-                mixed = zlib.crc32(f"{name}={value}".encode()) * 0x9E3779B97F4A7C15 >> 34
-                cells.append((name, mixed % _WIDTH, _WIDTH + (mixed >> _BITS) % _WIDTH))
-        return cells
+    def _rows(self, batch: Batch) -> _RateRows:
+        prefixes = _prefixes(batch.names, self._time_field)
+        return _RateRows(batch.cells.starts, batch.cells.values, prefixes)
 
     def dump(self) -> bytes:
-        numbers = np.concatenate([self._events, self._labels, [self._epoch, self._unit]])
+        numbers = np.concatenate([self._sketches.counts.ravel(), self._sketches.scale])
         return bytes(cramjam.zstd.compress(numbers.tobytes(), level=1))
 
     def restore(self, data: bytes) -> None:
-        numbers = array("d", bytes(cramjam.zstd.decompress(data)))
-        self._events, self._labels = numbers[: len(self._events)], numbers[len(self._events) : -2]
-        self._epoch, self._unit = numbers[-2:]
+        numbers = np.frombuffer(bytes(cramjam.zstd.decompress(data)))
+        self._sketches.counts[:], self._sketches.scale[:] = (
+            numbers[:-2].reshape(2, -1),
+            numbers[-2:],
+        )
+
+
+@functools.lru_cache(16)
+def _prefixes(names: tuple[Hashable, ...], time_field: str | None) -> Ints:
+    return np.array([_NO_RATE if n == time_field else hashed(f"{n}=") for n in names], np.int64)
+
+
+def _examples() -> tuple[Any, ...]:
+    integers, cells = np.zeros(1, np.int64), np.zeros(1, CELL)
+    sketches, rows = (
+        _RateSketches(1.0, np.zeros((2, 2)), np.zeros(2)),
+        _RateRows(integers, cells, integers),
+    )
+    return sketches, np.zeros(1, SIGHTING), rows, rows, integers, cells, True
+
+
+follow_sightings = EntryPoint(_follow, _examples)

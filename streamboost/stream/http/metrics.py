@@ -5,7 +5,6 @@ survives restarts is a gauge for each partition, read from its state at the time
 it disappears with the partition. Take `max by (partition)` of those before adding them up.
 """
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -225,17 +224,8 @@ def _partition_samples(owned: Measured) -> Iterator[Sample]:
     totals = partition.board.totals()
     yield "lifetime_events", totals.events, {}
     yield "lifetime_rejected", totals.rejected, {}
-    yield "waiting_events", len(partition.join.events) if partition.join else 0, {}
-    yield "waiting_labels", len(partition.join.early) if partition.join else 0, {}
     yield "snapshot_age_seconds", 0 if since is None else time.monotonic() - since, {}
-    yield "paused", partition.models.paused, {}
-    yield "rollback_time_seconds", partition.models.rolled_back_at, {}
-    if partition.join:
-        clock = partition.join.clock.time
-        yield "stranded_events", partition.join.stranded, {}
-        yield "watermark_seconds", clock if math.isfinite(clock) else None, {}
-    for model in partition.models if partition.decider else ():
-        yield "decision_threshold", partition.decider.threshold(model), {"model": model}
+    yield from partition.gauges()
     for topic, source in partition.inputs.items():
         yield "offset", source.offset, {"topic": topic}
         yield "lag", source.lag, {"topic": topic}
@@ -248,9 +238,6 @@ def _partition_samples(owned: Measured) -> Iterator[Sample]:
         for name, (attribute, _) in _FAIR_COUNTS.items():
             yield name, getattr(totals.fair[model], attribute), labels
     yield from ranking_samples(totals, classes)
-    yield "score_drift", partition.watch.score_drift(), {"model": partition.board.names[0]}
-    for feature, drift in partition.watch.feature_drift().items():
-        yield "feature_drift", drift, {"feature": feature}
 
 
 def _model_samples(

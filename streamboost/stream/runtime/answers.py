@@ -14,7 +14,7 @@ import msgspec
 from streamboost.core.errors import StreamboostError
 from streamboost.pipeline import outputs
 from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.events import EventBatch, PlainRecord
+from streamboost.pipeline.events import BadLabelError, EventBatch, PlainRecord
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.http.peers import Peers
 from streamboost.stream.http.predictions import Question, RequestError
@@ -119,7 +119,7 @@ class Answerer:
         ]
         events = self._decoder.decode(self.pipeline.topic, values)
         for row, error in enumerate(events.rejections):
-            if error:
+            if error and not isinstance(error, BadLabelError):
                 status = 413 if error.reason == "oversized" else 400
                 raise RequestError(
                     status, error.reason, f"event {row}: {error}" if len(values) > 1 else str(error)

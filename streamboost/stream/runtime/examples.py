@@ -1,77 +1,97 @@
 """The records of a shared pipeline's examples topic. They are JSON, and name no path."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from streamboost.core.errors import FormatError, NewerFormatError
+from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.stored_steps import (
+    MOST_BYTES,
+    Label,
+    Offset,
+    StoredSteps,
+    Weight,
+    pack_steps,
+    steps_of,
+    unpack_steps,
+)
 from streamboost.stream.state.commands import Command
 
-_VERSION = 1
+_VERSION = 2
 _RECORD_BYTES = 200_000
-_Label = str | int | float | bool | None
 
 
-class _Record(msgspec.Struct, tag_field="kind", kw_only=True):
-    version: int = _VERSION
-
-
-class Examples(_Record, tag="examples"):
+class Examples(NamedTuple):
     """Steps of one partition. An event's offset is its identity, through any replay."""
 
     partition: int
     offset: int  # every event before it that will ever be learned is in this record or an earlier
     writer: int  # a worker's process
     written: int  # the steps that it has written, these included
-    offsets: list[int]
-    features: list[dict[str, _Label]]
-    labels: list[_Label]
-    weights: list[Annotated[float, msgspec.Meta(ge=0, le=1e30)]]
+    steps: Steps
+
+
+class _Tagged(msgspec.Struct, tag_field="kind", kw_only=True):
+    version: int = 1  # the earliest that has this kind
+
+
+class _Placed(_Tagged):
+    partition: int
+    offset: int
+    writer: int
+    written: int
+
+
+class _StoredExamples(_Placed, tag="rows"):
+    steps: StoredSteps
+
+
+class _JsonExamples(_Placed, tag="examples"):
+    """Version 1, in which an event is JSON."""
+
+    offsets: list[Offset]
+    features: list[dict[str, Label]]
+    labels: list[Label]
+    weights: list[Weight]
     ask: list[bool]
 
-    def __post_init__(self) -> None:
-        if len({len(column) for column in vars(self.steps).values()}) > 1:
-            raise ValueError("its columns differ in length")
 
-    @property
-    def steps(self) -> Steps:
-        return Steps(self.offsets, self.features, self.labels, self.weights, self.ask)
-
-
-class Seed(_Record, tag="seed"):
+class Seed(_Tagged, tag="seed"):
     """Start from the models in the store's `shared/seeds/<name>`, as they were at `time`."""
 
     name: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
     time: float
 
 
-class Start(_Record, tag="start"):
+class Start(_Tagged, tag="start"):
     """These models join the pipeline here."""
 
     models: list[str]
 
 
-class Obey(_Record, tag="command"):
+class Obey(_Tagged, tag="command"):
     command: Command
 
 
-Record = Examples | Seed | Start | Obey
+Content = Examples | Seed | Start | Obey
 encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Record).decode
+_decode = msgspec.json.Decoder(_StoredExamples | _JsonExamples | Seed | Start | Obey).decode
 
 
-class _Tag(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     version: int
 
 
-def decode(value: bytes | None) -> Record:
+def decode(value: bytes | None, reader: EventReader) -> Content:
+    """`reader` reads the events of version 1."""
     try:
         try:
             record: Any = _decode(value or b"")
         except msgspec.ValidationError:
-            if (record := msgspec.json.decode(value or b"", type=_Tag)).version <= _VERSION:
+            if (record := msgspec.json.decode(value or b"", type=_Versioned)).version <= _VERSION:
                 raise
     except (RecursionError, ValueError) as error:
         raise FormatError(f"{error!s:.200}") from None
@@ -79,20 +99,28 @@ def decode(value: bytes | None) -> Record:
         raise NewerFormatError(
             "the examples topic has records of a later format: upgrade streamboost"
         )
-    return record
+    if isinstance(record, _StoredExamples):
+        steps = unpack_steps(record.steps)
+    elif isinstance(record, _JsonExamples):
+        rows = reader.read(record.features, remember=False)
+        steps = steps_of(record.offsets, rows, record.labels, record.weights, record.ask)
+    else:
+        control: Content = record
+        return control
+    return Examples(record.partition, record.offset, record.writer, record.written, steps)
 
 
 def encode_steps(
     steps: Steps, partition: int, finished: int, writer: int, written: int
 ) -> Iterator[bytes]:
     """Records that fit a topic. `written` counts the writer's steps before these."""
-    value = encode(
-        Examples(partition, finished, writer, written + len(steps), *vars(steps).values())
-    )
-    if len(value) <= _RECORD_BYTES or len(steps) == 1:
+    place, stored = (partition, finished, writer, written + len(steps)), pack_steps(steps)
+    value = encode(_StoredExamples(*place, stored, version=_VERSION))
+    excess = max(len(value) / _RECORD_BYTES, stored.size / MOST_BYTES)
+    if excess <= 1 or len(steps) == 1:
         yield value
         return
-    size = max(1, len(steps) * _RECORD_BYTES * 9 // (10 * len(value)))
+    size = max(1, int(0.9 * len(steps) / excess))
     for start in range(0, len(steps), size):
         last = start + size >= len(steps)
         part = steps.cut(start, start + size)

@@ -68,7 +68,7 @@ class Follower:
         """Restore the replica, and tell all others of models that they do not have yet."""
         pipeline, name, models = self._pipeline, self._pipeline.examples_topic, self.replica.models
         topic = require_examples_topic(pipeline, cluster)
-        self._topic_id, news = topic.id, list[examples.Record]()
+        self._topic_id, news = topic.id, list[examples.Content]()
         if snapshot := self._shared.latest(0):
             position = snapshot.origin.positions[name]
             if position.topic_id != topic.id:
@@ -134,7 +134,7 @@ class Follower:
         replica = self.replica
         decoded = [(record, self._decode(record)) for record in records]
         for are_examples, group in itertools.groupby(
-            decoded, lambda pair: type(pair[1]) is Examples
+            decoded, lambda pair: isinstance(pair[1], Examples)
         ):
             pairs: list[tuple[ConsumerRecord, Any]] = list(group)
             if are_examples:
@@ -150,9 +150,9 @@ class Follower:
                 await self._follow(content)
                 self.offset = record.offset + 1
 
-    def _decode(self, record: ConsumerRecord) -> examples.Record | None:
+    def _decode(self, record: ConsumerRecord) -> examples.Content | None:
         try:
-            return examples.decode(record.value)
+            return examples.decode(record.value, self.replica.reader)
         except FormatError as error:
             if not self._warned:
                 self._warned = True
@@ -164,7 +164,7 @@ class Follower:
                 )
             return None
 
-    async def _follow(self, record: examples.Record | None) -> None:
+    async def _follow(self, record: examples.Content | None) -> None:
         """Following a record twice in a row does no harm, so a snapshot may fall in between."""
         replica, models = self.replica, self.replica.models
         if isinstance(record, Seed) and (not replica.seeded or record.time > replica.last_time):
@@ -173,7 +173,7 @@ class Follower:
             replica.seeded = True
         elif isinstance(record, Start):
             fresh = models.definitions.restore({})
-            models.update({name: fresh[name] for name in record.models if name in fresh})
+            models.replace({name: fresh[name] for name in record.models if name in fresh})
         elif isinstance(record, Obey) and (command := record.command).id > models.command:
             older = await self._from_store(
                 self.commands.older_models, command, SHARED, models.definitions

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from streamboost.core.batch import Batch
 from streamboost.core.batches import remembers_predictions
 from streamboost.core.classifier import Classifier
 from streamboost.core.labels import ClassIndex
-from streamboost.pipeline.classes import ClassLimits
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.models import Models
-from streamboost.pipeline.parts import StoredPart, as_array, restore_part
+from streamboost.pipeline.parts import Part, StoredPart, as_array, restore_part
 from streamboost.pipeline.steps import Steps
 from streamboost.stream.runtime.examples import Examples
 
@@ -57,8 +59,9 @@ class Replica:
 
     def __init__(self, definitions: ModelDefinitions) -> None:
         self.models = Models(definitions)
+        self.reader = EventReader(self.models)
         self.seeded = False
-        self.examples = 0  # that have come, each counted once, whether paused or not
+        self.examples = 0  # each counted once, when it is learned or passed over in a pause
         self.last_time = 0.0  # when the last of them was written
         self._seen: defaultdict[int, _Seen] = defaultdict(_Seen)
 
@@ -70,31 +73,34 @@ class Replica:
         )
 
     def learn(self, records: Iterable[Examples]) -> None:
-        steps, limits = Steps(), ClassLimits(self.models.values(), ())
-        asks = self.wants_predictions
+        asks, parts = self.wants_predictions, [Steps.unlabelled(Batch.from_dicts([]))]
         for record in records:
-            seen, more = self._seen[record.partition], record.steps
-            for i, (offset, label) in enumerate(zip(more.offsets, more.labels, strict=True)):
-                if more.ask[i]:
-                    more.ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
-                if label is None:
-                    continue
-                # Each partition bounds its own classes, but together they may have more.
-                if seen.first_lesson(offset) and (self.models.paused or limits.admit(label)):
-                    self.examples += 1
-                else:
-                    more.labels[i] = None
+            seen, steps = self._seen[record.partition], record.steps
+            ask, labels = steps.ask.tolist(), steps.labels[:]
+            for i, offset in enumerate(steps.offsets.tolist()):
+                if ask[i]:
+                    ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
+                if labels[i] is not None and not seen.first_lesson(offset):
+                    labels[i] = None
             seen.finish(record.offset)
-            steps.extend(more)
-        if steps:
+            parts.append(replace(steps, labels=labels, ask=np.array(ask, bool)))
+        if steps := Steps.concatenate(parts):
+            before = self.models.learned
             self.models.run(steps, ClassIndex())
+            offered = len(steps) - steps.labels.count(None)
+            self.examples += offered if self.models.paused else self.models.learned - before
 
     def dump_parts(self) -> dict[str, StoredPart]:
-        return {"models": self.models.dump(), "ledger": self.dump()}
+        return {name: part.dump() for name, part in self._parts.items()}
 
     def restore_parts(self, parts: Mapping[str, StoredPart]) -> None:
-        restore_part("models", self.models, parts["models"])
-        restore_part("ledger", self, parts["ledger"])
+        for name, part in self._parts.items():
+            if name in parts:
+                restore_part(name, part, parts[name])
+
+    @property
+    def _parts(self) -> dict[str, Part]:
+        return {"models": self.models, "probation": self.models.probation, "ledger": self}
 
     def dump(self) -> StoredPart:
         partitions, arrays = [], dict[str, Any]()

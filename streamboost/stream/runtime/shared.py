@@ -89,11 +89,7 @@ class SharedWorker(Worker, Collector):
     def _write(self, partition: Partition, steps: Steps) -> None:
         """A checkpoint waits for the outbox, so no snapshot gets ahead of these records."""
         asks = partition.join is not None and self._replica.wants_predictions
-        if None in steps.labels or not all(steps.weights):
-            columns = zip(steps.labels, steps.weights, strict=True)
-            steps = steps.select(
-                [(asks if label is None else True) and weight > 0 for label, weight in columns]
-            )
+        steps = steps.select(steps.weights > 0 if asks else steps.lessons())
         if steps:
             place = (
                 partition.number,

@@ -14,8 +14,8 @@ from faust.types import TP
 from streamboost.core.logs import RateLimit
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.predictor import require_reasons
-from streamboost.pipeline.processor import Outcome
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
 from streamboost.stream.http.endpoint import Endpoint

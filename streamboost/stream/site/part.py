@@ -23,9 +23,10 @@ class GossipPart:
 
     def keep(self, steps: Steps) -> None:
         """In place of learning."""
-        for example in zip(steps.features, steps.labels, steps.weights, strict=True):
-            if example[1] is not None and example[2]:
-                self.reservoir.add(example)
+        columns = steps.rows.events, steps.labels, steps.weights.tolist()
+        for event, label, weight in zip(*columns, strict=True):
+            if event is not None and label is not None and weight:
+                self.reservoir.add((dict(event), label, weight))
 
     def dump(self) -> StoredPart:
         header = {**msgspec.to_builtins(self.progress), "model": self._model, "time": time.time()}

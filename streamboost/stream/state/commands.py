@@ -34,7 +34,7 @@ class Command(msgspec.Struct, frozen=True):
 
     def apply(self, models: Models, older: Mapping[str, Any]) -> None:
         """`older` is what `Commands.older_models` has found."""
-        models.update(older)
+        models.replace(older)
         if older:
             models.rolled_back_at = self.time
         if self.kind != "rollback":

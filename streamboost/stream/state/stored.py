@@ -9,11 +9,11 @@ from typing import Any
 from streamboost.boosters import catalog
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import FormatError, InputError
+from streamboost.core.times import read_time
 from streamboost.pipeline import join
 from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.settings import Pipeline
-from streamboost.pipeline.times import read_time
 from streamboost.scoring import Totals
 from streamboost.stream.state.history import (
     SHARED,

@@ -1,0 +1,96 @@
+"""Decides which decoded records go on, and writes a dead letter for each of the others."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamboost.core.jit import Flags
+from streamboost.pipeline import outputs
+from streamboost.pipeline.classes import SIGHTINGS, ClassRegister
+from streamboost.pipeline.events import BadLabelError, EventBatch
+from streamboost.pipeline.inputs import Taken
+from streamboost.pipeline.outcome import Outcome
+from streamboost.pipeline.parts import StoredPart
+
+# So many labels that are no class get through, to be scored. Each stays among the scores for good.
+_MOST_STRAYS = 10
+
+
+class Admitted(NamedTuple):
+    events: EventBatch
+    labels: EventBatch
+    label_times: list[float]
+    is_label: Flags  # for each in turn
+    settled: Flags
+
+
+class Admission:
+    """An event whose label is bad goes on without it, and gets a dead letter too."""
+
+    version = 1
+
+    def __init__(self, register: ClassRegister, topics: tuple[str, ...], partition: int) -> None:
+        self.register = register
+        self._topics, self._partition = topics, partition
+        self._strays: list[Any] = []
+
+    def reset(self) -> None:
+        """The models have been replaced, which frees the places of classes that they lack."""
+        self.register.reset()
+        self._strays.clear()
+
+    def admit(self, taken: Taken, has_event: Callable[[int], bool], outcome: Outcome) -> Admitted:
+        """`has_event` says whether an event with some key has come in an earlier batch."""
+        events, labels = batches = taken.events, taken.labels
+        is_label = np.array(taken.order, bool) if taken.order else np.zeros(events.size, bool)
+        settled = np.arange(len(is_label)) < taken.settled
+        rejected = any(events.rejections) or any(labels.rejections)
+        if not rejected and self.register.see_all(events.labels + labels.labels):
+            return Admitted(events, labels, taken.label_times, is_label, settled)
+
+        passed, keys = np.ones(len(is_label), bool), set[int]()
+        next_row = itertools.count(), itertools.count()
+        for position, side in enumerate(is_label.tolist()):
+            batch, row = batches[side], next(next_row[side])
+            error, label, key = batch.rejections[row], batch.labels[row], batch.join_keys[row]
+            if error is None and label is not None:
+                error = self._check(label, not side or key in keys or has_event(key))
+            if error:
+                outcome.rejected[error.reason] += 1
+                place = self._topics[side], self._partition
+                outcome.dead_letters.append(outputs.dead_letter(batch.records[row], error, *place))
+                batch.labels[row] = None
+                passed[position] = not side and isinstance(error, BadLabelError)
+            if passed[position] and not side:
+                keys.add(key)
+        event_rows, label_rows = (np.flatnonzero(passed[s]).tolist() for s in (~is_label, is_label))
+        times = [taken.label_times[row] for row in label_rows]
+        events, labels = events.select(event_rows), labels.select(label_rows)
+        return Admitted(events, labels, times, is_label[passed], settled[passed])
+
+    def _check(self, label: Any, has_event: bool) -> BadLabelError | None:
+        register = self.register
+        if not register.fits(label):
+            why = f"the label {label!r} would be a class past max_classes={register.limit}"
+            return BadLabelError("too_many_classes", why)
+        has_place = label in self._strays or len(self._strays) < _MOST_STRAYS
+        # A label whose event may never come should not take the place of a class.
+        is_evidence = has_event or label in register.classes or not has_place
+        if is_evidence and register.see(label):
+            if label in self._strays:
+                self._strays.remove(label)
+        elif not has_place:
+            why = f"among many stray labels, {label!r} must come {SIGHTINGS} times to be a class"
+            return BadLabelError("too_many_classes", why)
+        elif label not in self._strays:
+            self._strays.append(label)
+        return None
+
+    def dump(self) -> StoredPart:
+        return StoredPart(self.version, self.register.dump() | {"strays": self._strays[:]})
+
+    def restore(self, stored: StoredPart) -> None:
+        self.register.restore(stored.header)
+        self._strays = stored.header["strays"][:]

@@ -1,0 +1,23 @@
+"""The compiled code that a pipeline needs beside its models."""
+
+from collections.abc import Iterator
+
+from streamboost.core.entries import EntryPoint
+from streamboost.features import text
+from streamboost.pipeline import times
+from streamboost.pipeline.features import sliding
+from streamboost.pipeline.join import matcher, rates
+from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.store import index
+
+
+def entry_points(pipeline: Pipeline) -> Iterator[EntryPoint]:
+    yield from (*text.ENTRY_POINTS, times.follow_times)
+    if pipeline.features or pipeline.labels:
+        yield from index.ENTRY_POINTS
+    if pipeline.features:
+        yield sliding.slide
+    if pipeline.labels:
+        yield matcher.match
+        if pipeline.labels.has_rates:
+            yield rates.follow_sightings

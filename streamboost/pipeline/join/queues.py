@@ -1,0 +1,182 @@
+"""What the join remembers: events that wait, labels that came early, and ids that have left."""
+
+import bisect
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.jit import Ints, compiled
+from streamboost.core.labels import NO_LABEL
+from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, KeyIndex, index_of, reserve_keys
+from streamboost.pipeline.store.log import Log, keep_rows, reserve_rows, rows_of
+from streamboost.pipeline.times import WATERMARK_RECORDS, credible
+
+# In place of a label, in a row that has left the middle of its queue.
+GONE = -2
+# What has become of an id, in place of the number of its waiting event.
+LABELLED, EXPIRED, UNSEEN = -1, -2, -3
+
+# An event's number is its record's offset. A label is an index into the join's list of them.
+STORED_EVENT = [("number", "<i8"), ("key", "<i8"), ("since", "<f8")]
+WAITING_EVENT = np.dtype([*STORED_EVENT, ("label", "i8")])
+EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("label", "<i8")])
+DEPARTED_ID = np.dtype([("key", "<i8"), ("fate", "i1")])
+
+# Rows that have left are cleared away when they outnumber the others by this many.
+_SPARE_ROWS = 4096
+
+
+@compiled
+class EventQueue(NamedTuple):
+    """The waiting events, by rising number."""
+
+    log: Log
+    live: Ints  # (1,) the rows that are not `GONE`
+
+    @classmethod
+    def of(cls, log: Log) -> "EventQueue":
+        return cls(log, np.array([np.count_nonzero(rows_of(log)["label"] != GONE)]))
+
+    def size(self) -> int:
+        return self.live[0]
+
+    def append(self, number: int, key: int, since: float, label: int) -> None:
+        """An event whose time is far ahead of the next ones' gets theirs, or it would block all."""
+        log = self.log
+        for position in range(max(log.head(), log.tail() - WATERMARK_RECORDS + 1), log.tail()):
+            corrected = credible(log.at(position)["since"], since)
+            if corrected != log.at(position)["since"]:
+                log.change(position)["since"] = corrected
+        row = log.append()
+        row["number"], row["key"], row["since"], row["label"] = number, key, since, label
+        self.live[0] += 1
+
+    def find(self, number: int) -> Any:
+        """The row of an event that waits."""
+        low, high = self.log.head(), self.log.tail() - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self.log.at(middle)["number"] < number:
+                low = middle + 1
+            else:
+                high = middle
+        return self.log.at(low)
+
+    def oldest(self) -> Any:
+        return self.log.at(self.log.head())
+
+    def remove(self, row: Any) -> None:
+        row["label"] = GONE
+        self.live[0] -= 1
+        while self.log.size() and self.oldest()["label"] == GONE:
+            self.log.pop()
+
+    def numbers(self, start: int = 0) -> Ints:
+        """Of the events that wait, from the number `start` on. For Python only."""
+        rows = rows_of(self.log)
+        rows = rows[_first_from(rows, start) :]
+        return rows["number"][rows["label"] != GONE]
+
+    def reserved(self, more: int) -> "EventQueue":
+        if self.log.size() > 2 * self.size() + _SPARE_ROWS:
+            keep = rows_of(self.log)["label"] != GONE
+            keep[-WATERMARK_RECORDS:] = True  # `append` counts on its neighbours
+            keep_rows(self.log, keep)
+        return EventQueue(reserve_rows(self.log, more), self.live)
+
+
+def _first_from(rows: NDArray[Any], number: int) -> int:
+    """NumPy's `searchsorted` would copy the whole column first."""
+    return bisect.bisect_left(rows["number"], number)
+
+
+@compiled
+class EarlyLabels(NamedTuple):
+    """Labels whose events have not come, the oldest first."""
+
+    log: Log
+    positions: KeyIndex
+
+    @classmethod
+    def of(cls, rows: NDArray[Any]) -> "EarlyLabels":
+        return cls(Log.of(rows), index_of(rows["key"], np.arange(len(rows))))
+
+    def size(self) -> int:
+        return self.positions.used[0]
+
+    def holds(self, key: int) -> bool:
+        return self.positions.find(key) != NOT_FOUND
+
+    def append(self, key: int, since: float, label: int) -> None:
+        self.positions.values[self.positions.claim(key), 0] = self.log.tail()
+        row = self.log.append()
+        row["key"], row["since"], row["label"] = key, since, label
+
+    def oldest(self) -> Any:
+        return self.log.at(self.log.head())
+
+    def take(self, key: int) -> int:
+        """Remove the label for this key and return it, or else `NO_LABEL`."""
+        slot = self.positions.find(key)
+        if slot == NOT_FOUND:
+            return NO_LABEL
+        row = self.log.at(self.positions.values[slot, 0])
+        label, row["label"] = row["label"], GONE
+        self.positions.remove(slot)
+        while self.log.size() and self.oldest()["label"] == GONE:
+            self.log.pop()
+        return label
+
+    def rows(self) -> NDArray[Any]:
+        """A copy. For Python only."""
+        rows = rows_of(self.log)
+        return rows[rows["label"] != GONE]
+
+    def reserved(self, more: int) -> "EarlyLabels":
+        crowded = self.log.size() > 2 * self.size() + _SPARE_ROWS
+        log, positions = EarlyLabels.of(self.rows()) if crowded else self
+        return EarlyLabels(reserve_rows(log, more), reserve_keys(positions, more))
+
+
+@compiled
+class KnownIds(NamedTuple):
+    """Each id's waiting event, or its fate. Of those that have left, the last `limit` are kept."""
+
+    fates: KeyIndex
+    departed: Log
+    limit: int
+
+    @classmethod
+    def of(cls, departed: Log, events: EventQueue, limit: int) -> "KnownIds":
+        left, waiting = rows_of(departed), rows_of(events.log)
+        waiting = waiting[waiting["label"] != GONE]
+        keys = np.concatenate([left["key"], waiting["key"]])
+        return cls(
+            index_of(keys, np.concatenate([left["fate"], waiting["number"]])), departed, limit
+        )
+
+    def get(self, key: int) -> int:
+        """The number of the id's waiting event, or `LABELLED`, `EXPIRED` or `UNSEEN`."""
+        slot = self.fates.find(key)
+        return UNSEEN if slot == NOT_FOUND else self.fates.values[slot, 0]
+
+    def set(self, key: int, value: int) -> None:
+        if key != NO_KEY:
+            self.fates.values[self.fates.claim(key), 0] = value
+
+    def leave(self, key: int, fate: int) -> None:
+        if key == NO_KEY:
+            return
+        self.set(key, fate)
+        row = self.departed.append()
+        row["key"], row["fate"] = key, fate
+        while self.departed.size() > self.limit:
+            slot = self.fates.find(self.departed.pop()["key"])
+            if slot != NOT_FOUND and self.fates.values[slot, 0] < 0:
+                self.fates.remove(slot)
+
+    def reserved(self, new: int, leaving: int) -> "KnownIds":
+        return KnownIds(
+            reserve_keys(self.fates, new), reserve_rows(self.departed, leaving), self.limit
+        )

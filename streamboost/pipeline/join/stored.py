@@ -1,0 +1,75 @@
+"""The stored form of a matcher and its waiting rows."""
+
+import cramjam
+import numpy as np
+
+from streamboost.pipeline.join import queues
+from streamboost.pipeline.join.clock import Clock
+from streamboost.pipeline.join.matcher import Matcher
+from streamboost.pipeline.join.rows import WaitingRows
+from streamboost.pipeline.parts import StoredPart, as_array
+from streamboost.pipeline.store.log import LogArchive, rows_of
+
+_BLOBS = ("events", "labels", "departed", "early", "rows")
+
+
+class JoinArchive:
+    """It remembers its segments, so that each snapshot writes little more than what is new.
+
+    The segments are those of the queue of events, of the departed ids, and of the rows. An event's
+    label changes while it waits, so that column is written every time.
+    """
+
+    def __init__(self) -> None:
+        self._events = LogArchive(queues.STORED_EVENT)
+        self._departed = LogArchive(queues.DEPARTED_ID)
+
+    def dump(self, version: int, matcher: Matcher, rows: WaitingRows) -> StoredPart:
+        events_skipped, events, event_segments = self._events.dump(matcher.events.log)
+        departed_skipped, departed, id_segments = self._departed.dump(matcher.ids.departed)
+        newest_rows, row_segments = rows.dump()
+        header = {
+            "waiting": int(matcher.events.size()),
+            "early": int(matcher.early.size()),
+            "balanced": bool(matcher.status[0]["balanced"]),
+            "stranded_before": int(matcher.status[0]["stranded_before"]),
+            "clock": matcher.clock.dump(),
+            "events_skipped": events_skipped,
+            "departed_skipped": departed_skipped,
+            "segments": [len(event_segments), len(id_segments)],
+        }
+        labels = rows_of(matcher.events.log)["label"].astype("<i4").tobytes()
+        blobs = events, labels, departed, matcher.early.rows().tobytes(), newest_rows
+        arrays = {
+            name: as_array(bytes(cramjam.zstd.compress(data, level=1)))
+            for name, data in zip(_BLOBS, blobs, strict=True)
+        }
+        return StoredPart(version, header, arrays, [*event_segments, *id_segments, *row_segments])
+
+    def restore(self, stored: StoredPart, blank: Matcher, rows: WaitingRows) -> Matcher:
+        """A matcher with the settings of `blank`. `rows` is filled in."""
+        header, segments = stored.header, stored.segments
+        blobs = {
+            name: bytes(cramjam.zstd.decompress(stored.arrays[name].tobytes())) for name in _BLOBS
+        }
+        ids_start, rows_start = np.cumsum(header["segments"]).tolist()
+        log = self._events.restore(
+            header["events_skipped"], blobs["events"], segments[:ids_start], queues.WAITING_EVENT
+        )
+        log.rows["label"] = np.frombuffer(blobs["labels"], "<i4")
+        departed = self._departed.restore(
+            header["departed_skipped"],
+            blobs["departed"],
+            segments[ids_start:rows_start],
+            queues.DEPARTED_ID,
+        )
+        rows.restore(blobs["rows"], segments[rows_start:])
+        events = queues.EventQueue.of(log)
+        blank.status[0]["balanced"] |= header["balanced"]
+        blank.status[0]["stranded_before"] = header["stranded_before"]
+        return blank._replace(
+            clock=Clock.restore(header["clock"]),
+            events=events,
+            early=queues.EarlyLabels.of(np.frombuffer(blobs["early"], queues.EARLY_LABEL).copy()),
+            ids=queues.KnownIds.of(departed, events, blank.max_waiting),
+        )

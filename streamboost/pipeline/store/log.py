@@ -1,0 +1,139 @@
+"""A queue of fixed-size rows, and its stored form, of which a snapshot writes only the newest."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamboost.core.jit import Ints, compiled
+from streamboost.pipeline.parts import Segment
+
+_SEGMENT_ROWS = 16_384
+# A log that must move its rows gets this much more space than it needs, so that it seldom moves.
+_GROWTH = 1.5
+_HEAD, _TAIL, _BASE, _CHANGED = range(4)
+
+
+@compiled
+class Log(NamedTuple):
+    """Each row keeps its *position*, which counts all the rows that were appended before it."""
+
+    rows: NDArray[Any]  # of a structured type
+    # The positions of the oldest row, of the next to come, of `rows[0]`, and of the first row that
+    # has changed since the log was last stored.
+    bounds: Ints
+
+    @classmethod
+    def of(cls, rows: NDArray[Any], first_position: int = 0) -> "Log":
+        return cls(rows, first_position + np.array([0, len(rows), 0, len(rows)]))
+
+    @classmethod
+    def blank(cls, dtype: Any) -> "Log":
+        return cls.of(np.zeros(0, dtype))
+
+    def head(self) -> int:
+        return self.bounds[_HEAD]
+
+    def tail(self) -> int:
+        return self.bounds[_TAIL]
+
+    def size(self) -> int:
+        return self.bounds[_TAIL] - self.bounds[_HEAD]
+
+    def at(self, position: int) -> Any:
+        return self.rows[position - self.bounds[_BASE]]
+
+    def change(self, position: int) -> Any:
+        """A row, for changing a field that is stored."""
+        self.bounds[_CHANGED] = min(self.bounds[_CHANGED], position)
+        return self.rows[position - self.bounds[_BASE]]
+
+    def append(self) -> Any:
+        """A new row, all of whose fields must be filled in."""
+        self.bounds[_TAIL] += 1
+        return self.rows[self.bounds[_TAIL] - 1 - self.bounds[_BASE]]
+
+    def pop(self) -> Any:
+        """Remove the oldest row. It can be read until space is next reserved."""
+        self.bounds[_HEAD] += 1
+        return self.rows[self.bounds[_HEAD] - 1 - self.bounds[_BASE]]
+
+
+def rows_of(log: Log) -> NDArray[Any]:
+    """A view of the rows, the oldest first."""
+    head, tail, base, _ = log.bounds.tolist()
+    return log.rows[head - base : tail - base]
+
+
+def drain(log: Log) -> NDArray[Any]:
+    """Remove all rows, and return a copy of them."""
+    rows = rows_of(log).view(np.uint8).copy().view(log.rows.dtype)
+    log.bounds[:] = 0
+    return rows
+
+
+def reserve_rows(log: Log, more: int) -> Log:
+    """The log, or a copy of it, with space for `more` rows."""
+    head, tail, base, changed = log.bounds.tolist()
+    if tail - base + more <= len(log.rows):
+        return log
+    rows = np.zeros(int(_GROWTH * (tail - head + more)), log.rows.dtype)
+    rows[: tail - head].view(np.uint8)[:] = rows_of(log).view(np.uint8)
+    return Log(rows, np.array([head, tail, head, changed]))
+
+
+def keep_rows(log: Log, keep: NDArray[np.bool_]) -> None:
+    """Delete rows anywhere, which changes the positions of those behind them."""
+    rows = rows_of(log)
+    first = int(keep.argmin()) if not keep.all() else len(rows)
+    kept = rows[first:].compress(keep[first:])
+    rows[first : first + len(kept)] = kept
+    log.bounds[_TAIL] = log.bounds[_HEAD] + first + len(kept)
+    log.bounds[_CHANGED] = min(log.bounds[_CHANGED], log.bounds[_HEAD] + first)
+
+
+def converted(rows: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """Rows of another structured type, with the fields that both have. Others are 0."""
+    result = np.zeros(len(rows), dtype)
+    for name in set(rows.dtype.names or ()) & set(result.dtype.names or ()):
+        result[name] = rows[name]
+    return result
+
+
+class LogArchive:
+    """The stored form of a log whose rows seldom change.
+
+    Rows are stored as `dtype`, which has the fields to be kept. Each 16,384 become a segment.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self._dtype = np.dtype(dtype)
+        self._segments: deque[Segment] = deque()
+        self._start = 0  # the position of the first segment's first row
+
+    def dump(self, log: Log) -> tuple[int, bytes, list[Segment]]:
+        """How many bytes at the very start have left, the newest rows, and the segments before."""
+        head, changed = int(log.head()), int(log.bounds[_CHANGED])
+        log.bounds[_CHANGED] = log.tail()
+        while self._segments and self._start + len(self._segments) * _SEGMENT_ROWS > changed:
+            self._segments.pop()
+        while self._segments and self._start + _SEGMENT_ROWS <= head:
+            self._segments.popleft()
+            self._start += _SEGMENT_ROWS
+        if not self._segments:
+            self._start = head
+        sealed = self._start + len(self._segments) * _SEGMENT_ROWS
+        rest = converted(rows_of(log)[sealed - head :], self._dtype)
+        while len(rest) >= _SEGMENT_ROWS:
+            self._segments.append(Segment.of(rest[:_SEGMENT_ROWS].tobytes()))
+            rest = rest[_SEGMENT_ROWS:]
+        return (head - self._start) * self._dtype.itemsize, rest.tobytes(), list(self._segments)
+
+    def restore(self, skipped: int, newest: bytes, segments: Sequence[Segment], dtype: Any) -> Log:
+        """The log that `dump` was given, with rows of `dtype`."""
+        self._segments, self._start = deque(segments), 0
+        data = b"".join([*(segment.data for segment in segments), newest])
+        rows = np.frombuffer(data, self._dtype, offset=skipped)
+        return Log.of(converted(rows, dtype), skipped // self._dtype.itemsize)
