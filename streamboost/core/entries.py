@@ -7,15 +7,20 @@ from streamboost.core import jit
 
 
 class EntryPoint:
-    """`function`, compiled for arguments of exactly the types of those that `examples()` gives."""
+    """`function`, compiled for arguments of exactly the types of those that `examples()` gives.
 
-    def __init__(self, function: Callable[..., Any], examples: Callable[[], Sequence[Any]]) -> None:
+    Without `examples`, the arguments of its first call set the types.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], examples: Callable[[], Sequence[Any]] = tuple
+    ) -> None:
         self._function, self._examples = function, examples
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         if self._compiled is None:
-            self._compiled = jit.entry_point(self._function, *self._examples())
+            self._compiled = jit.entry_point(self._function, *(self._examples() or arguments))
         return self._compiled(*arguments)
 
     @property

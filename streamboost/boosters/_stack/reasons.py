@@ -11,7 +11,8 @@ from streamboost.boosters._trees import explain
 from streamboost.boosters._trees.lanes import LANES
 from streamboost.core import vectors
 from streamboost.core.batch import Batch
-from streamboost.core.jit import Floats, Ints, entry_point, kernel
+from streamboost.core.entries import EntryPoint
+from streamboost.core.jit import Floats, Ints, kernel
 from streamboost.core.values import Features, Key
 from streamboost.features.attribution import WORDS, Attribution, number_fields
 from streamboost.features.regression import MODELS
@@ -59,7 +60,7 @@ def contributions(
         attribution = Attribution(column_field, sparse_field, np.empty((MODELS, k, len(fields))))
         scratch = np.empty((_WEIGHT_ROWS, k)), np.empty(len(state.encoder.tmp_features))
         arguments = reference, attribution, rows, label, *scratch, *by_row, *classes
-        entry_point(_explain_rows, *arguments)(*arguments)
+        _compiled_explain_rows(*arguments)
     return Contributions(fields, *by_row, *classes)
 
 
@@ -94,6 +95,9 @@ def _explain_rows(
         for field in range(amounts.shape[1]):
             rest -= amounts[i, field]
         baseline[i] = rest
+
+
+_compiled_explain_rows = EntryPoint(_explain_rows)
 
 
 @kernel
