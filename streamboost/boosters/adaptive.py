@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.boosters.ensemble import Rule
+from streamboost.boosters.ensemble import BoostingRule
 from streamboost.boosters.sampling import Sampler, SamplingBooster
 from streamboost.boosters.smooth import MIN_EXPERT_WEIGHT
 from streamboost.core.jit import Floats, compiled
@@ -111,7 +111,7 @@ class AdaBoostOL(SamplingBooster):
     learning_rate: Positive = 0.08
     beta: Fraction = 0.9
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         n = self.n_models
         learned = np.full(n, _FIRST_ALPHA), np.full(n, 1.0 / n), np.zeros(1)
         return AdaptiveRule(self._sampler(), self.learning_rate, self.beta, *learned, np.zeros(k))

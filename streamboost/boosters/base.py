@@ -8,7 +8,7 @@ from typing import Any, cast
 from river import base
 
 from streamboost.boosters.drift import Contest
-from streamboost.boosters.ensemble import Ensemble, Rule
+from streamboost.boosters.ensemble import BoostingRule, Ensemble
 from streamboost.boosters.foreign import ForeignBank, ForeignContest, PythonEngine, RawFeatures
 from streamboost.core.classifier import Classifier
 from streamboost.core.engine import Engine
@@ -25,7 +25,7 @@ _CHAMPION, _CHALLENGER = "foreign", "foreign challenger"
 
 @dataclass(eq=False)
 class Booster(Classifier):
-    """Runs a `Rule` over a bank of `model`: compiled for a streamboost learner, else in Python."""
+    """Runs a `BoostingRule` over a bank of `model`: compiled for our learners, else in Python."""
 
     model: base.Classifier
     n_models: Count = 100
@@ -46,7 +46,7 @@ class Booster(Classifier):
         super().__post_init__()
 
     @abc.abstractmethod
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         """A blank rule for `k` classes."""
 
     @property
@@ -65,8 +65,8 @@ class Booster(Classifier):
     def _labels(self) -> tuple[Any, ...]:
         return self.classes
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
-        shape = Shape(self._bank_size, d, k, room, self._entropy + 1)
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
+        shape = Shape(self._bank_size, d, k, size_factor, self._entropy + 1)
 
         def ensemble(name: str) -> Ensemble:
             bank = self._foreign.get(name) or blank_bank(cast(Learner, self.model), shape)

@@ -6,7 +6,7 @@ from typing import Annotated, cast
 
 from msgspec import Meta
 
-from streamboost.boosters._trees import explain
+from streamboost.boosters._trees import explain, report
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.core.classifier import Classifier
@@ -63,9 +63,11 @@ class BoostedTrees(Classifier):
     _format = Format(GUARDED_SCALERS)
     _spare_features = True
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
         forest = Forest.blank(d, k, self.n_trees, self.max_leaves, self.max_depth)
-        return TreeEnsemble.blank(forest, self.window, room, self.learning_rate, self._entropy)
+        return TreeEnsemble.blank(
+            forest, self.window, size_factor, self.learning_rate, self._entropy
+        )
 
     @property
     def feature_importances(self) -> dict[Hashable, float]:
@@ -88,6 +90,6 @@ class BoostedTrees(Classifier):
         with engine.lock:
             p = engine.predict_one(x)
             state, row = cast(TreeEnsemble, engine.state), engine.columns.encode_one(x)[0][0]
-            return explain.framed(
-                explain.report(state, row, p, engine.columns.keys), p, self.classes
+            return report.framed(
+                report.tree_lines(state, row, p, engine.columns.keys), p, self.classes
             )

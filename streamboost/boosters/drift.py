@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.boosters._trees.alarm import Alarm
+from streamboost.boosters._trees.alarm import CusumDetector
 from streamboost.boosters.ensemble import Ensemble
 from streamboost.core.jit import Floats, Ints, compiled, kernel
 from streamboost.core.state import learned_arrays
@@ -44,7 +44,7 @@ class Contest(NamedTuple):
 
     champion: Ensemble
     challenger: Ensemble
-    alarm: Alarm
+    alarm: CusumDetector
     trial_left: Ints  # (1,): events; 0 while the challenger rests
     lead: Ints  # (1,): the champion's mistakes less the challenger's, since that was last 0
     tmp_champion: Memory
@@ -56,7 +56,7 @@ class Contest(NamedTuple):
         """From three blank ensembles. The last stays so, for challengers to start from."""
         counts = np.zeros(1, np.int64), np.zeros(1, np.int64)
         memories = map(_memory, (champion, challenger, spare))
-        return cls(champion, challenger, Alarm.blank(), *counts, *memories)
+        return cls(champion, challenger, CusumDetector.blank(), *counts, *memories)
 
     def has_capacity(self) -> bool:
         return self.champion.has_capacity() and self.challenger.has_capacity()

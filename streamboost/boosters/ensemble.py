@@ -14,7 +14,7 @@ from streamboost.learners.base import Bank
 _MIN_SHARPNESS, _MAX_SHARPNESS = 0.1, 200.0
 
 
-class Rule(Protocol):
+class BoostingRule(Protocol):
     """A boosting algorithm. `votes` holds every member's vote on the event, as in `Bank`."""
 
     def combine(self, votes: Floats, out: Floats) -> None:
@@ -39,7 +39,7 @@ class Ensemble(NamedTuple):
     """Shares of a vote are poor probabilities, so they pass through a softmax whose sharpness is
     learned by descent on the log loss. That never changes which class wins."""
 
-    rule: Rule
+    rule: BoostingRule
     bank: Bank
     log_sharpness: Floats  # (1,)
     sum_squared_gradients: Floats  # (1,): sets the step
@@ -48,7 +48,7 @@ class Ensemble(NamedTuple):
     tmp_p: Floats  # (classes,)
 
     @classmethod
-    def blank(cls, rule: Rule, bank: Bank, members: int, k: int) -> "Ensemble":
+    def blank(cls, rule: BoostingRule, bank: Bank, members: int, k: int) -> "Ensemble":
         scratch = np.zeros((k, members)), np.zeros(k), np.zeros(k)
         return cls(rule, bank, np.ones(1), np.ones(1), *scratch)
 

@@ -219,7 +219,7 @@ class FilterBoost(Classifier):
             )
         super().__post_init__()
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
         assert self.model is not None
         return FilterBoostState(
             c=self.c,
@@ -227,8 +227,10 @@ class FilterBoost(Classifier):
             residual=self.weighting == "softmax",
             random=rng.seeded(self._entropy),
             scaler=Scaler.blank(d),
-            trainer=blank_trainer(self.model, Shape(1, d, k, room, self._entropy + 1)),
-            members=blank_members(self.model, Shape(self.max_models, d, k, room, self._entropy)),
+            trainer=blank_trainer(self.model, Shape(1, d, k, size_factor, self._entropy + 1)),
+            members=blank_members(
+                self.model, Shape(self.max_models, d, k, size_factor, self._entropy)
+            ),
             intercept=np.zeros(k),
             class_weights=np.zeros(k),
             round=np.ones(1, np.int64),

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from streamboost.boosters.base import Booster
-from streamboost.boosters.ensemble import Rule
+from streamboost.boosters.ensemble import BoostingRule
 from streamboost.core.jit import Floats, compiled, kernel
 from streamboost.core.labels import MIN_WEIGHT
 from streamboost.core.params import Count, Positive
@@ -122,7 +122,7 @@ class OGBoost(Booster):
     def _bank_size(self) -> int:
         return self.n_models * self.n_candidates
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         errors = np.zeros((self.n_models, self.n_candidates))
         return GradientRule(
             errors, get_args(Loss).index(self.loss), self.learning_rate, np.zeros(k)

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
-from streamboost.boosters.ensemble import Rule, weighted_sum
+from streamboost.boosters.ensemble import BoostingRule, weighted_sum
 from streamboost.boosters.sampling import Sampler, SamplingBooster
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.vectors import fill
@@ -92,5 +92,5 @@ class OnlineBBM(SamplingBooster):
 
     gamma: Annotated[float, Meta(gt=0, lt=0.5)] = 0.03
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         return MajorityRule(self._sampler(), self.gamma, np.ones(self.n_models), np.zeros(k))

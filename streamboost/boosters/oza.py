@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamboost.boosters.base import Booster
-from streamboost.boosters.ensemble import Rule
+from streamboost.boosters.ensemble import BoostingRule
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.labels import MAX_WEIGHT, MIN_WEIGHT
@@ -84,5 +84,5 @@ class OzaBoost(Booster):
     Oza and Russell, Online Bagging and Boosting, 2001.
     """
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         return OzaRule(np.zeros(self.n_models), np.zeros(self.n_models), rng.seeded(self._entropy))

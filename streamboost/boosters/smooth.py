@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from streamboost.boosters.base import Booster
-from streamboost.boosters.ensemble import Rule, weighted_sum
+from streamboost.boosters.ensemble import BoostingRule, weighted_sum
 from streamboost.core.jit import Floats, compiled, kernel
 from streamboost.core.labels import MIN_WEIGHT
 from streamboost.core.params import Fraction
@@ -149,7 +149,7 @@ class OSBoost(Booster):
     def _smooth(self) -> SmoothRule:
         return SmoothRule(self.gamma, self.gamma / (2.0 + self.gamma))
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         return self._smooth()
 
 
@@ -169,7 +169,7 @@ class OSBoostOCP(OSBoost):
     Accuracy: 87.83%
     """
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         alpha = np.full(self.n_models, 1.0 / self.n_models)
         return ConvexRule(self._smooth(), alpha, np.zeros(1), np.zeros(k))
 
@@ -196,6 +196,6 @@ class OSBoostEXP(OSBoost):
 
     beta: Fraction = 0.5
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> BoostingRule:
         weights = np.full(self.n_models, 1.0 / self.n_models)
         return ExpertRule(self._smooth(), self.beta, weights, np.zeros(k))

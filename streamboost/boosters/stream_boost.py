@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.state import Stack
-from streamboost.boosters._trees import explain
+from streamboost.boosters._trees.report import framed
 from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format
@@ -118,7 +118,7 @@ class StreamBoost(RawClassifier):
         """`explain_one` as text, with the probabilities. None before the first example."""
         event = plain_event(x)
         p, found = self._explain(event, None)
-        return explain.framed(reasons.report(event, found), p, self.classes)
+        return framed(reasons.report(event, found), p, self.classes)
 
     @property
     def feature_importances(self) -> dict[Hashable, float]:

@@ -63,13 +63,13 @@ def learned(model: Classifier) -> Learned:
 
 
 def blank_states(
-    model: Classifier, features: int, classes: int, seeds: Iterable[int], room: int = 1
+    model: Classifier, features: int, classes: int, seeds: Iterable[int], size_factor: int = 1
 ) -> Iterator[State]:
     """A new state of the model's kind for each seed, for code that runs them without an engine."""
     clone = model.clone()
     for seed in seeds:
         clone._entropy = seed
-        yield clone._fresh(features, classes, room)
+        yield clone._fresh(features, classes, size_factor)
 
 
 def is_compiled(model: Any) -> bool:

@@ -29,8 +29,8 @@ from streamboost.core.values import Features
 if TYPE_CHECKING:
     import pandas as pd
 
-# So many rows of a table are looked at to see whether the model knows its features.
-_GLANCE = 16
+# The rows of a table that are checked for whether the model knows any of its features.
+_ROWS_CHECKED = 16
 
 
 class _OwnInstances(EstimatorMeta):
@@ -61,7 +61,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
 
     # The versions of this kind's saved form.
     _format: ClassVar[Format] = Format()
-    # Whether the state may be built for more features than there are: see `state.narrowed`.
+    # Whether the state may be built for more features than there are: see `growth.narrowed`.
     _spare_features: ClassVar[bool] = False
     # Whether it keeps what it predicted, to judge itself by when the label comes.
     _remembers_predictions: ClassVar[bool] = False
@@ -79,10 +79,11 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         self._engine = self._new_engine()
 
     @abc.abstractmethod
-    def _fresh(self, d: int, k: int, room: int) -> State:
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
         """A blank state for `d` features and `k` classes (either may be 0), seeded by `_entropy`.
 
-        `room` starts at 1 and doubles whenever the state's `has_capacity()` says no.
+        Arrays that grow with the stream are sized in proportion to `size_factor`. It starts at 1,
+        and doubles whenever the state's `has_capacity()` says no.
         """
 
     def _new_engine(self) -> Engine:
@@ -166,7 +167,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
     def _predict_table(self, X: Any) -> Floats:
         rows, columns = self._read_table(X), self._engine.columns
         with self._engine.lock:
-            first = rows.cut(0, _GLANCE)
+            first = rows.cut(0, _ROWS_CHECKED)
             unknown = (key for _, key in columns.encode(first).unknown)
             columns.warn_if_all_new(first.present_names(), unknown)
         return self._process(rows, [None] * len(rows))
@@ -196,7 +197,7 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
         """What has been learned. The arrays are the model's own, not copies."""
         engine = self._engine
         keys, arrays = engine.columns.keys, engine.arrays()
-        return Learned(self._entropy, engine.room, keys, engine.classes, arrays)
+        return Learned(self._entropy, engine.size_factor, keys, engine.classes, arrays)
 
     def _import(self, learned: Learned) -> None:
         """Take over what another model with these parameters has learned."""

@@ -11,6 +11,7 @@ from streamboost.core import jit
 from streamboost.core.batch import Batch
 from streamboost.core.columns import Columns
 from streamboost.core.errors import InputError
+from streamboost.core.growth import carry_over, corner, narrowed
 from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.labels import (
     MAX_WEIGHT,
@@ -21,7 +22,7 @@ from streamboost.core.labels import (
     read_weights,
 )
 from streamboost.core.loop import prequential
-from streamboost.core.state import Arrays, State, carry_over, corner, narrowed, stored_arrays
+from streamboost.core.state import Arrays, State, stored_arrays
 from streamboost.core.tables import Matrix
 from streamboost.core.values import Features, Key, is_missing
 
@@ -34,10 +35,10 @@ _SHORT_BLOCK = 16
 class Engine:
     """Everything that a classifier has learned.
 
-    `fresh(features, classes, room)` makes a blank state. The state always behaves as one of exactly
-    the sizes that the examples so far call for, so a later row of a batch cannot affect an earlier
-    one. Its arrays may have spare features, up to `max_width` in all: they widen by a quarter at a
-    time, so features that come one by one do not each cost a copy of the model.
+    `fresh(features, classes, size_factor)` makes a blank state. The state always behaves as one of
+    exactly the sizes that the examples so far call for, so a later row of a batch cannot affect an
+    earlier one. Its arrays may have spare features, up to `max_width` in all: they widen by a
+    quarter at a time, so features that come one by one do not each cost a copy of the model.
     """
 
     def __init__(
@@ -49,8 +50,8 @@ class Engine:
     ) -> None:
         self.columns = columns
         self.classes: tuple[Hashable, ...] = ()
-        self.room = 1
-        self.state = self._wide_state = fresh(0, 0, self.room)
+        self.size_factor = 1
+        self.state = self._wide_state = fresh(0, 0, self.size_factor)
         self._width, self._max_width = 0, max_width
         self._exact_shapes: dict[str, tuple[int, ...]] = {}
         # Scratch arrays are shared and the loop releases the GIL, so threads must take turns.
@@ -81,20 +82,20 @@ class Engine:
         self._forwarded_row = None
         return self._referrer.refer(self.state)
 
-    def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], room: int) -> None:
-        """Add columns, classes or room. If memory runs out, nothing has changed."""
+    def grow(self, keys: Sequence[Key], classes: Sequence[Hashable], size_factor: int) -> None:
+        """Add columns, classes or capacity. If memory runs out, nothing has changed."""
         d, every_class = len(self.columns) + len(keys), (*self.classes, *classes)
         wide, width = self._wide_state, self._width
         if d > width:
             width = max(d, min(width + width // 4, self._max_width))
-        if width != self._width or classes or room != self.room:
-            wide = self._fresh()(width, len(every_class), room)
+        if width != self._width or classes or size_factor != self.size_factor:
+            wide = self._fresh()(width, len(every_class), size_factor)
             carry_over(self.state, wide)
         state = narrowed(wide, d) if width > d else wide
         index = ClassIndex(every_class, self._max_classes)
         out = np.zeros((1, len(every_class)))
         self._forwarded_row = None
-        self.state, self.classes, self.room = state, every_class, room
+        self.state, self.classes, self.size_factor = state, every_class, size_factor
         self._wide_state, self._width, self._exact_shapes = wide, width, {}
         self._index, self._out = index, out
         self.columns.extend(keys)
@@ -109,7 +110,7 @@ class Engine:
             if d == self._width:
                 return arrays
             if not self._exact_shapes:
-                exact = stored_arrays(self._fresh()(d, len(self.classes), self.room))
+                exact = stored_arrays(self._fresh()(d, len(self.classes), self.size_factor))
                 self._exact_shapes = {name: array.shape for name, array in exact.items()}
             return {name: corner(array, self._exact_shapes[name]) for name, array in arrays.items()}
 
@@ -195,7 +196,7 @@ class Engine:
     def _register(self, unknown: Sequence[Key], classes: Sequence[Hashable]) -> bool:
         keys = self.columns.admit(unknown)
         if keys or classes:
-            self.grow(keys, classes, self.room)
+            self.grow(keys, classes, self.size_factor)
         return bool(keys)
 
     def _run_one(self, X: Floats) -> None:
@@ -215,5 +216,5 @@ class Engine:
             y
         ):
             forward_done = False
-            self.grow((), (), 2 * self.room)
+            self.grow((), (), 2 * self.size_factor)
             X, y, w, ask, out = X[done:], y[done:], w[done:], ask[done:], out[done:]

@@ -17,7 +17,7 @@ class Learned:
     """
 
     entropy: int
-    room: int
+    room: int  # the engine's `size_factor`, under the name that files and pickles have
     keys: Sequence[Key]
     classes: Sequence[Hashable]
     arrays: Arrays

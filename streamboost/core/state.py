@@ -1,4 +1,4 @@
-"""A model's state, and how its arrays are grown, stored and checked.
+"""A model's state, and how its arrays are stored and checked.
 
 A state is a `NamedTuple` of arrays, numbers and further such tuples. Numbers come from the model's
 parameters. Arrays whose name starts with `tmp_` are scratch, or follow from the parameters and the
@@ -26,7 +26,7 @@ class State(Protocol):
 
     More methods are optional. `has_capacity()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
-    would make compiled code leave its bounds or never end. For `narrow(d)`, see `narrowed`.
+    would make compiled code leave its bounds or never end. For `narrow(d)`, see `growth`.
     A state that keeps examples has `add_category(column)`, to note that none of them had it.
     """
 
@@ -44,50 +44,18 @@ def learned_arrays(state: Any) -> dict[str, NDArray[Any]]:
     """The arrays that are not scratch, by the dotted names of their fields. Not copies."""
     return {
         prefix + name: value
-        for prefix, part in _parts(state, "")
+        for prefix, part in nested_tuples(state, "")
         for name, value in zip(part._fields, part, strict=True)
         if isinstance(value, np.ndarray) and not name.startswith("tmp_")
     }
 
 
-def _parts(state: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+def nested_tuples(state: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    """The state and every tuple within it, each with the prefix of its fields' dotted names."""
     yield prefix, state
     for name, value in zip(state._fields, state, strict=True):
         if hasattr(value, "_fields"):
-            yield from _parts(value, f"{prefix}{name}.")
-
-
-def carry_over(old: State, new: State) -> None:
-    """Copy what `old` has learned into the leading corners of the larger, blank `new`.
-
-    Then each tuple with a method `take_over(old)`, in plain Python, mends what a copy does not get
-    right, the inner ones first. Only such a tuple may have arrays that shrink.
-    """
-    targets = learned_arrays(new)
-    for name, array in learned_arrays(old).items():
-        shared = tuple(map(min, array.shape, targets[name].shape))
-        corner(targets[name], shared)[...] = corner(array, shared)
-    pairs = zip(_parts(old, ""), _parts(new, ""), strict=True)
-    for (_, before), (_, part) in reversed(list(pairs)):
-        if hasattr(part, "take_over"):
-            part.take_over(before)
-
-
-def corner(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """A view of the leading part of `array` that has this shape."""
-    return array[tuple(map(slice, shape))]
-
-
-def narrowed(state: Any, d: int) -> Any:
-    """A state that was built for more features, as one for the first `d`, in the same memory.
-
-    It must behave exactly as one built for `d`, and leave the spare features' cells blank. A tuple
-    whose loops end with `x` does that as it is. Any other has a method `narrow(d)`, in plain
-    Python, that returns it with shorter arrays or other numbers.
-    """
-    parts = zip(state._fields, state, strict=True)
-    state = state._replace(**{name: narrowed(p, d) for name, p in parts if hasattr(p, "_fields")})
-    return state.narrow(d) if hasattr(state, "narrow") else state
+            yield from nested_tuples(value, f"{prefix}{name}.")
 
 
 def stored_as(**names: str) -> Callable[[_T], _T]:
@@ -140,7 +108,7 @@ def restore(blank: State, arrays: Arrays) -> None:
             )
         for piece, values in zip(pieces, np.split(array, len(pieces)), strict=True):
             piece[...] = values
-    for _, part in _parts(blank, ""):
+    for _, part in nested_tuples(blank, ""):
         if hasattr(part, "check"):
             part.check()
 

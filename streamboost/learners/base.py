@@ -63,12 +63,12 @@ class Alone(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What a bank is built for. `room` is as in `Classifier._fresh`."""
+    """What a bank is built for. `size_factor` is as in `Classifier._fresh`."""
 
     members: int
     features: int
     classes: int
-    room: int
+    size_factor: int
     seed: int
 
 
@@ -86,8 +86,8 @@ class Learner(Classifier):
     def _bank(self, shape: Shape) -> Bank:
         """A blank bank whose members differ from each other, if this learner can."""
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
-        return Alone(self._bank(Shape(1, d, k, room, self._entropy)), np.zeros((k, 1)))
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
+        return Alone(self._bank(Shape(1, d, k, size_factor, self._entropy)), np.zeros((k, 1)))
 
 
 def blank_bank(learner: Learner, shape: Shape) -> Bank:

@@ -26,7 +26,7 @@ _SMOOTHING = 0.3
 
 def _affordable_slots(members: int, d: int, k: int, max_leaves: int, max_size: float) -> int:
     leaves = int(max_size * 2**20 / (members * Gaussians.slot_bytes(max(d, 1), max(k, 1))))
-    # `room` doubles, so only a power of two keeps the arrays themselves within the budget.
+    # `size_factor` doubles, so only a power of two keeps the arrays themselves within the budget.
     return members * min(max_leaves, 2 ** max(leaves.bit_length() - 1, 0))
 
 
@@ -172,7 +172,7 @@ class HoeffdingTree(Learner):
 
     def _bank(self, shape: Shape) -> Bank:
         m, d, k = shape.members, shape.features, shape.classes
-        slots = m * min(shape.room, self.max_leaves)
+        slots = m * min(shape.size_factor, self.max_leaves)
         nodes = np.zeros((2 * slots, 4), np.int32)
         nodes[:m, _SLOT] = np.arange(m)
         return HoeffdingBank(

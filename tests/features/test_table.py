@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamboost.core.state import carry_over
+from streamboost.core.growth import carry_over
 from streamboost.features.table import ABSENT, Table
 
 

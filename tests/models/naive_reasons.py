@@ -74,7 +74,7 @@ def path_steps(forest: Forest, x: Floats) -> tuple[Floats, Floats]:
 
     Returns that, of shape (features, classes), and the splits met, of shape (trees, features).
     """
-    trees = np.arange(len(forest.born))
+    trees = np.arange(len(forest.serial))
     moved, splits = np.zeros((forest.d, forest.k)), np.zeros((len(trees), forest.d))
     node = np.zeros_like(trees)
     for _ in range(forest.depth):

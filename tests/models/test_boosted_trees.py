@@ -67,7 +67,7 @@ def test_it_recovers_from_drift_when_full_and_does_not_grow():
     model = BoostedTrees(seed=1)
     model.learn_many(*checkers(20_000))
     size = model._nbytes
-    assert model._engine.state.forest.born.all()
+    assert model._engine.state.forest.serial.all()
     assert late_accuracy(model, *checkers(2000, 1, columns=(2, 4))) > 0.93
     assert set(list(model.feature_importances)[:2]) == {2, 4}
     assert model._nbytes == size

@@ -9,15 +9,16 @@ from streamboost.boosters._trees.forest import Bytes
 from streamboost.boosters._trees.lanes import Singles, singles
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
-from streamboost.core.state import require_within
+from streamboost.core.state import require_within, stored_as
 
 CODES = 256
 MISSING = 0
-# A bin is split when values that it cannot tell apart have brought it this part of one class.
-_MOST_STRAIN = 1.0 / 32.0
+# A bin is split when the values that it had to round add up to this share of one class's examples.
+_MAX_CROWDING = 1.0 / 32.0
 
 
 @compiled
+@stored_as(crowding="strain")
 class Bins(NamedTuple):
     """Bin `code` of feature j holds the values from `low[j, code]` to `high[j, code]`.
 
@@ -31,7 +32,7 @@ class Bins(NamedTuple):
     top: Ints  # (features,) the highest code in use
     low: Floats  # (features, CODES), NaN for MISSING
     high: Floats
-    strain: Singles  # (features, CODES)
+    crowding: Singles  # (features, CODES) the weight of the values rounded to each bin
     tmp_mass: Floats  # (CODES,)
 
     @classmethod
@@ -48,29 +49,29 @@ class Bins(NamedTuple):
         return self.high[j, self.code[j, row]]
 
     @not_inlined
-    def put(self, row: int, x: Floats, window: TrainingWindow, class_mass: Floats) -> None:
-        """Write the features of a row of `window`. An example of class c weighs `class_mass[c]`."""
+    def put(self, row: int, x: Floats, window: TrainingWindow, class_weight: Floats) -> None:
+        """Write the features of a row of `window`. A row of class c weighs `class_weight[c]`."""
         for j in range(len(x)):
             self.code[j, row] = MISSING
             value, low, high, count = x[j], self.low[j], self.high[j], self.top[j]
             if math.isnan(value):
                 continue
-            code = self.first_reaching(j, value)
+            code = self.search_sorted(j, value)
             if code > count or not low[code] == high[code] == value:
                 nearest = code
                 if code > count or (code > 1 and value - high[code - 1] < low[code] - value):
                     nearest = code - 1
-                self.strain[j, nearest] += class_mass[window.y[row]]
-                if count == CODES - 1 and self.strain[j, nearest] < _MOST_STRAIN:
+                self.crowding[j, nearest] += class_weight[window.y[row]]
+                if count == CODES - 1 and self.crowding[j, nearest] < _MAX_CROWDING:
                     code = nearest
                     low[code], high[code] = min(low[code], value), max(high[code], value)
                 else:
                     if count == CODES - 1:
-                        self.join_lightest(j, window, class_mass)
+                        self.merge_lightest(j, window, class_weight)
                     code = self.insert(j, value, window.size())
             self.code[j, row] = code
 
-    def first_reaching(self, j: int, value: float) -> int:
+    def search_sorted(self, j: int, value: float) -> int:
         """The first bin that is not wholly below `value`, or one past the last."""
         below, step = 0, CODES // 2
         while step:
@@ -79,12 +80,12 @@ class Bins(NamedTuple):
             step //= 2
         return below + 1
 
-    def join_lightest(self, j: int, window: TrainingWindow, class_mass: Floats) -> None:
+    def merge_lightest(self, j: int, window: TrainingWindow, class_weight: Floats) -> None:
         mass, codes = self.tmp_mass, self.code[j]
         for code in range(CODES):
-            mass[code] = self.strain[j, code] = 0.0
+            mass[code] = self.crowding[j, code] = 0.0
         for row in range(window.size()):
-            mass[codes[row]] += class_mass[window.y[row]]
+            mass[codes[row]] += class_weight[window.y[row]]
         first = 1
         for code in range(2, CODES - 1):
             if mass[code] + mass[code + 1] < mass[first] + mass[first + 1]:
@@ -99,7 +100,7 @@ class Bins(NamedTuple):
     def insert(self, j: int, value: float, rows: int) -> int:
         """Make a bin for `value`. If it splits one, the rows of that one go to its wider side."""
         low, high, codes = self.low[j], self.high[j], self.code[j]
-        code = self.first_reaching(j, value)
+        code = self.search_sorted(j, value)
         start = stop = value
         if code <= self.top[j] and low[code] <= value:
             if low[code] == high[code]:

@@ -21,7 +21,7 @@ from streamboost.core.jit import Floats, compiled
 from streamboost.core.state import stored_as
 from streamboost.core.vectors import normalize, softmax
 
-_FIRST_WEIGHTS = (0.7, 0.3)
+_INITIAL_WEIGHTS = (0.7, 0.3)
 _WEIGHT_MEMORY = 500.0
 _WEIGHT_PRIOR = 10.0
 # The two scores are often nearly the same; this keeps their Newton step well conditioned.
@@ -36,7 +36,7 @@ _INTERCEPT_FADE = 0.05
 _LOSS_MEMORY = 300.0
 _SHARPNESS = 0.3
 # One surprise must not decide between the lanes.
-_LEAST_PROBABILITY = 1e-4
+_MIN_PROBABILITY = 1e-4
 
 
 @compiled
@@ -67,7 +67,7 @@ class Blend(NamedTuple):
         width = LANES * max(forest.k, 1)
         return cls(
             forest.k,
-            weights=np.array(_FIRST_WEIGHTS),
+            weights=np.array(_INITIAL_WEIGHTS),
             tree_squares=np.zeros(1),
             linear_squares=np.zeros(1),
             products=np.zeros(1),
@@ -107,9 +107,9 @@ class Blend(NamedTuple):
         normalize(out)
 
     def learn(self, forest: Forest, linear: Linear, y: int, w: float) -> None:
-        self.reweigh(forest, linear, y, w)
+        self.update_weights(forest, linear, y, w)
         for lane in range(LANES):
-            surprise = -math.log(self.tmp_p[lane, y] + _LEAST_PROBABILITY)
+            surprise = -math.log(self.tmp_p[lane, y] + _MIN_PROBABILITY)
             self.loss[lane] += w * surprise - self.loss[lane] / _LOSS_MEMORY
             for c in range(self.k):
                 at = c * LANES + lane
@@ -121,7 +121,7 @@ class Blend(NamedTuple):
         for t in range(trees):
             fade_add(self.leaves[t, forest.tmp_leaf[t]], _LEAF_KEEP, self.tmp_leaf_step, 1 / trees)
 
-    def reweigh(self, forest: Forest, linear: Linear, y: int, w: float) -> None:
+    def update_weights(self, forest: Forest, linear: Linear, y: int, w: float) -> None:
         """An online Newton step on the two weights, by the lane that has no corrections."""
         first = w * slope_and_curvature(forest.tmp_score, self.tmp_p[0], self.k, y)[0]
         second = w * slope_and_curvature(linear.tmp_score, self.tmp_p[0], self.k, y)[0]

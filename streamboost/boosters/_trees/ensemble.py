@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.boosters._trees.alarm import Alarm
+from streamboost.boosters._trees.alarm import CusumDetector
 from streamboost.boosters._trees.blend import Blend
 from streamboost.boosters._trees.boosting import boosting_round
 from streamboost.boosters._trees.forest import Forest
@@ -37,26 +37,26 @@ class TreeEnsemble(NamedTuple):
     fitter: LeafFitter
     linear: Linear
     blend: Blend
-    alarm: Alarm
+    alarm: CusumDetector
     mean_weight: Floats  # (1,)
     events: Ints  # (1,)
     since_tree: Ints  # (1,) events
 
     @classmethod
     def blank(
-        cls, forest: Forest, capacity: int, room: int, rate: float, seed: int
+        cls, forest: Forest, capacity: int, size_factor: int, learning_rate: float, seed: int
     ) -> "TreeEnsemble":
-        window = TrainingWindow.blank(forest, forest.d, capacity, room)
+        window = TrainingWindow.blank(forest, forest.d, capacity, size_factor)
         residuals = Residuals.blank(forest.k, len(window.y))
         return cls(
             forest,
             window,
             residuals,
             Splitter.blank(forest, residuals, RandomCuts.blank(forest), seed),
-            LeafFitter.blank(forest, rate),
+            LeafFitter.blank(forest, learning_rate),
             Linear.blank(forest.d, forest.k),
             Blend.blank(forest),
-            Alarm.blank(),
+            CusumDetector.blank(),
             mean_weight=np.zeros(1),
             events=np.zeros(1, np.int64),
             since_tree=np.zeros(1, np.int64),

@@ -24,11 +24,18 @@ Bytes = NDArray[np.uint8]
 _PROBATION = 8
 # Curvature that the evidence for shrinking the scores must outweigh.
 _SHRINK_PRIOR = 20.0
-_LEAST_SHRINK = 0.5
+_MIN_SHRINK = 0.5
 
 
 @compiled
-@stored_as(sum_gradients="fit", sum_hessians="fit", events="fit")
+@stored_as(
+    serial="born",
+    sum_loss_saved="credit",
+    sum_weights="trials",
+    sum_gradients="fit",
+    sum_hessians="fit",
+    events="fit",
+)
 class Forest(NamedTuple):
     """Node arrays have shape (trees, nodes), and node 0 is the root.
 
@@ -39,7 +46,7 @@ class Forest(NamedTuple):
     d: int
     k: int
     depth: int
-    credit_memory: float  # a tree's credit is an average over about this many events
+    evaluation_memory: float  # a tree is evaluated on about this many recent events
     fade: float  # of the scores with each event, so that noise fitted long ago does not pile up
     feature: NDArray[np.uint32]
     threshold: Floats
@@ -47,9 +54,9 @@ class Forest(NamedTuple):
     left: Bytes
     value: Singles  # (trees, nodes, padded classes); inner nodes have one too
     share: Singles  # of the window's weight that reached the node when it was grown
-    born: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty slot
-    credit: Floats  # (trees,) fading sum of the log loss that the tree saved on new events
-    trials: Floats  # (trees,) the weight behind `credit`
+    serial: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty slot
+    sum_loss_saved: Floats  # (trees,) fading sum of the log loss it saved on new events
+    sum_weights: Floats  # (trees,) of those events' weights
     sum_gradients: Floats  # (1,) along the scores themselves, since the last tree
     sum_hessians: Floats  # (1,)
     events: Floats  # (1,) since the last tree
@@ -65,7 +72,7 @@ class Forest(NamedTuple):
         trees: int,
         leaves: int,
         depth: int,
-        credit_memory: float = 1000.0,
+        evaluation_memory: float = 1000.0,
         fade: float = 1e-4,
     ) -> "Forest":
         shape = trees, 2 * leaves
@@ -73,7 +80,7 @@ class Forest(NamedTuple):
             d,
             k,
             depth,
-            credit_memory,
+            evaluation_memory,
             fade,
             feature=np.zeros(shape, np.uint32),
             threshold=np.full(shape, np.inf),
@@ -81,9 +88,9 @@ class Forest(NamedTuple):
             left=np.zeros(shape, np.uint8),
             value=singles(*shape, padded(k)),
             share=singles(*shape),
-            born=np.zeros(trees, np.int64),
-            credit=np.zeros(trees),
-            trials=np.zeros(trees),
+            serial=np.zeros(trees, np.int64),
+            sum_loss_saved=np.zeros(trees),
+            sum_weights=np.zeros(trees),
             sum_gradients=np.zeros(1),
             sum_hessians=np.zeros(1),
             events=np.zeros(1),
@@ -126,12 +133,12 @@ class Forest(NamedTuple):
         """
         p = self.tmp_p
         probabilities(score, self.k, p)
-        keep = 1.0 - 1.0 / self.credit_memory
-        for t in range(len(self.born)):
+        keep = 1.0 - 1.0 / self.evaluation_memory
+        for t in range(len(self.serial)):
             slope, curvature = slope_and_curvature(self.value[t, self.tmp_leaf[t]], p, self.k, y)
             # To second order, the log loss that would be added by taking the tree away.
-            self.credit[t] = keep * self.credit[t] + w * (slope + 0.5 * curvature)
-            self.trials[t] = keep * self.trials[t] + w
+            self.sum_loss_saved[t] = keep * self.sum_loss_saved[t] + w * (slope + 0.5 * curvature)
+            self.sum_weights[t] = keep * self.sum_weights[t] + w
         slope, curvature = slope_and_curvature(self.tmp_score, p, self.k, y)
         self.sum_gradients[0] += w * slope
         self.sum_hessians[0] += w * curvature
@@ -144,9 +151,9 @@ class Forest(NamedTuple):
         This one Newton step undoes both overfitting and what a drift has made wrong.
         """
         step = self.sum_gradients[0] / (self.sum_hessians[0] + _SHRINK_PRIOR)
-        factor = min(max((1.0 + step) * (1.0 - self.fade * self.events[0]), _LEAST_SHRINK), 1.0)
+        factor = min(max((1.0 + step) * (1.0 - self.fade * self.events[0]), _MIN_SHRINK), 1.0)
         self.sum_gradients[0] = self.sum_hessians[0] = self.events[0] = 0.0
-        for t in range(len(self.born)):
+        for t in range(len(self.serial)):
             for node in range(self.value.shape[1]):
                 add(self.value[t, node], self.value[t, node], factor - 1.0)
         return factor
@@ -154,19 +161,21 @@ class Forest(NamedTuple):
     @not_inlined
     def choose_slot(self) -> int:
         """Claim a slot for the next tree: an empty one, or that of the least useful tree."""
-        trees = len(self.born)
+        trees = len(self.serial)
         newest = 0
         for t in range(trees):
-            newest = max(newest, self.born[t])
+            newest = max(newest, self.serial[t])
         worst, lowest = 0, math.inf
         for t in range(trees):
-            usefulness = self.credit[t] / self.trials[t] if self.born[t] else -math.inf
+            usefulness = (
+                self.sum_loss_saved[t] / self.sum_weights[t] if self.serial[t] else -math.inf
+            )
             if usefulness < lowest and (
-                self.born[t] == 0 or newest - self.born[t] >= trees // _PROBATION
+                self.serial[t] == 0 or newest - self.serial[t] >= trees // _PROBATION
             ):
                 worst, lowest = t, usefulness
-        self.born[worst] = newest + 1
-        self.credit[worst] = self.trials[worst] = 0.0
+        self.serial[worst] = newest + 1
+        self.sum_loss_saved[worst] = self.sum_weights[worst] = 0.0
         return worst
 
     def set_split(

@@ -21,41 +21,41 @@ _BELOW, _WHOLE = CODES, CODES + 1
 @compiled
 class Histograms(NamedTuple):
     k: int
-    tries: int  # features drawn for a node; one drawn twice is tried once
+    candidates: int  # features drawn for a node; one drawn twice is tried once
     tmp_tried: Flags  # (features,)
     tmp_sum_gradients: Singles  # (CODES + 2, ...)
     tmp_sum_hessians: Singles
 
     @classmethod
-    def blank(cls, d: int, k: int, tries: int) -> "Histograms":
-        return cls(k, tries, np.zeros(d, bool), *packed(k, CODES + 2))
+    def blank(cls, d: int, k: int, candidates: int) -> "Histograms":
+        return cls(k, candidates, np.zeros(d, bool), *packed(k, CODES + 2))
 
     def search(
         self,
         bins: Bins,
         residuals: Residuals,
-        part: NDArray[np.uint32],
-        odds: Floats,
+        samples: NDArray[np.uint32],
+        cumulative: Floats,
         random: rng.Rng,
     ) -> Split:
         gradients, hessians = self.tmp_sum_gradients, self.tmp_sum_hessians
         best, feature, threshold, missing_right = -math.inf, 0, math.inf, False
-        for j in range(len(odds)):
+        for j in range(len(cumulative)):
             self.tmp_tried[j] = False
         clear(gradients[_WHOLE])
-        for i in range(len(part)):
-            add(gradients[_WHOLE], residuals.tmp_sampled_gradient[part[i]], 1.0)
-        for _ in range(self.tries):
-            j = draw_feature(odds, random)
+        for i in range(len(samples)):
+            add(gradients[_WHOLE], residuals.tmp_sampled_gradient[samples[i]], 1.0)
+        for _ in range(self.candidates):
+            j = draw_feature(cumulative, random)
             if self.tmp_tried[j]:
                 continue
             self.tmp_tried[j] = True
             codes, count = bins.code[j], bins.top[j]
             for code in range(count + 1):
                 add(gradients[code], gradients[code], -1.0)
-            for i in range(len(part)):
-                into = gradients[codes[residuals.tmp_row[part[i]]]]
-                add(into, residuals.tmp_sampled_gradient[part[i]], 1.0)
+            for i in range(len(samples)):
+                into = gradients[codes[residuals.tmp_row[samples[i]]]]
+                add(into, residuals.tmp_sampled_gradient[samples[i]], 1.0)
             some_missing = hessians[MISSING] > 0.0
             for missing_left in range(1 + some_missing):
                 clear(gradients[_BELOW])

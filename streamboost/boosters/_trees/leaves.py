@@ -13,8 +13,8 @@ from streamboost.core.jit import Floats, compiled, not_inlined
 # The ridge is this plus the noise: the squared gradient for each unit of curvature.
 _RIDGE = 0.5
 # Confident wrong scores have almost no curvature, so an unbounded ridge would stop their learning.
-_MOST_NOISE = 4.0
-_LONGEST_STEP = 8.0
+_MAX_NOISE = 4.0
+_MAX_DELTA_STEP = 8.0
 
 
 @compiled
@@ -22,7 +22,7 @@ class LeafFitter(NamedTuple):
     """Newton steps, each shrunk towards its parent's: the more, the less its split has gained."""
 
     k: int
-    rate: float
+    learning_rate: float
     split_shrinkage: float  # a split whose gain is this many times the noise has half of its effect
     tmp_gradient: Singles  # these four are the sums, for each node, of those of `Residuals`
     tmp_sum_hessians: Singles
@@ -32,10 +32,12 @@ class LeafFitter(NamedTuple):
     tmp_step: Floats  # (nodes, k)
 
     @classmethod
-    def blank(cls, forest: Forest, rate: float, split_shrinkage: float = 2.0) -> "LeafFitter":
+    def blank(
+        cls, forest: Forest, learning_rate: float, split_shrinkage: float = 2.0
+    ) -> "LeafFitter":
         nodes, k = forest.left.shape[1], forest.k
         sums = *packed(k, nodes), *packed(k, nodes)
-        return cls(k, rate, split_shrinkage, *sums, np.zeros(nodes), np.zeros((nodes, k)))
+        return cls(k, learning_rate, split_shrinkage, *sums, np.zeros(nodes), np.zeros((nodes, k)))
 
     def sum_by_node(
         self, forest: Forest, t: int, count: int, window: TrainingWindow, residuals: Residuals
@@ -69,7 +71,7 @@ class LeafFitter(NamedTuple):
         self.sum_by_node(forest, t, count, window, residuals)
         k, gradient, hessian, step = self.k, self.tmp_gradient, self.tmp_hessian, self.tmp_step
         noise = self.tmp_sum_squares[0] / (self.tmp_sum_hessians[0] + 1e-9)
-        ridge = _RIDGE + min(noise, _MOST_NOISE)
+        ridge = _RIDGE + min(noise, _MAX_NOISE)
         for c in range(k):
             step[0, c] = gradient[0, c] / (hessian[0, c] + ridge)
         for node in range(count):
@@ -90,5 +92,5 @@ class LeafFitter(NamedTuple):
             grown = node < count
             forest.share[t, node] = self.tmp_weight[node] / self.tmp_weight[0] if grown else 0.0
             for c in range(k):
-                bounded = min(max(step[node, c], -_LONGEST_STEP), _LONGEST_STEP)
-                forest.value[t, node, c] = self.rate * bounded if grown else 0.0
+                bounded = min(max(step[node, c], -_MAX_DELTA_STEP), _MAX_DELTA_STEP)
+                forest.value[t, node, c] = self.learning_rate * bounded if grown else 0.0

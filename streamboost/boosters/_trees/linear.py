@@ -17,7 +17,7 @@ from streamboost.boosters._trees.lanes import (
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.scaler import Scaler
 
-_RATE = 0.2
+_LEARNING_RATE = 0.2
 # Events that the scaler and the step sizes remember, so that both follow a drift.
 _MEMORY = 2000.0
 
@@ -61,7 +61,11 @@ class Linear(NamedTuple):
             z = self.tmp_z[j]
             if z != 0.0:
                 self.squares[j] = (1.0 - 1.0 / _MEMORY) * self.squares[j] + square * z * z
-                add(self.coefficients[j], gradient, _RATE * z / math.sqrt(1.0 + self.squares[j]))
+                add(
+                    self.coefficients[j],
+                    gradient,
+                    _LEARNING_RATE * z / math.sqrt(1.0 + self.squares[j]),
+                )
         self.scaler.update(x, 1.0)
         for j in range(len(x)):
             if self.scaler.weight[j] > _MEMORY:

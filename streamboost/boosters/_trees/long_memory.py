@@ -16,31 +16,33 @@ from streamboost.boosters._trees.splitter import Splitter
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
-from streamboost.core.state import require_finite, require_within
+from streamboost.core.state import require_finite, require_within, stored_as
 
-_TREES, _LEAVES, _DEPTH, _RATE = 96, 32, 6, 0.2
-_SAMPLE = 4096
+_TREES, _LEAVES, _DEPTH, _LEARNING_RATE = 96, 32, 6, 0.2
+_SAMPLE_SIZE = 4096
 # A node tries this many features more than twice the square root of their number.
 _EXTRA_FEATURES = 8
 # See `Splitter`, `LeafFitter` and `Forest`.
 _MIN_GAIN_TO_SPLIT, _SPLIT_SHRINKAGE = 2.0, 2.0
-_CREDIT_MEMORY, _FADE = 10_000.0, 2e-6
+_EVALUATION_MEMORY, _FADE = 10_000.0, 2e-6
 # An example's weight fades by a factor of e in this many events.
 _HORIZON = 200_000.0
 # A tree is grown when the events have risen by one part in `_GROWTH`, within these waits.
 _GROWTH, _SHORTEST_WAIT, _LONGEST_WAIT = 35.0, 8.0, 1024.0
-# The n-th example of a class brings up to this many more trees, over n, if it was a surprise.
+# The n-th example of a class adds this many trees times its error over n, so that a rare or new
+# class gets trees soon.
 _SURPRISE_SPEEDUP = 8.0
 # The part of the rows that survives a round of thinning, at most.
 _KEPT = 0.75
 
 
 @compiled
+@stored_as(threshold="level")
 class LongMemory(NamedTuple):
     """The trees add to an offset, which is given with each example and kept with it.
 
     When the window is full, a cursor goes round it and thins it by priority sampling. A row that
-    is lighter than its class's `level` stays only by chance, and then weighs that much, so sums
+    is lighter than its class's `threshold` stays only by chance, and then weighs that much, so sums
     over the window stay unbiased. Classes share the rows by the square root of their weight.
     """
 
@@ -52,20 +54,20 @@ class LongMemory(NamedTuple):
     fitter: LeafFitter
     offset: Singles  # (rows, padded classes), part of the window's scores
     rows: Floats  # (classes,) in the window
-    level: Floats  # (classes,)
+    threshold: Floats  # (classes,) of priority sampling
     cursor: Ints  # (1,)
     events: Floats  # (1,)
     since_tree: Floats  # (1,) events
     progress: Floats  # (1,) a tree is grown when this reaches 1
     tmp_score: Singles  # of the last forward pass, with its offset
-    tmp_class_mass: Floats  # (classes,)
+    tmp_class_weight: Floats  # (classes,)
 
     @classmethod
-    def blank(cls, d: int, k: int, capacity: int, room: int, seed: int) -> "LongMemory":
-        forest = Forest.blank(d, k, _TREES, _LEAVES, _DEPTH, _CREDIT_MEMORY, _FADE)
-        window = TrainingWindow.blank(forest, 0, capacity, room)
+    def blank(cls, d: int, k: int, capacity: int, size_factor: int, seed: int) -> "LongMemory":
+        forest = Forest.blank(d, k, _TREES, _LEAVES, _DEPTH, _EVALUATION_MEMORY, _FADE)
+        window = TrainingWindow.blank(forest, 0, capacity, size_factor)
         rows = len(window.y)
-        residuals = Residuals.blank(k, rows, _SAMPLE)
+        residuals = Residuals.blank(k, rows, _SAMPLE_SIZE)
         cuts = Histograms.blank(d, k, _EXTRA_FEATURES + 2 * math.isqrt(d))
         return cls(
             forest,
@@ -73,16 +75,16 @@ class LongMemory(NamedTuple):
             Bins.blank(d, rows),
             residuals,
             Splitter.blank(forest, residuals, cuts, seed, _MIN_GAIN_TO_SPLIT),
-            LeafFitter.blank(forest, _RATE, _SPLIT_SHRINKAGE),
+            LeafFitter.blank(forest, _LEARNING_RATE, _SPLIT_SHRINKAGE),
             offset=singles(rows, padded(k)),
             rows=np.zeros(k),
-            level=np.zeros(k),
+            threshold=np.zeros(k),
             cursor=np.zeros(1, np.int64),
             events=np.zeros(1),
             since_tree=np.zeros(1),
             progress=np.zeros(1),
             tmp_score=singles(padded(k)),
-            tmp_class_mass=np.zeros(k),
+            tmp_class_weight=np.zeros(k),
         )
 
     def take_over(self, old: "LongMemory") -> None:
@@ -111,14 +113,14 @@ class LongMemory(NamedTuple):
         if row < window.capacity:
             window.seen[0] += 1
         else:
-            row = self.thin()
+            row = self.evict_row()
         self.rows[y] += 1.0
         window.put(row, self.forest, y, w)
         for c in range(len(self.rows)):
             self.offset[row, c] = offset[c]
             window.score[row, c] += offset[c]
-            self.tmp_class_mass[c] = 1.0 / max(self.rows[c], 1.0)
-        self.bins.put(row, x, window, self.tmp_class_mass)
+            self.tmp_class_weight[c] = 1.0 / max(self.rows[c], 1.0)
+        self.bins.put(row, x, window, self.tmp_class_weight)
 
         self.events[0] += 1.0
         self.since_tree[0] += 1.0
@@ -127,20 +129,20 @@ class LongMemory(NamedTuple):
         if wait > _SHORTEST_WAIT:
             rivals = max(len(self.rows) - 1, 1)
             surprise = 1.0 - self.forest.tmp_p[y]
-            self.progress[0] += _SURPRISE_SPEEDUP * surprise * self.tmp_class_mass[y] / rivals
+            self.progress[0] += _SURPRISE_SPEEDUP * surprise * self.tmp_class_weight[y] / rivals
         while self.progress[0] >= 1.0:
             self.replace_tree()
 
-    def thin(self) -> int:
+    def evict_row(self) -> int:
         """Free a row of the full window."""
         window = self.window
         row = self.cursor[0]
         for _ in range(window.capacity):
             row = (row + 1) % window.capacity
-            level = self.level[window.y[row]]
-            if window.weight[row] <= level * rng.uniform(self.splitter.rng):
+            threshold = self.threshold[window.y[row]]
+            if window.weight[row] <= threshold * rng.uniform(self.splitter.rng):
                 break
-            window.weight[row] = max(window.weight[row], level)
+            window.weight[row] = max(window.weight[row], threshold)
         self.cursor[0] = row
         self.rows[window.y[row]] -= 1.0
         return row
@@ -149,7 +151,7 @@ class LongMemory(NamedTuple):
     def replace_tree(self) -> None:
         boosting_round(self, self.bins, 1.0)
         self.window.fade(math.exp(-self.since_tree[0] / _HORIZON))
-        self.set_levels()
+        self.update_thresholds()
         self.since_tree[0] = 0.0
         self.progress[0] -= 1.0
 
@@ -160,16 +162,16 @@ class LongMemory(NamedTuple):
             add(window.score[row], window.score[row], factor - 1.0)
             add(window.score[row], self.offset[row], 1.0 - factor)
 
-    def set_levels(self) -> None:
+    def update_thresholds(self) -> None:
         """Set each class's threshold for priority sampling from its total weight."""
-        window, level = self.window, self.level
-        for c in range(len(level)):
-            level[c] = 0.0
+        window, threshold = self.window, self.threshold
+        for c in range(len(threshold)):
+            threshold[c] = 0.0
         for row in range(window.size()):
-            level[window.y[row]] += window.weight[row]
+            threshold[window.y[row]] += window.weight[row]
         total = 0.0
-        for c in range(len(level)):
-            level[c] = math.sqrt(level[c])
-            total += level[c]
-        for c in range(len(level)):
-            level[c] *= total / (_KEPT * window.capacity)
+        for c in range(len(threshold)):
+            threshold[c] = math.sqrt(threshold[c])
+            total += threshold[c]
+        for c in range(len(threshold)):
+            threshold[c] *= total / (_KEPT * window.capacity)

@@ -18,11 +18,11 @@ from streamboost.core.jit import Floats, compiled
 _EXTRA_FEATURES = 4
 # Then, unless it is small, this many more thresholds on the best of them.
 _REFINEMENTS = 4
-_LEAST_TO_REFINE = 16
+_MIN_SAMPLES_REFINE = 16
 _BELOW, _ABOVE, _MISSING = 0, 1, 2
 
 
-def _tries(d: int) -> int:
+def _candidates(d: int) -> int:
     return _EXTRA_FEATURES + math.isqrt(d)
 
 
@@ -31,7 +31,7 @@ class RandomCuts(NamedTuple):
     """Thresholds lie midway between two random examples."""
 
     k: int
-    tries: int
+    candidates: int
     tmp_feature: NDArray[np.uint32]  # (tries,)
     tmp_threshold: Floats  # (tries,)
     tmp_sum_gradients: Singles  # (tries, 3, ...) below, above and missing
@@ -39,20 +39,20 @@ class RandomCuts(NamedTuple):
 
     @classmethod
     def blank(cls, forest: Forest) -> "RandomCuts":
-        tries = _tries(forest.d)
-        most = max(tries, _REFINEMENTS)
+        candidates = _candidates(forest.d)
+        most = max(candidates, _REFINEMENTS)
         tried = np.zeros(most, np.uint32), np.zeros(most)
-        return cls(forest.k, tries, *tried, *packed(forest.k, most, 3))
+        return cls(forest.k, candidates, *tried, *packed(forest.k, most, 3))
 
     def narrow(self, d: int) -> "RandomCuts":
-        return self._replace(tries=_tries(d))
+        return self._replace(candidates=_candidates(d))
 
     def draw_threshold(
-        self, column: Floats, residuals: Residuals, part: NDArray[np.uint32], random: rng.Rng
+        self, column: Floats, residuals: Residuals, samples: NDArray[np.uint32], random: rng.Rng
     ) -> float:
         """Infinity, which parts the missing from the present, if both examples lack the feature."""
-        a = column[residuals.tmp_row[part[rng.below(random, len(part))]]]
-        b = column[residuals.tmp_row[part[rng.below(random, len(part))]]]
+        a = column[residuals.tmp_row[samples[rng.below(random, len(samples))]]]
+        b = column[residuals.tmp_row[samples[rng.below(random, len(samples))]]]
         if math.isnan(a):
             return math.inf if math.isnan(b) else b
         return a if math.isnan(b) else 0.5 * (a + b)
@@ -61,27 +61,30 @@ class RandomCuts(NamedTuple):
         self,
         window: TrainingWindow,
         residuals: Residuals,
-        part: NDArray[np.uint32],
-        odds: Floats,
+        samples: NDArray[np.uint32],
+        cumulative: Floats,
         random: rng.Rng,
     ) -> Split:
         feature: Any = 0
         best, threshold, missing_right = -math.inf, math.inf, False
-        for refining in range(2 if len(part) >= _LEAST_TO_REFINE else 1):
-            tries = _REFINEMENTS if refining else self.tries
-            for q in range(tries):
-                j = feature if refining else draw_feature(odds, random)
+        for refining in range(2 if len(samples) >= _MIN_SAMPLES_REFINE else 1):
+            candidates = _REFINEMENTS if refining else self.candidates
+            for q in range(candidates):
+                j = feature if refining else draw_feature(cumulative, random)
                 self.tmp_feature[q] = j
-                self.tmp_threshold[q] = self.draw_threshold(window.x[j], residuals, part, random)
+                self.tmp_threshold[q] = self.draw_threshold(window.x[j], residuals, samples, random)
                 for side in range(3):
                     clear(self.tmp_sum_gradients[q, side])
-            for i in range(len(part)):
-                row, gradient = residuals.tmp_row[part[i]], residuals.tmp_sampled_gradient[part[i]]
-                for q in range(tries):
+            for i in range(len(samples)):
+                row, gradient = (
+                    residuals.tmp_row[samples[i]],
+                    residuals.tmp_sampled_gradient[samples[i]],
+                )
+                for q in range(candidates):
                     value = window.x[self.tmp_feature[q], row]
                     side = _ABOVE * (value > self.tmp_threshold[q]) + _MISSING * math.isnan(value)
                     add(self.tmp_sum_gradients[q, np.uint32(side)], gradient, 1.0)
-            for q in range(tries):
+            for q in range(candidates):
                 gain, right = self.split_gain(self.tmp_sum_gradients[q], self.tmp_sum_hessians[q])
                 if gain > best:
                     best, missing_right = gain, right

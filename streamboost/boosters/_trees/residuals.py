@@ -18,10 +18,10 @@ from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled, not_inlined
 
-# The part of the sample that is drawn without regard to the gradient.
-_EVEN = 0.15
+# The share of the sample that is drawn uniformly. The rest is in proportion to the gradient.
+_UNIFORM_SHARE = 0.15
 # Bounds on an example's weight over the mean weight, which keep float32 sums in range.
-_LIGHTEST, _HEAVIEST = 1e-9, 1e4
+_MIN_WEIGHT, _MAX_WEIGHT = 1e-9, 1e4
 
 
 @compiled
@@ -37,7 +37,7 @@ class Residuals(NamedTuple):
     tmp_row: NDArray[np.uint32]  # the window's row for each one sampled
     tmp_sampled_gradient: Singles  # over the chance of being sampled
     tmp_sampled_sum_hessians: Singles
-    tmp_length: Floats  # (rows,) of the gradient
+    tmp_gradient_norm: Floats  # (rows,)
 
     @classmethod
     def blank(cls, k: int, rows: int, sample_size: int = 768) -> "Residuals":
@@ -58,8 +58,8 @@ class Residuals(NamedTuple):
         k = self.k
         for row in range(window.size()):
             gradient, hessian = self.tmp_gradient[row], self.tmp_hessian[row]
-            relative = min(window.weight[row] / mean_weight, _HEAVIEST)
-            w = np.float32(relative if relative > _LIGHTEST else 0.0)
+            relative = min(window.weight[row] / mean_weight, _MAX_WEIGHT)
+            w = np.float32(relative if relative > _MIN_WEIGHT else 0.0)
             probabilities(window.score[row], k, gradient)
             curvature = np.float32(0.0)
             for c in range(k):
@@ -71,7 +71,7 @@ class Residuals(NamedTuple):
             square = dot(gradient, gradient, k)
             self.tmp_sum_hessians[row] = curvature
             self.tmp_sum_squares[row] = square if square > 1e-30 else 0.0
-            self.tmp_length[row] = math.sqrt(square)
+            self.tmp_gradient_norm[row] = math.sqrt(square)
 
     @not_inlined
     def sample(self, window: TrainingWindow, random: rng.Rng) -> int:
@@ -81,12 +81,12 @@ class Residuals(NamedTuple):
         """
         size, total = window.size(), 0.0
         for row in range(size):
-            total += self.tmp_length[row]
-        by_length = self.sample_size * (1.0 - _EVEN) / max(total, 1e-30)
-        even = self.sample_size * _EVEN / size if size > self.sample_size else 1.0
+            total += self.tmp_gradient_norm[row]
+        by_gradient = self.sample_size * (1.0 - _UNIFORM_SHARE) / max(total, 1e-30)
+        uniform = self.sample_size * _UNIFORM_SHARE / size if size > self.sample_size else 1.0
         due, n = rng.uniform(random), 0
         for row in range(size):
-            chance = min(even + by_length * self.tmp_length[row], 1.0)
+            chance = min(uniform + by_gradient * self.tmp_gradient_norm[row], 1.0)
             due += chance
             if due >= 1.0 and n < len(self.tmp_row):
                 due -= 1.0

@@ -17,18 +17,19 @@ Split = tuple[float, int, float, bool]
 
 RIDGE = 1.0
 _MIN_SAMPLES_SPLIT = 4
-# The part of the features that is drawn by recent gain, and how that gain fades with each tree.
+# The share of candidate features that is drawn by recent gain, and what a tree keeps of that gain.
 _BY_GAIN = 0.8
 _GAIN_KEEP = 0.98
 
 
 @kernel
-def draw_feature(odds: Floats, random: rng.Rng) -> int:
-    low, high = 0, len(odds) - 1
-    drawn = rng.uniform(random) * odds[high]
+def draw_feature(cumulative: Floats, random: rng.Rng) -> int:
+    """By binary search in the features' cumulative probabilities."""
+    low, high = 0, len(cumulative) - 1
+    drawn = rng.uniform(random) * cumulative[high]
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if odds[middle] <= drawn else (low, middle)
+        low, high = (middle + 1, high) if cumulative[middle] <= drawn else (low, middle)
     return low
 
 
@@ -40,7 +41,7 @@ class Splitter(NamedTuple):
     min_gain_to_split: float  # of a split, as a multiple of what noise alone gives on average
     rng: rng.Rng
     gain: Floats  # (features,) fading sum over recent splits
-    tmp_odds: Floats  # (features,) cumulative chance of being tried
+    tmp_cumulative: Floats  # (features,) cumulative probability of being a split's candidate
     tmp_order: NDArray[np.uint32]  # the sample, with each node's part in one piece
     tmp_start: Ints  # (nodes,) of that piece
     tmp_stop: Ints
@@ -61,7 +62,7 @@ class Splitter(NamedTuple):
         return cls(cuts, min_gain_to_split, rng.seeded(seed), *by_feature, order, *by_node)
 
     def narrow(self, d: int) -> "Splitter":
-        return self._replace(gain=self.gain[:d], tmp_odds=self.tmp_odds[:d])
+        return self._replace(gain=self.gain[:d], tmp_cumulative=self.tmp_cumulative[:d])
 
     @not_inlined
     def grow(
@@ -88,17 +89,17 @@ class Splitter(NamedTuple):
             forest.set_split(t, node, 0, math.inf, False, node)
             may_split = forest.d > 0 and depth < forest.depth and count + 2 < len(depths)
             if may_split and stop - start >= _MIN_SAMPLES_SPLIT:
-                part = self.tmp_order[start:stop]
+                samples = self.tmp_order[start:stop]
                 gain, feature, threshold, missing_right = self.cuts.search(
-                    columns, residuals, part, self.tmp_odds, self.rng
+                    columns, residuals, samples, self.tmp_cumulative, self.rng
                 )
                 if gain > min_gain_to_split:
                     self.gain[feature] += gain
                     forest.set_split(t, node, feature, threshold, missing_right, count)
                     middle = 0
-                    for i in range(len(part)):
-                        moved = part[i]
-                        part[i], part[middle] = part[middle], moved
+                    for i in range(len(samples)):
+                        moved = samples[i]
+                        samples[i], samples[middle] = samples[middle], moved
                         value = columns.value(feature, residuals.tmp_row[moved])
                         middle += forest.child(t, node, value) == count
                     starts[count], stops[count + 1] = start, stop
@@ -112,8 +113,8 @@ class Splitter(NamedTuple):
         total = 1e-30
         for j in range(len(self.gain)):
             total += self.gain[j]
-        odds = 0.0
+        cumulative = 0.0
         for j in range(len(self.gain)):
-            odds += _BY_GAIN * self.gain[j] / total + (1.0 - _BY_GAIN) / len(self.gain)
-            self.tmp_odds[j] = odds
+            cumulative += _BY_GAIN * self.gain[j] / total + (1.0 - _BY_GAIN) / len(self.gain)
+            self.tmp_cumulative[j] = cumulative
             self.gain[j] *= _GAIN_KEEP

@@ -11,8 +11,8 @@ from streamboost.core.errors import FormatError
 from streamboost.core.jit import Floats, Ints, compiled
 from streamboost.core.state import require_within
 
-# Rows for each unit of `room`. A young model is small, and cheap to widen by a feature.
-_FIRST_ROWS = 80
+# Rows for each unit of `size_factor`. A young model is small, and cheap to widen by a feature.
+_INITIAL_ROWS = 80
 
 
 @compiled
@@ -30,9 +30,9 @@ class TrainingWindow(NamedTuple):
     nodes: int
 
     @classmethod
-    def blank(cls, forest: Forest, d: int, capacity: int, room: int) -> "TrainingWindow":
+    def blank(cls, forest: Forest, d: int, capacity: int, size_factor: int) -> "TrainingWindow":
         """`d` is 0 if the features are kept elsewhere."""
-        rows = min(capacity, _FIRST_ROWS * room)
+        rows = min(capacity, _INITIAL_ROWS * size_factor)
         trees, nodes = forest.left.shape
         return cls(
             capacity,

@@ -21,7 +21,7 @@ REFUSALS = (
 
 
 async def log_in(host: str, port: int, **settings: Any) -> AIOKafkaConnection:
-    connection = _Connection(host, port, **settings)
+    connection = _LoginConnection(host, port, **settings)
     await connection.connect()
     return connection
 
@@ -51,6 +51,6 @@ class _OAuthLogin(OAuthAuthenticator):
         return await super().step(payload)
 
 
-class _Connection(AIOKafkaConnection):
+class _LoginConnection(AIOKafkaConnection):
     def authenticator_oauth(self) -> OAuthAuthenticator:
         return _OAuthLogin(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
