@@ -307,7 +307,7 @@ def health() -> Json:
                 "{{outcome}}": rate("labels_total", "outcome"),
                 **{
                     f"event {name}": rate(f"events_{name}_total")
-                    for name in ("expired", "evicted", "defaulted")
+                    for name in ("expired", "evicted", "defaulted", "repeated", "stale")
                 },
             },
         ),

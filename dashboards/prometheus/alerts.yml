@@ -9,7 +9,7 @@ groups:
       - record: instance:streamboost_counter:last
         expr: |
           label_replace(
-            last_over_time({__name__=~"streamboost_(events_(predicted|rejected|evicted|expired)|labels|odd_timestamps|window_events_dropped|offsets_skipped|snapshot_failures|outputs_dropped|http_requests)_total"}[5m]),
+            last_over_time({__name__=~"streamboost_(events_(predicted|rejected|evicted|expired|repeated|stale)|labels|odd_timestamps|window_events_dropped|offsets_skipped|snapshot_failures|outputs_dropped|http_requests)_total"}[5m]),
             "counter", "$1", "__name__", "streamboost_(.+)_total"
           ) > 0
 
@@ -114,6 +114,16 @@ groups:
           description: >-
             Java and librdkafka producers put the same key in different partitions by default.
             Give events and labels the same key, and set partitioner=murmur2_random in librdkafka.
+
+      - alert: StreamboostEventsNotLearned
+        expr: |
+          sum by (pipeline) (process:streamboost_counter:increase10m{counter=~"events_(repeated|stale)"})
+          > 0.5 * sum by (pipeline) (process:streamboost_counter:increase10m{counter="events_predicted"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }} does not learn most events: their ids have come before, or their times are older than the wait"
 
       - alert: StreamboostEventsEvicted
         expr: sum by (pipeline) (process:streamboost_counter:increase10m{counter="events_evicted"}) > 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamboost.core.entries import EntryPoint
 from streamboost.features import text
-from streamboost.pipeline import times
+from streamboost.pipeline import repeats, watermark
 from streamboost.pipeline.features import sliding
 from streamboost.pipeline.join import matcher, rates
 from streamboost.pipeline.settings import Pipeline
@@ -12,8 +12,10 @@ from streamboost.pipeline.store import index
 
 
 def entry_points(pipeline: Pipeline) -> Iterator[EntryPoint]:
-    yield from (*text.ENTRY_POINTS, times.follow_times)
-    if pipeline.features or pipeline.labels:
+    yield from (*text.ENTRY_POINTS, watermark.follow_times)
+    if not pipeline.labels and repeats.can_tell_repeats(pipeline):
+        yield repeats.exchange_fates
+    if pipeline.features or pipeline.labels or pipeline.events.time:
         yield from index.ENTRY_POINTS
     if pipeline.features:
         yield sliding.slide

@@ -5,6 +5,7 @@ decode → per-key windows → predict → decide → (wait for its label) → s
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.batch import Batch
-from streamboost.core.jit import Floats, Ints
+from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.labels import NO_LABEL
 from streamboost.pipeline import outputs
 from streamboost.pipeline.admission import Admission, Admitted
@@ -29,6 +30,7 @@ from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
 from streamboost.pipeline.predictor import Forecast, Predictor
 from streamboost.pipeline.remarks import Remarks, partitions_added
+from streamboost.pipeline.repeats import Repeats, can_tell_repeats
 from streamboost.pipeline.settings import Decision, Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.watch import DriftWatch
@@ -87,6 +89,10 @@ class Processor:
         if self.windows:
             self.add_part("windows", self.windows)
         self.join: LabelJoin | None = None
+        self._repeats: Repeats | None = None
+        if not pipeline.labels and can_tell_repeats(pipeline):
+            self._repeats = Repeats(timed=bool(pipeline.events.time))
+            self.add_part("repeats", self._repeats)
         if pipeline.labels:
             names, read = self.board.names, self._reader.read
             self.join = LabelJoin(pipeline.labels, pipeline.events.time, names, read)
@@ -159,7 +165,7 @@ class Processor:
 
     def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
         """The record that each of these events would get if it came next. Nothing changes."""
-        rows = self._read(events, remember=False)
+        rows = self._read(events, new=None)
         if self.join and self.join.rates:
             rows = self.join.rates.describe(rows)
         return self.predictor.peek(events.ids, rows, self.board.index.labels, reasons)
@@ -175,13 +181,14 @@ class Processor:
             self._advanced_to = self.offsets
             self.revision += 1
         events = admitted.events
-        rows, weights = self._read(events, remember=True), np.array(events.weights, float)
         offsets = np.fromiter(map(_offset, events.records), np.int64, events.size)
+        new = self._find_new(admitted, offsets, outcome)
+        rows, weights = self._read(events, new), np.array(events.weights, float)
         outcome.window_drops = self.windows.dropped - dropped
         outcome.event_times = list(map(_timestamp, events.records))
         predict = functools.partial(self._predict, _Unanswered(events), outcome)
         if self.join:
-            self.join.add(_arrivals(admitted, offsets, self.join), rows, weights)
+            self.join.add_rows(rows, weights)
             outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
         elif events.size:
             steps = Steps(offsets, rows, events.labels, weights, np.ones(events.size, bool))
@@ -210,12 +217,20 @@ class Processor:
     def _has_event(self, key: int) -> bool:
         return self.join is not None and self.join.knows(key)
 
-    def _read(self, events: EventBatch, remember: bool) -> Batch:
-        """With `remember`, these events count for those that follow."""
-        rows = self._reader.read(self._selection.features(events.fields), remember)
+    def _find_new(self, admitted: Admitted, numbers: Ints, outcome: Outcome) -> Flags:
+        """The events that were not sent before, and that are not older than their wait."""
+        if self.join:
+            return self.join.match(_arrivals(admitted, numbers, self.join))
+        new = self._repeats.sift(admitted.events) if self._repeats else np.ones(len(numbers), bool)
+        outcome.waiting += Counter(repeated=len(new) - int(np.count_nonzero(new)))
+        return new
+
+    def _read(self, events: EventBatch, new: Flags | None) -> Batch:
+        """The `new` events count for those that follow. With None, nothing changes."""
+        rows = self._reader.read(self._selection.features(events.fields), new is not None)
         if not self.windows:
             return rows
-        return rows.with_numbers(list(self.windows), self.windows.describe(events, remember))
+        return rows.with_numbers(list(self.windows), self.windows.describe(events, new))
 
     def _predict(self, unanswered: "_Unanswered", outcome: Outcome, steps: Steps) -> Predictions:
         """Run the steps. Returns every model's and baseline's predictions of those asked."""

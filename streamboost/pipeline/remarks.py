@@ -36,6 +36,18 @@ class Remarks:
                 "neighbours did. Times must be ISO 8601 or Unix time, and roughly in order."
             )
             yield "odd times", text
+        if outcome.waiting["repeated"]:
+            text = (
+                f"Some events have the {self.pipeline.events.id!r} of an earlier one. They are "
+                "taken as sent again: predicted, but not learned or counted in a window again."
+            )
+            yield "repeated", text
+        if outcome.waiting["stale"]:
+            text = (
+                "Some events are older than max_wait_seconds when they come. They are predicted, "
+                "but not learned or counted in a window. Send history in the order of its times."
+            )
+            yield "stale", text
         if events.size and partitions > 1:
             yield from self._on_window_keys(events)
 

@@ -55,7 +55,7 @@ class Labels(_Table, frozen=True, kw_only=True):
     topic: _Topic
     max_waiting: _Count = 100_000
     max_wait_seconds: _Seconds = 7 * 86_400
-    max_early_seconds: _Seconds = 300
+    max_early_seconds: _Seconds | None = None  # by default, max_wait_seconds
     idle_seconds: _Seconds = 2
     default: _Label | None = None
     in_order: bool = False

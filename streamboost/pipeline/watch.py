@@ -16,7 +16,8 @@ import numpy as np
 from streamboost.core.batch import IS_STRING, Batch
 from streamboost.pipeline.join.rates import RATE_SUFFIX
 from streamboost.pipeline.parts import Gauge, StoredPart
-from streamboost.pipeline.times import NEVER, Watermark, follow_times
+from streamboost.pipeline.times import NEVER
+from streamboost.pipeline.watermark import Watermark, follow_times
 from streamboost.scoring.predictions import Floats
 
 _HOURS, _HOUR_SECONDS = 24, 3600
@@ -154,8 +155,9 @@ class DriftWatch:
         first, self._events = self._events, self._events + len(rows)
         chosen = np.flatnonzero(np.arange(first, self._events) * _GOLDEN & 0xC0000000 == 0)
         reached = np.empty(len(chosen))
-        follow_times(self._watermark, times[chosen], reached)
+        follow_times(self._watermark, times[chosen], float(_HOURS * _HOUR_SECONDS), reached)
         for row, time in zip(chosen.tolist(), reached.tolist(), strict=True):
+            self._sampled_at = min(self._sampled_at, time)  # wrong times may have been taken back
             if time > self._sampled_at + _SAMPLE_SECONDS:
                 self._sample(time, _values(rows, row), _blurred(scores.item(row), first + row))
 

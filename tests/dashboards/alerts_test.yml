@@ -176,6 +176,22 @@ tests:
           - exp_labels: {pipeline: brief, severity: critical}
             exp_annotations: {summary: "brief: retention deleted events before they were learned"}
 
+  - name: a stream of repeats, not a short replay or a few stale events
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_events_predicted_total{pipeline="p"}', values: 0+100x50}
+      - {series: 'streamboost_events_repeated_total{pipeline="p"}', values: 0+40x50}
+      - {series: 'streamboost_events_stale_total{pipeline="p"}', values: 0+40x50}
+      - {series: 'streamboost_events_predicted_total{pipeline="q"}', values: 0+100x50}
+      - {series: 'streamboost_events_repeated_total{pipeline="q"}', values: 0x39 0+90x10}
+      - {series: 'streamboost_events_stale_total{pipeline="q"}', values: 0+5x50}
+    alert_rule_test:
+      - eval_time: 50m
+        alertname: StreamboostEventsNotLearned
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p does not learn most events: their ids have come before, or their times are older than the wait"}
+
   - name: counters that have just risen, not those that rose long ago or a stray odd timestamp
     interval: 1m
     input_series:

@@ -30,6 +30,7 @@ def counts(sick):
         ("labels", "orphan"): 40 * sick,
         ("events_rejected", "oversized"): sick,
         ("events_evicted",): sick,
+        ("events_repeated",): 80 * sick,
         ("events_expired",): sick,
         ("odd_timestamps",): sick,
         ("window_events_dropped",): sick,

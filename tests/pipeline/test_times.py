@@ -1,6 +1,7 @@
 """A wrong time costs no other record anything."""
 
 import math
+from collections import Counter
 
 import hypothesis
 import pytest
@@ -63,8 +64,12 @@ def test_in_a_backlog_every_label_still_finds_its_event(wrong, of_label, at, fet
         (EVENTS, spoilt(LABELS, at, wrong)) if of_label else (spoilt(EVENTS, at, wrong), LABELS)
     )
     run = backlog(SETTINGS, *topics, fetches)
-    assert run.counts == {"matched": COUNT, "learned": COUNT, "odd": 1}
-    assert dumps(run.part.models["m"]) == reference(MODEL, ITEMS)
+    stale = wrong == "seconds" and not of_label  # it seems to be decades old
+    kept = [item for item in ITEMS if not (stale and item["id"] == at)]
+    assert run.counts == Counter(
+        matched=len(kept), learned=len(kept), odd=1, stale=stale, late=stale
+    )
+    assert dumps(run.part.models["m"]) == reference(MODEL, kept)
     assert "odd times" in run.remarks
 
 

@@ -82,9 +82,9 @@ def test_one_wrong_time_changes_no_other_keys_window_and_leaves_in_time(wrong):
     assert len(part.windows["count"]) <= SECONDS + 5
 
 
-def test_a_history_that_is_sent_again_gets_windows_again():
+def test_events_older_than_a_window_do_not_enter_it():
     stream = [(i, {"card": "a"}) for i in range(3000)]
-    found, _ = described([stream, stream], {"n": WINDOW})
+    found, _ = described([stream, stream[:2500], [(3000, {"card": "a"})]], {"n": WINDOW})
     assert found[-1]["n"] == found[2999]["n"] == SECONDS - 1
 
 

@@ -33,7 +33,6 @@ DEFAULTS = {
     "labels": {
         "max_waiting": 100_000,
         "max_wait_seconds": 604_800,
-        "max_early_seconds": 300,
         "idle_seconds": 2,
     },
     "security": dict.fromkeys(

@@ -12,7 +12,8 @@ from streamboost.features.table import combine
 from streamboost.pipeline.features import exact_sum
 from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, KeyIndex
 from streamboost.pipeline.store.log import Log
-from streamboost.pipeline.times import NEVER, WATERMARK_RECORDS, Watermark, credible
+from streamboost.pipeline.times import NEVER
+from streamboost.pipeline.watermark import WATERMARK_RECORDS, Watermark, credible
 
 STATISTICS = ("count", "since_last", "sum", "mean", "max", "distinct")
 _COUNT, _SINCE_LAST, _SUM, _MEAN, _MAX, _DISTINCT = range(len(STATISTICS))
@@ -29,9 +30,7 @@ _OLDEST, _NEWEST, _SIZE, _STATE = range(4)
 _FIRST_PEAK, _LAST_PEAK = _STATE, _STATE + 1
 _STATE_WIDTHS = (0, 0, exact_sum.DIGITS, exact_sum.DIGITS, 2, 1)
 
-# After this many events in a row that are older than the whole window, time has started again.
-_RESTART = 1000
-COUNTERS = np.dtype([("indexed", "i8"), ("behind", "i8"), ("dropped", "i8")])
+COUNTERS = np.dtype([("indexed", "i8"), ("dropped", "i8")])
 
 
 @compiled
@@ -43,8 +42,8 @@ class SlidingWindow(NamedTuple):
     keys: KeyIndex
     pairs: KeyIndex  # for "distinct": the newest row with each key and value
     watermark: Watermark
-    # The position up to which the log is in the index, the events in a row that were too old, and
-    # the events that `max_events` has pushed out early.
+    # The position up to which the log is in the index, and the events that `max_events` has pushed
+    # out early.
     counters: Any
     tmp_digits: Ints
 
@@ -55,9 +54,13 @@ class SlidingWindow(NamedTuple):
         rest: Any = Watermark.restore(), np.zeros(1, COUNTERS), np.zeros(exact_sum.DIGITS, np.int64)
         return cls(kind, float(seconds), max_events, Log.blank(ROW), *indices, *rest)
 
+    def counted_at(self, time: float) -> float:
+        """When an event counts as having come: never before the watermark."""
+        return self.watermark.furthest() if math.isnan(time) else max(time, self.watermark.time())
+
     def read(self, key: int, time: float) -> float:
         """The statistic as of an event at `time`, and without it. NaN if there is none."""
-        time = self.watermark.time[0] if math.isnan(time) else max(time, self.watermark.time[0])
+        time = self.counted_at(time)
         if key == NO_KEY or time == NEVER:
             return math.nan
         slot, kind, log = self.keys.find(key), self.statistic, self.log
@@ -92,19 +95,16 @@ class SlidingWindow(NamedTuple):
 
     def add(self, key: int, time: float, value: float) -> None:
         """Count an event for those that follow, unless its value is NaN, and let old ones go."""
-        counters, log = self.counters[0], self.log
-        too_old = time < self.watermark.time[0] - self.seconds
-        counters["behind"] = counters["behind"] + 1 if too_old else 0
-        if counters["behind"] == _RESTART:
-            counters["behind"] = 0
-            self.watermark.reset()
-            self.expire(math.inf)
-        time = self.watermark.observe(time)
-        if key != NO_KEY and time > NEVER and not math.isnan(value):
+        log, watermark = self.log, self.watermark
+        for position in range(log.first_of_last(watermark.observe(time, self.seconds)), log.tail()):
+            if log.at(position)["time"] > watermark.furthest():
+                log.change(position)["time"] = watermark.furthest()
+        left_out = key == NO_KEY or math.isnan(value) or watermark.is_too_old(time, self.seconds)
+        if not left_out and self.counted_at(time) > NEVER:
             row = log.append()
-            row["key"], row["time"], row["value"] = key, time, value
+            row["key"], row["time"], row["value"] = key, self.counted_at(time), value
         self.index_new_rows()
-        self.expire(self.watermark.time[0] - self.seconds)
+        self.expire(watermark.time() - self.seconds)
 
     def expire(self, cutoff: float) -> None:
         log = self.log

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.batch import number_cells
-from streamboost.core.jit import Floats, Ints
+from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.ragged import Ragged
 from streamboost.core.values import VALUE_LIMIT
 from streamboost.pipeline.events import EventBatch
@@ -17,7 +17,7 @@ from streamboost.pipeline.parts import Segment, StoredPart, as_array
 from streamboost.pipeline.settings import Feature
 from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, fingerprints, reserve_keys
 from streamboost.pipeline.store.log import LogArchive, reserve_rows
-from streamboost.pipeline.times import Watermark
+from streamboost.pipeline.watermark import Watermark
 
 _NUMBER_TYPES = (int, float, bool)
 # A fingerprint without its lowest bits is a whole number that a float holds exactly.
@@ -56,7 +56,6 @@ class Window:
         header = {
             "definition": self._definition,
             "watermark": self._state.watermark.dump(),
-            "behind": int(self._state.counters["behind"][0]),
             "dropped": self.dropped,
             "skipped": skipped,
         }
@@ -72,7 +71,7 @@ class Window:
         self._state = self._state._replace(
             log=log, watermark=Watermark.restore(header["watermark"])
         )
-        self._state.counters[0] = 0, header["behind"], header["dropped"]
+        self._state.counters[0] = 0, header["dropped"]
         self._reserve(0, len(np.unique(log.rows["key"])), len(log.rows))
         self.slide(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), False, np.zeros(0))
 
@@ -108,8 +107,8 @@ class Windows(dict[str, Window]):
         chosen = [w for w in self.values() if w.settings.by == by] or list(self.values())[:1]
         return any(fields.get(window.settings.by) in window for window in chosen)
 
-    def describe(self, events: EventBatch, add: bool) -> Ragged:
-        """A cell for each event and window. With `add`, an event counts for those that follow."""
+    def describe(self, events: EventBatch, new: Flags | None) -> Ragged:
+        """A cell for each event and window. The `new` events count for those that follow."""
 
         def column(name: str) -> Sequence[Any]:
             return events.ids if name == self._id_field else [x.get(name) for x in events.fields]
@@ -118,7 +117,9 @@ class Windows(dict[str, Window]):
         times, found = np.array(events.times, float), np.empty((len(self), events.size))
         for window, out in zip(self.values(), found, strict=True):
             values = _values(window.settings, column, keys_of, events.size)
-            window.slide(keys_of(window.settings.by), times, values, add, out)
+            if new is not None:
+                values[~new] = math.nan
+            window.slide(keys_of(window.settings.by), times, values, new is not None, out)
         cells = number_cells(found.T.ravel())
         cells["field"].reshape(-1, len(self))[:] = range(len(self))
         return Ragged(np.arange(events.size + 1) * len(self), cells)

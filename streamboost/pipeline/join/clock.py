@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamboost.core.jit import compiled
-from streamboost.pipeline.times import NEVER, Watermark
+from streamboost.pipeline.times import NEVER
+from streamboost.pipeline.watermark import Watermark
 
 _READINGS = np.dtype(
     [
@@ -52,14 +53,22 @@ class Clock(NamedTuple):
     def is_silent_for(self, seconds: float) -> bool:
         return self.readings[0]["silence"] > seconds
 
-    def see_event(self, time: float, settled: bool) -> float:
-        """Returns the time from which the event waits."""
-        readings, since = self.readings[0], self.watermark.observe(time)
+    def see_event(self, time: float, settled: bool, wait: float) -> int:
+        """Returns how many of the last events may have had wrong times: see `Watermark.observe`."""
+        readings, before = self.readings[0], self.watermark.time()
+        retracted = self.watermark.observe(time, wait)
+        if self.watermark.time() < before:
+            readings["time"] = readings["start"] = self.watermark.time()
         readings["events"] += 1
         readings["silence"] = 0.0
         if settled:
-            self.settle(self.watermark.time[0], readings["events"], readings["labels"])
-        return max(since, self.time())
+            self.settle(self.watermark.time(), readings["events"], readings["labels"])
+        return retracted
+
+    def counted_at(self, time: float) -> float:
+        """The time from which a record waits: its own, but never one that has passed."""
+        now = max(self.time(), self.watermark.furthest())
+        return now if math.isnan(time) else max(time, now)
 
     def see_label(self, time: float, settled: bool) -> float:
         """Returns the time from which the label waits, if it has to."""
@@ -68,7 +77,7 @@ class Clock(NamedTuple):
         if settled:
             readings["settled_labels"] = readings["labels"]
         # Labels without times are taken first from a backlog, so only their number can bound them.
-        return math.inf if time == NEVER and settled else max(time, self.time())
+        return math.inf if time == NEVER and settled else self.counted_at(time)
 
     def settle(self, time: float, events: int, labels: int) -> None:
         """Nothing that was sent before so many events and labels can still be on its way."""
@@ -126,13 +135,14 @@ class WallTime:
         self._elapsed += seconds
         due = self._elapsed + self._idle_seconds
         unsettled.append(
-            _Progress(due, clock.watermark.time[0], readings["events"], readings["labels"])
+            _Progress(due, clock.watermark.time(), readings["events"], readings["labels"])
         )
         while len(unsettled) > 1 and unsettled[1].due <= self._elapsed:
             unsettled.popleft()
         if not labels_read or unsettled[0].due > self._elapsed:
             return
-        clock.settle(*unsettled.popleft()[1:])
+        _, watermark, events, labels = unsettled.popleft()
+        clock.settle(min(watermark, clock.watermark.time()), events, labels)
         if events_read:
             readings["silence"] += seconds
             if clock.time() == NEVER and readings["settled_events"]:  # too few for a watermark

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.core.batch import Batch
-from streamboost.core.jit import Floats, Ints
+from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.values import Features
 from streamboost.pipeline.join import matcher, migrations, rates
@@ -28,7 +28,7 @@ _MOST_STEPS = 8192
 
 
 class LabelJoin:
-    """Call `add` or `tick`, and then `run_steps`.
+    """Call `match` and `add_rows`, or else `tick`, and then `run_steps`.
 
     `names` are the models and baselines that predict. `read` makes rows of the events in a snapshot
     that has them as JSON. `counts` holds how often each of `matcher.OUTCOMES` has happened.
@@ -103,15 +103,21 @@ class LabelJoin:
         self._partitions = count
         return grown
 
-    def add(self, arrivals: NDArray[Any], batch: Batch, weights: Floats) -> None:
-        """Take `matcher.ARRIVAL`s. `batch` and `weights` are those of the events among them."""
-        self._matcher = self._matcher.reserved(len(batch), len(arrivals) - len(batch))
+    def match(self, arrivals: NDArray[Any]) -> Flags:
+        """Take `matcher.ARRIVAL`s. Returns which events are new: neither repeated nor stale."""
+        labels = int(np.count_nonzero(arrivals["is_label"]))
+        self._matcher = self._matcher.reserved(len(arrivals) - labels, labels)
         matcher.match(self._matcher, arrivals)
-        numbers = arrivals["number"][~arrivals["is_label"]]
+        sightings = rows_of(self._matcher.sightings)
+        return sightings["is_new"][~sightings["is_label"]]
+
+    def add_rows(self, batch: Batch, weights: Floats) -> None:
+        """Take the rows of the events that were just matched."""
+        sightings = drain(self._matcher.sightings)
+        numbers = sightings["number"][~sightings["is_label"]]
         self._arrived = self._event_rows(numbers, batch, weights)
         if len(numbers):
             self._next_number = int(numbers[-1]) + 1
-        sightings = drain(self._matcher.sightings)
         if self.rates:
             rows, places = self._gather(sightings["number"][sightings["is_label"]], self._arrived)
             labelled = rows.batch.take(places)
@@ -119,7 +125,8 @@ class LabelJoin:
 
     def tick(self, seconds: float, labels_read: bool, events_read: bool, now: float) -> None:
         self._wall_time.tick(self._matcher.clock, seconds, labels_read, events_read, now)
-        self.add(np.zeros(0, matcher.ARRIVAL), self._no_rows.batch, self._no_rows.weights)
+        self.match(np.zeros(0, matcher.ARRIVAL))
+        self.add_rows(self._no_rows.batch, self._no_rows.weights)
 
     def run_steps(
         self,

@@ -19,9 +19,10 @@ from streamboost.pipeline.times import NEVER
 # What becomes of a label. `late`: its event had waited too long. `orphan`: its event never came.
 LABEL_OUTCOMES = ("matched", "duplicate", "late", "orphan")
 # What becomes of an event that no label matches. Those `evicted` are among the `expired`.
-EVENT_OUTCOMES = ("expired", "repeated", "evicted", "defaulted")
+# `repeated`: its id has come before. `stale`: its wait was over when it came.
+EVENT_OUTCOMES = ("expired", "repeated", "evicted", "defaulted", "stale")
 OUTCOMES = (*LABEL_OUTCOMES, *EVENT_OUTCOMES)
-_MATCHED, _DUPLICATE, _LATE, _ORPHAN, _EXPIRED, _REPEATED, _EVICTED, _DEFAULTED = range(8)
+_MATCHED, _DUPLICATE, _LATE, _ORPHAN, _EXPIRED, _REPEATED, _EVICTED, _DEFAULTED, _STALE = range(9)
 
 # An event, or a record of the labels topic. `settled` says that nothing can still precede it.
 ARRIVAL = np.dtype(
@@ -38,7 +39,10 @@ ARRIVAL = np.dtype(
 # An event is predicted if `ask`. If it has a label it is then scored, and learned if `learn`.
 STEP = np.dtype([("number", "i8"), ("label", "i8"), ("ask", "?"), ("learn", "?")], align=True)
 # For the label rates: an event has come, or has been given a label other than the default.
-SIGHTING = np.dtype([("number", "i8"), ("time", "f8"), ("is_label", "?")], align=True)
+# An event is new unless it is repeated or stale.
+SIGHTING = np.dtype(
+    [("number", "i8"), ("time", "f8"), ("is_label", "?"), ("is_new", "?")], align=True
+)
 # `balanced` is false from the start, and after an eviction, until the default class is met. Other
 # classes must not be learned ahead of their time then, or they would be all that is learned.
 # Events before `stranded_before` came before partitions were added.
@@ -73,14 +77,14 @@ class Matcher(NamedTuple):
         events = queues.EventQueue.of(Log.blank(queues.WAITING_EVENT))
         return cls(
             float(settings.max_wait_seconds),
-            float(settings.max_early_seconds),
+            float(settings.max_early_seconds or settings.max_wait_seconds),
             settings.max_waiting,
             default,
             settings.in_order or default != NO_LABEL,
             Clock.blank(),
             events,
             queues.EarlyLabels.of(np.zeros(0, queues.EARLY_LABEL)),
-            queues.KnownIds.of(Log.blank(queues.DEPARTED_ID), events, settings.max_waiting),
+            queues.KnownIds.of(Log.blank(queues.DEPARTED_ID), events, queues.REMEMBERED_IDS),
             np.array([(default == NO_LABEL, 0)], _STATUS),
             np.zeros(len(OUTCOMES), np.int64),
             Log.blank(STEP),
@@ -98,17 +102,27 @@ class Matcher(NamedTuple):
             sightings=reserve_rows(self.sightings, 2 * events + labels),
         )
 
-    def add_event(self, number: int, key: int, since: float, label: int) -> None:
-        self.sight(number, False)
-        first = self.ids.get(key)
-        if label == NO_LABEL and (first >= 0 or key == NO_KEY):
-            # Of two with one id the first stays, since its prediction was made first.
-            self.counts[_REPEATED] += first >= 0
+    def pass_time(self, time: float, settled: bool) -> None:
+        retracted = self.clock.see_event(time, settled, self.max_wait_seconds)
+        self.events.take_back(retracted, self.clock.watermark.furthest())
+        self.early.take_back(retracted, self.clock.watermark.furthest())
+        self.release()
+
+    def add_event(self, number: int, key: int, time: float, label: int) -> None:
+        """Of two events with one id the first stays, since its prediction was made first."""
+        since, repeated = self.clock.counted_at(time), self.ids.get(key) != UNSEEN
+        stale = not repeated and self.clock.watermark.is_too_old(time, self.max_wait_seconds)
+        self.sight(number, False, not (repeated or stale))
+        if repeated or stale or (label == NO_LABEL and key == NO_KEY):
+            self.counts[_REPEATED] += repeated
+            self.counts[_STALE] += stale
             self.emit(number, NO_LABEL, True, False)
+            if stale:
+                self.counts[_LATE] += self.early.take(key) != NO_LABEL
+                self.ids.leave(key, EXPIRED)
+            elif label != NO_LABEL:
+                self.add_label(key, time, since, label)
             return
-        if first >= 0 and self.events.find(first)["label"] == NO_LABEL:
-            self.counts[_REPEATED] += 1
-            self.events.remove(self.events.find(first))
         early = self.early.take(key)
         if early != NO_LABEL:
             self.counts[_MATCHED if label == NO_LABEL else _DUPLICATE] += 1
@@ -151,7 +165,7 @@ class Matcher(NamedTuple):
         if label == self.default:
             self.status[0]["balanced"] = True
         else:
-            self.sight(number, True)
+            self.sight(number, True, False)
 
     def release(self) -> None:
         """Let go of the oldest events and labels, for as long as their turn has come."""
@@ -203,8 +217,9 @@ class Matcher(NamedTuple):
         step = self.steps.append()
         step["number"], step["label"], step["ask"], step["learn"] = number, label, ask, learn
 
-    def sight(self, number: int, is_label: bool) -> None:
+    def sight(self, number: int, is_label: bool, is_new: bool) -> None:
         row = self.sightings.append()
+        row["is_new"] = is_new
         row["number"], row["time"], row["is_label"] = number, self.clock.time(), is_label
 
 
@@ -216,9 +231,8 @@ def _match(matcher: Matcher, arrivals: NDArray[Any]) -> None:
         if arrival["is_label"]:
             matcher.add_label(key, time, matcher.clock.see_label(time, arrival["settled"]), label)
         else:
-            since = matcher.clock.see_event(time, arrival["settled"])
-            matcher.release()
-            matcher.add_event(arrival["number"], key, since, label)
+            matcher.pass_time(time, arrival["settled"])
+            matcher.add_event(arrival["number"], key, time, label)
         matcher.release()
     if len(arrivals) == 0:
         matcher.release()

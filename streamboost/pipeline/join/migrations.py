@@ -64,7 +64,9 @@ def upgrade(
     read: Callable[[Sequence[Features]], Batch],
 ) -> StoredPart:
     """The part as version 3, with the predictions of the models and baselines `names`."""
-    old = _version_1(stored) if stored.version == 1 else _version_2(stored)
+    old = (
+        _version_1(stored, settings.max_wait_seconds) if stored.version == 1 else _version_2(stored)
+    )
     rows, places, events = WaitingRows(names), [np.zeros(0, queues.WAITING_EVENT)], iter(old.events)
     while some := list(itertools.islice(events, _READ_AT_ONCE)):
         places.append(np.array([event.place for event in some], queues.WAITING_EVENT))
@@ -134,7 +136,7 @@ def _chunk_events(chunk: bytes, statuses: bytes) -> Iterator[_JsonEvent]:
                 yield _JsonEvent(place, msgspec.json.decode(features), weight, tuple(names), table)
 
 
-def _version_1(stored: StoredPart) -> _JsonJoin:
+def _version_1(stored: StoredPart, wait: float) -> _JsonJoin:
     """One JSON document, with ids as text, times in milliseconds and no offsets."""
     old = msgspec.json.decode(stored.arrays["json"].tobytes())
     names, clock, events = tuple(stored.header["names"]), Clock.blank(), list[_JsonEvent]()
@@ -144,7 +146,8 @@ def _version_1(stored: StoredPart) -> _JsonJoin:
 
     for (name, at, x, weight), row in zip(old["events"], stored.arrays["predictions"], strict=True):
         # An event's place in the queue is no higher than its offset, so it can stand for that.
-        place = len(events), key(name), clock.see_event(record_times([at])[0], False), NO_LABEL
+        clock.see_event(time := record_times([at])[0], False, wait)
+        place = len(events), key(name), clock.counted_at(time), NO_LABEL
         events.append(_JsonEvent(place, x, weight, names, np.array(row)))
     early = [(key(name), clock.see_label(at / 1000, False), y) for name, at, y in old["early"]]
     gone = [(key(name), queues.LABELLED if y else queues.EXPIRED) for name, y in old["gone"]]

@@ -10,7 +10,7 @@ from streamboost.core.jit import Ints, compiled
 from streamboost.core.labels import NO_LABEL
 from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, KeyIndex, index_of, reserve_keys
 from streamboost.pipeline.store.log import Log, keep_rows, reserve_rows, rows_of
-from streamboost.pipeline.times import WATERMARK_RECORDS, credible
+from streamboost.pipeline.watermark import WATERMARK_RECORDS, credible
 
 # In place of a label, in a row that has left the middle of its queue.
 GONE = -2
@@ -23,6 +23,8 @@ WAITING_EVENT = np.dtype([*STORED_EVENT, ("label", "i8")])
 EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("label", "<i8")])
 DEPARTED_ID = np.dtype([("key", "<i8"), ("fate", "i1")])
 
+# Ids are remembered for this many events after they have left, to tell when one is sent again.
+REMEMBERED_IDS = 1_000_000
 # Rows that have left are cleared away when they outnumber the others by this many.
 _SPARE_ROWS = 4096
 
@@ -51,6 +53,12 @@ class EventQueue(NamedTuple):
         row = log.append()
         row["number"], row["key"], row["since"], row["label"] = number, key, since, label
         self.live[0] += 1
+
+    def take_back(self, events: int, time: float) -> None:
+        """The last so many events have come no later than `time`."""
+        for position in range(self.log.first_of_last(events), self.log.tail()):
+            if self.log.at(position)["since"] > time:
+                self.log.change(position)["since"] = time
 
     def find(self, number: int) -> Any:
         """The row of an event that waits."""
@@ -112,6 +120,11 @@ class EarlyLabels(NamedTuple):
         self.positions.values[self.positions.claim(key), 0] = self.log.tail()
         row = self.log.append()
         row["key"], row["since"], row["label"] = key, since, label
+
+    def take_back(self, labels: int, time: float) -> None:
+        """The last so many labels have come no later than `time`."""
+        for position in range(self.log.first_of_last(labels), self.log.tail()):
+            self.log.at(position)["since"] = min(self.log.at(position)["since"], time)
 
     def oldest(self) -> Any:
         return self.log.at(self.log.head())

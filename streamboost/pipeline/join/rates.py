@@ -61,6 +61,9 @@ class _RateSketches(NamedTuple):
             self.scale[_EPOCH] = time
             return
         half_lives = (time - self.scale[_EPOCH]) / self.half_life
+        if half_lives < math.log2(self.scale[_UNIT]) - 1:  # wrong times have been taken back
+            half_lives = math.log2(self.scale[_UNIT])
+            self.scale[_EPOCH] = time - half_lives * self.half_life
         if half_lives > _RESCALE_AT:
             factor = math.pow(2.0, -half_lives)
             for kind in range(2):
@@ -126,7 +129,7 @@ def _follow(
             label += 1
         else:
             starts[event + 1] = sketches.describe(events, event, out, starts[event])
-            if add:
+            if add and sightings[i]["is_new"]:
                 sketches.add(_EVENTS, events, event)
             event += 1
 

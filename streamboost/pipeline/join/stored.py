@@ -71,5 +71,5 @@ class JoinArchive:
             clock=Clock.restore(header["clock"]),
             events=events,
             early=queues.EarlyLabels.of(np.frombuffer(blobs["early"], queues.EARLY_LABEL).copy()),
-            ids=queues.KnownIds.of(departed, events, blank.max_waiting),
+            ids=queues.KnownIds.of(departed, events, blank.ids.limit),
         )

@@ -60,6 +60,10 @@ class Log(NamedTuple):
         self.bounds[_HEAD] += 1
         return self.rows[self.bounds[_HEAD] - 1 - self.bounds[_BASE]]
 
+    def first_of_last(self, count: int) -> int:
+        """The position at which the newest `count` rows begin."""
+        return self.bounds[_TAIL] - min(count, self.size())
+
 
 def rows_of(log: Log) -> NDArray[Any]:
     """A view of the rows, the oldest first."""

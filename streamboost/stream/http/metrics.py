@@ -29,10 +29,8 @@ _COUNTERS = {
     "events_predicted": ((), "Events predicted, with or without a label."),
     "events_rejected": (("reason",), "Records of either topic that became dead letters."),
     "events_expired": ((), "Events that waited for a label past max_waiting or max_wait_seconds."),
-    "events_repeated": (
-        (),
-        "Events that had the id of a waiting one. Only one of them is learned.",
-    ),
+    "events_repeated": ((), "Events that were sent again. They are predicted, but not learned."),
+    "events_stale": ((), "Events older than their wait. They are predicted, but not learned."),
     "events_evicted": ((), "Of events_expired, those that max_waiting pushed out."),
     "events_defaulted": ((), "Events that were given labels.default, since no label came."),
     "odd_timestamps": ((), "Records whose time is unusable, or over a minute out of order."),
