@@ -292,16 +292,12 @@ def health() -> Json:
         row("Labels and dead letters"),
         series(
             "Waiting",
-            "Events that wait for their label, and labels that overtook their event. Stranded "
-            "events came before partitions were added, and their labels may go elsewhere.",
-            {
-                **{name: total(f"waiting_{name}") for name in ("events", "labels")},
-                "stranded events": total("stranded_events"),
-            },
+            "Events that wait for their label, and labels that overtook their event.",
+            {name: total(f"waiting_{name}") for name in ("events", "labels")},
         ),
         series(
             "Late labels a second",
-            "Orphans usually mean that the two topics' producers partition keys differently. "
+            "Orphans usually mean that the two topics spell their ids differently. "
             "Evicted events were pushed out by max_waiting, and defaulted ones got labels.default.",
             {
                 "{{outcome}}": rate("labels_total", "outcome"),

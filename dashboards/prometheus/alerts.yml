@@ -132,13 +132,6 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }}: max_waiting pushes events out unlearned; raise it or shorten max_wait_seconds"
 
-      - alert: StreamboostStrandedEvents
-        expr: sum by (pipeline) (max by (pipeline, partition) (last_over_time(streamboost_stranded_events[6m]))) > 0
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $labels.pipeline }}: partitions were added while events waited, so their labels may go elsewhere"
-
       - alert: StreamboostOddTimestamps
         # A stray one costs nothing.
         expr: |

@@ -16,11 +16,13 @@ def command(pipeline_files: tuple[str, ...]) -> None:
     from streamboost.core.jit import cache
     from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.settings import Pipeline
-    from streamboost.stream.site.worker import Site
+    from streamboost.stream.site.worker import new_site
 
     pipelines = [Pipeline.from_file(path) for path in pipeline_files]
     for pipeline in pipelines or [Pipeline(name="default", topic="events")]:
-        definitions = Site(pipeline).definitions if pipeline.gossip else ModelDefinitions(pipeline)
+        definitions = (
+            new_site(pipeline).definitions if pipeline.gossip else ModelDefinitions(pipeline)
+        )
         say(f"Compiling {', '.join(definitions.names)}, which is slow only the first time.")
         definitions.compile()
         if cache.unsaved:

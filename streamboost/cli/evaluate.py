@@ -10,6 +10,7 @@ from streamboost.cli.support.data import data_options, open_replay, progress_bar
 from streamboost.cli.support.outputs import OUTPUT, check_outputs
 from streamboost.cli.support.pipelines import load_pipeline
 from streamboost.cli.support.plot import check_plot, plot_curves
+from streamboost.cli.support.table_files import open_tables, table_option
 from streamboost.cli.support.tables import (
     SELECTABLE,
     best_model,
@@ -45,6 +46,12 @@ _FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
 )
 @data_options
 @replay_options
+@table_option
+@click.option(
+    "--key",
+    metavar="COL",
+    help="The column that keys records, to run the pipeline's `shards`. [default: one shard]",
+)
 @click.option(
     "--window",
     metavar="N",
@@ -67,6 +74,8 @@ def command(
     file: str,
     specs: tuple[str, ...],
     pipeline_file: str | None,
+    table_files: tuple[str, ...],
+    key: str | None,
     window: int | None,
     seed: int,
     predictions: Path | None,
@@ -85,9 +94,15 @@ def command(
     if plot:
         check_plot(plot)
     inputs = [name for name in (file, pipeline_file, reading["labels"]) if name]
+    inputs += [text.partition("=")[2] for text in table_files]
     check_outputs(inputs, predictions, plot, save, called="the data file")
     given = load_pipeline(pipeline_file) if pipeline_file else None
     replay = open_replay(file, given, **reading)
+    tables = open_tables(table_files, given, replay.names.time)
+    for name, table in given.tables.items() if given else ():
+        if table.topic not in tables:
+            raise click.UsageError(f"[tables.{name}] needs its rows: give --table {name}=FILE.")
+    _check_key(key, given, replay)
 
     from streamboost.boosters.catalog import DEFAULT_MODELS, parse_model
     from streamboost.cli.support import backtest
@@ -95,37 +110,38 @@ def command(
     from streamboost.pipeline.decoding import Decoder
     from streamboost.pipeline.definitions import ModelDefinitions
     from streamboost.pipeline.garbage import rare_collections
-    from streamboost.pipeline.processor import Processor
     from streamboost.scoring.curves import Curves
     from streamboost.stream.state.stored import report
 
     pipeline = _for_files(given, replay, window, predictions is not None)
     models = None if given else {spec: parse_model(spec, seed) for spec in specs or DEFAULT_MODELS}
     definitions = ModelDefinitions(pipeline, models, trusts_labels=not given)
-    processor = Processor(pipeline, definitions, dict.fromkeys(pipeline.inputs, 0))
-    decode = backtest.as_a_worker(replay, Decoder(pipeline)) if given else backtest.as_read(replay)
-    board, curves, journal = processor.board, Curves(), backtest.Journal(strict=not given)
+    run = backtest.Backtest(pipeline, definitions, key)
+    decode = (
+        backtest.as_a_worker(replay, Decoder(pipeline), key) if given else backtest.as_read(replay)
+    )
+    processor, curves, journal = run.shards[0], Curves(), backtest.Journal(strict=not given)
     definitions.compile()
     with (
         rare_collections(),
         progress_bar(replay.data) as show,
         open(predictions or os.devnull, "wb") as out,
     ):
-        for outcome in backtest.backtest(processor, replay, decode):
+        for outcome in run.run(replay, decode, tables.values()):
             journal.note(outcome)
             out.writelines(value + b"\n" for _, value in outcome.predictions)
-            show(processor.inputs[pipeline.topic].offset)
+            show(run.events_taken)
             if plot and outcome.labelled:
-                curves.add(board.totals())
-    if not board.events and (plot or save or not given):
+                curves.add(run.totals())
+    if not run.totals().events and (plot or save or not given):
         raise (
             replay.data.no_labels()
             if not replay.labels
             else InputError("no label matched an event's id")
         )
-    journal.conclude(processor)
+    journal.conclude(run.shards)
 
-    scores = report({0: backtest.snapshot(processor)}) if given else board.totals().scores()
+    scores = report(run.snapshots()) if given else run.totals().scores()
     by = select_by or default_score(scores)
     print_scores(scores, as_json, journal.speeds(), by)
     if not select_by and by != "accuracy" and (save or len(processor.models) > 1):
@@ -144,6 +160,16 @@ def command(
         say(f"Drew the learning curves in {plot}")
 
 
+def _check_key(key: str | None, given: "Pipeline | None", replay: "Replay") -> None:
+    if key is None:
+        if given and (given.shards or 1) > 1:
+            say(f"Warning: this runs one shard. To run all {given.shards}, give --key.")
+    elif given is None or given.fixed_shards is None:
+        raise click.UsageError("--key needs a --pipeline whose number of `shards` is known.")
+    elif not any(key in row.features for row in replay.data.sample) and key != given.events.id:
+        raise InputError(f"{replay.data.name}: --key names the column {key!r}, which is not there")
+
+
 def _for_files(
     given: "Pipeline | None", replay: "Replay", window: int | None, predictions: bool
 ) -> "Pipeline":
@@ -156,8 +182,9 @@ def _for_files(
     pipeline = given or Pipeline(name="evaluate", topic="events")
     if pipeline.gossip:
         raise InputError("a site learns from its peers: try `streamboost gossip simulate`")
-    if pipeline.features and not replay.names.time:
-        raise InputError(f"[features] needs the events' times: {NAME_THE_TIME}")
+    if (pipeline.features or pipeline.tables) and not replay.names.time:
+        needy = "features" if pipeline.features else "tables"
+        raise InputError(f"[{needy}] needs the events' times: {NAME_THE_TIME}")
     labels = pipeline.labels
     if replay.late and not labels:
         most = _MOST_WAITING if replay.delay is None else replay.delay + 1

@@ -10,6 +10,7 @@ import click
 
 from streamboost.cli.support.data import data_options, open_replay, progress_bar, replay_options
 from streamboost.cli.support.pipelines import load_pipeline
+from streamboost.cli.support.table_files import open_tables, table_option
 from streamboost.cli.support.tables import json_option, say
 from streamboost.core.errors import InputError
 
@@ -40,6 +41,7 @@ from streamboost.core.errors import InputError
 )
 @click.option("--labels-topic", help="Send the labels to this topic, and the events without them.")
 @replay_options
+@table_option
 @json_option
 def command(
     file: str,
@@ -50,6 +52,7 @@ def command(
     key: str | None,
     rate: float | None,
     labels_topic: str | None,
+    table_files: tuple[str, ...],
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -74,19 +77,25 @@ def command(
     if labels_topic == topic:
         raise click.UsageError("--labels-topic must differ from --topic.")
     replay = open_replay(file, pipeline, late=labels_topic is not None, **reading)
-    data = replay.data
+    data, tables = replay.data, open_tables(table_files, pipeline, replay.names.time)
     if key and not any(key in row.features for row in data.sample):
         raise InputError(f"{data.name}: --key names the column {key!r}, which is not there")
 
     from streamboost.stream.kafka.cluster import Cluster
     from streamboost.stream.kafka.produce import Message, paced, send
+    from streamboost.stream.kafka.topics import COMPACTED
 
     cluster = Cluster(broker or DEFAULT_BROKER, pipeline.security if pipeline else Security())
     found = cluster.ensure_topic(topic, partitions or 1).partitions
     if partitions not in (None, found):
         say(f"Warning: the topic {topic} exists already, with {found} partition(s)")
-    if labels_topic and cluster.ensure_topic(labels_topic, found).partitions != found:
-        raise InputError(f"the topic {labels_topic} must have {found} partition(s), as {topic} has")
+    if labels_topic:
+        cluster.ensure_topic(labels_topic, found)
+    for name in tables:
+        cluster.ensure_topic(name, found, COMPACTED)
+    # First, so that no event overtakes its row. A timestamp of 1 stands for "always".
+    rows = (row for table in tables.values() for row in table.rows())
+    send(cluster, (Message(*row[:3], timestamp=None if row.time else 1) for row in rows))
 
     if rate:
         data.records = paced(data.records, rate)

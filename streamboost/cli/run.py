@@ -14,7 +14,7 @@ from streamboost.core.logs import RateLimit
 @click.option("--serve", metavar="HOST:PORT", help="Serve /predict here, whatever the file says.")
 @click.option("--verbose", is_flag=True, help="Also log what Faust and the Kafka clients do.")
 def command(pipeline_file: str, metrics: str | None, serve: str | None, verbose: bool) -> None:
-    """Run a worker. Start more to share the partitions.
+    """Run a worker. Start more to stand by, or to share the shards.
 
     SIGTERM or Ctrl-C writes a last snapshot and stops it.
     """

@@ -1,13 +1,12 @@
 """Decides which decoded records go on, and writes a dead letter for each of the others."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamboost.core.jit import Flags
-from streamboost.pipeline import outputs
 from streamboost.pipeline.classes import SIGHTINGS, ClassRegister
 from streamboost.pipeline.events import BadLabelError, EventBatch
 from streamboost.pipeline.inputs import Taken
@@ -31,9 +30,12 @@ class Admission:
 
     version = 1
 
-    def __init__(self, register: ClassRegister, topics: tuple[str, ...], partition: int) -> None:
+    def __init__(
+        self, register: ClassRegister, topics: tuple[str, ...], reports: Callable[[int], bool]
+    ) -> None:
+        """Every shard reads every label, so `reports` says of which partitions' faults it tells."""
         self.register = register
-        self._topics, self._partition = topics, partition
+        self._topics, self._reports = topics, reports
         self._strays: list[Any] = []
 
     def reset(self) -> None:
@@ -55,12 +57,12 @@ class Admission:
         for position, side in enumerate(is_label.tolist()):
             batch, row = batches[side], next(next_row[side])
             error, label, key = batch.rejections[row], batch.labels[row], batch.join_keys[row]
+            reported = error is None or not side or self._reports(batch.partitions[row])
             if error is None and label is not None:
                 error = self._check(label, not side or key in keys or has_event(key))
+            if error and reported:
+                outcome.reject(self._topics[side], batch, row, error)
             if error:
-                outcome.rejected[error.reason] += 1
-                place = self._topics[side], self._partition
-                outcome.dead_letters.append(outputs.dead_letter(batch.records[row], error, *place))
                 batch.labels[row] = None
                 passed[position] = not side and isinstance(error, BadLabelError)
             if passed[position] and not side:
@@ -69,6 +71,19 @@ class Admission:
         times = [taken.label_times[row] for row in label_rows]
         events, labels = events.select(event_rows), labels.select(label_rows)
         return Admitted(events, labels, times, is_label[passed], settled[passed])
+
+    def admit_rows(
+        self, tables: Mapping[str, EventBatch], topics: Mapping[str, str], outcome: Outcome
+    ) -> dict[str, EventBatch]:
+        """The tables' rows that are not rejected. Both mappings go by the tables' names."""
+        passed = {}
+        for topic, batch in {topics[name]: batch for name, batch in tables.items()}.items():
+            for row, error in enumerate(batch.rejections):
+                if error and self._reports(batch.partitions[row]):
+                    outcome.reject(topic, batch, row, error)
+            good = [row for row, error in enumerate(batch.rejections) if not error]
+            passed[topic] = batch if len(good) == batch.size else batch.select(good)
+        return {name: passed[topics[name]] for name in tables}
 
     def _check(self, label: Any, has_event: bool) -> BadLabelError | None:
         register = self.register

@@ -62,6 +62,10 @@ class Decoder:
         self._deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.weight) if name]
         self._labels_topic = pipeline.labels.topic if pipeline.labels else None
+        self._key_fields = {
+            topic: [table.by for table in pipeline.tables.values() if table.topic == topic]
+            for topic in pipeline.table_topics
+        }
 
     def decode(self, topic: str, records: Sequence[Record]) -> EventBatch:
         """It keeps no state, so after `TryAgain` it is as if it had not been called."""
@@ -87,6 +91,8 @@ class Decoder:
                         rejections[i] = rejections[i] or RejectedError(reason, why)
 
         times = self._times(fields, records)
+        if topic in self._key_fields:
+            return self._table_rows(topic, records, rejections, fields, times)
         ids = [x.pop(settings.id, None) for x in fields]
         labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
         reject(ids, _too_long, "bad_id", f"the id {_TOO_LONG}")
@@ -111,7 +117,30 @@ class Decoder:
             for i, label in enumerate(labels):
                 if fault := _label_fault(label):
                     labels[i], rejections[i] = None, rejections[i] or fault
-        return EventBatch(list(records), rejections, ids, keys, fields, labels, weights, times)
+        columns = rejections, ids, keys, fields, labels, weights, times
+        return EventBatch(list(records), *columns, [0] * n)
+
+    def _table_rows(
+        self,
+        topic: str,
+        records: Sequence[Record],
+        rejections: list[RejectedError | None],
+        fields: list[dict[str, Any]],
+        times: list[float],
+    ) -> EventBatch:
+        """A row's key is its field `by`, or else the record's key."""
+        ids, n = list[Any](), len(records)
+        for i, (record, row) in enumerate(zip(records, fields, strict=True)):
+            row.pop(self._settings.time or "", None)
+            named = [row.pop(name, None) for name in self._key_fields[topic]]
+            ids.append(next((key for key in named if key is not None), _key_text(record.key)))
+            if record.value is None:
+                rejections[i] = None
+            if not rejections[i] and (ids[i] is None or _too_long(ids[i])):
+                fault = "is missing" if ids[i] is None else _TOO_LONG
+                rejections[i] = RejectedError("bad_id", f"the row's key {fault}")
+        columns = rejections, ids, fingerprints(ids).tolist(), fields
+        return EventBatch(list(records), *columns, [None] * n, [1.0] * n, times, [0] * n)
 
     def _all_flat_json(self, records: Sequence[Record]) -> list[dict[str, Any]] | None:
         """The usual batch, in which no record needs a closer look."""
@@ -180,6 +209,12 @@ to_json = msgspec.json.Encoder(enc_hook=_from_numpy, decimal_format="number").en
 def _plain(value: Any) -> Any:
     """The value in JSON's types alone, with None for NaN, which the rest of the worker assumes."""
     return msgspec.json.decode(to_json(value))
+
+
+def _key_text(key: bytes | None) -> str | None:
+    """Kafka Connect's JSON converter writes a text with quotes."""
+    text = (key or b"").decode(errors="replace")
+    return (text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text) or None
 
 
 def _too_long(value: Any) -> bool:

@@ -39,7 +39,7 @@ class PlainRecord(msgspec.Struct, gc=False):
     offset: int
     timestamp: int
     value: bytes | None = None
-    key: None = None
+    key: bytes | None = None
     headers: Sequence[tuple[str, bytes]] = ()
 
 
@@ -56,16 +56,20 @@ class BadLabelError(RejectedError):
 
 
 class EventBatch(NamedTuple):
-    """Records of the events topic or of the labels topic. All columns have one length."""
+    """Records of one topic. All columns have one length.
+
+    In a table's, `ids` are the rows' keys, and a row without `fields` is a tombstone.
+    """
 
     records: list[Record]
     rejections: list[RejectedError | None]  # but for a bad label, the rest then means nothing
     ids: list[Any]
-    join_keys: list[int]  # the id's fingerprint; 0 without an id, or without a labels topic
+    join_keys: list[int]  # the id's fingerprint; 0 without one, or where nothing is joined
     fields: list[dict[str, Any]]  # flat, and without the id, the label and the weight
     labels: list[Any]  # None where there is none
     weights: list[float]
     times: list[float]  # `times.UNKNOWN` where there is none
+    partitions: list[int]  # filled in by the input that takes the batch
 
     @classmethod
     def empty(cls) -> Self:

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from streamboost.pipeline.outputs import Message
+from streamboost.pipeline.events import EventBatch, RejectedError
+from streamboost.pipeline.outputs import Message, dead_letter
 
 
 @dataclass
@@ -11,6 +12,7 @@ class Outcome:
     predictions: list[Message] = field(default_factory=list)
     dead_letters: list[Message] = field(default_factory=list)
     event_times: list[int] = field(default_factory=list)  # the predicted records' timestamps
+    event_partitions: list[int] = field(default_factory=list)  # and their partitions
     labelled: int = 0  # events that were scored
     learned: int = 0
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
@@ -20,3 +22,9 @@ class Outcome:
     odd_times: int = 0
     window_drops: int = 0
     remarks: dict[str, str] = field(default_factory=dict)  # warnings for a person, by their kind
+
+    def reject(self, topic: str, batch: EventBatch, row: int, error: RejectedError) -> None:
+        self.rejected[error.reason] += 1
+        self.dead_letters.append(
+            dead_letter(batch.records[row], error, topic, batch.partitions[row])
+        )

@@ -46,12 +46,12 @@ def predictions(
     made: Predictions,
     classes: Sequence[Any],
     model: str,
-    partition: int,
+    partitions: Sequence[int],
 ) -> list[Prediction]:
     """`made` are one model's."""
     labels = map([*classes, None].__getitem__, np.where(made.answered, made.choice, -1).tolist())
-    constants = map(itertools.repeat, (model, partition))
-    return list(map(Prediction, ids, labels, probabilities(made, classes), *constants, offsets))
+    columns = probabilities(made, classes), itertools.repeat(model), partitions, offsets
+    return list(map(Prediction, ids, labels, *columns))
 
 
 def dead_letter(record: Record, error: RejectedError, topic: str, partition: int) -> Message:

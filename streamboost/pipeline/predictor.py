@@ -13,6 +13,7 @@ from streamboost.core.jit import Floats
 from streamboost.core.labels import ClassIndex
 from streamboost.pipeline import outputs
 from streamboost.pipeline.decision import Decider
+from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.settings import Decision
 from streamboost.pipeline.steps import Steps
@@ -41,7 +42,6 @@ class Forecast(NamedTuple):
 class Predictor:
     models: Models
     settings: Decision
-    partition: int
     # If set, it is given every step, and the models here only predict.
     divert: Callable[[Steps], None] | None = None
 
@@ -70,25 +70,27 @@ class Predictor:
         return self._decided(predictions, classes, reasons, follow=True), learned
 
     def peek(
-        self, ids: Sequence[Any], rows: Batch, known: Sequence[Any], reasons: int
+        self, events: EventBatch, rows: Batch, known: Sequence[Any], reasons: int
     ) -> list[outputs.Prediction]:
         """The records that these events would get now. Nothing changes."""
         require_reasons(self.models.champion, reasons)
         classes = ClassIndex(known)
         predictions = self.models.peek(rows, classes)
         forecast = self._decided(predictions, classes, self._reasons(rows, reasons), follow=False)
-        return self.records(ids, [None] * len(ids), forecast, plain(classes.labels))
+        return self.records(events, [None] * events.size, forecast, plain(classes.labels))
 
     def records(
         self,
-        ids: Sequence[Any],
+        events: EventBatch,
         offsets: Sequence[int | None],
         forecast: Forecast,
         classes: Sequence[Any],
     ) -> list[outputs.Prediction]:
         (champion, *challengers), (predictions, thresholds, reasons) = self.models, forecast
         first = predictions[:, 0]
-        records = outputs.predictions(ids, offsets, first, classes, champion, self.partition)
+        records = outputs.predictions(
+            events.ids, offsets, first, classes, champion, events.partitions
+        )
         if thresholds is not None:
             positive = find_class(classes, self.settings.positive)
             flags = first.chose(-1 if positive is None else positive).tolist()

@@ -6,7 +6,7 @@ decode → per-key windows → predict → decide → (wait for its label) → s
 import functools
 import operator
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,13 +23,14 @@ from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.features.selection import Selection
 from streamboost.pipeline.features.windows import Windows
-from streamboost.pipeline.inputs import Input, Inputs
+from streamboost.pipeline.inputs import Inputs
+from streamboost.pipeline.inputs.numbering import Numbering
 from streamboost.pipeline.join import ARRIVAL, LabelJoin
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
 from streamboost.pipeline.predictor import Forecast, Predictor
-from streamboost.pipeline.remarks import Remarks, partitions_added
+from streamboost.pipeline.remarks import Remarks
 from streamboost.pipeline.repeats import Repeats, can_tell_repeats
 from streamboost.pipeline.settings import Decision, Pipeline
 from streamboost.pipeline.steps import Steps
@@ -43,7 +44,7 @@ _offset, _key, _timestamp = map(operator.attrgetter, ("offset", "key", "timestam
 
 
 class Processor:
-    """The state of one partition or file, as named parts. Any split into batches gives the same.
+    """The state of one shard or file, as named parts. Any split into batches gives the same.
 
     Put decoded records into `inputs`, and call `advance`. Between calls all parts describe the
     same moment, so they may be dumped then. After an exception they may not, and the object must
@@ -63,15 +64,17 @@ class Processor:
     ) -> None:
         self.pipeline, self.number = pipeline, number
         self.revision = 0  # raised whenever a snapshot would differ from the last
-        self.topic_partitions = 1
+        self.topic_partitions = 1  # of the events
         self._stored = dict(stored or {})
         self._parts: dict[str, Part] = {}
         self._selection = Selection(pipeline.events, replaced=pipeline.features)
         self._ticked = self._quiet = 0.0
         self._advanced_to = dict(offsets)
 
-        self.inputs = Inputs({topic: Input(topic, offsets[topic]) for topic in pipeline.inputs})
+        self.inputs = Inputs(pipeline, offsets, number)
         self.add_part("inputs", self.inputs)
+        self.numbering = Numbering(number, self.inputs.events[0].offset)
+        self.add_part("numbering", self.numbering)
         self.models, scores = shared or Models(definitions), _Scores(Scoreboard(()))
         if not shared:
             self.add_part("models", self.models)
@@ -99,7 +102,7 @@ class Processor:
             self.add_part("join", self.join)
         self._admission = self._new_admission(definitions)
         self.add_part("admission", self._admission)
-        self.predictor = Predictor(self.models, pipeline.decision or Decision(), number)
+        self.predictor = Predictor(self.models, pipeline.decision or Decision())
         self.decider = self.predictor.decider
         if self.decider:
             self.add_part("decision", self.decider)
@@ -110,7 +113,7 @@ class Processor:
         register = ClassRegister(self.models, definitions.named_classes, definitions.trusts_labels)
         if "admission" not in self._stored:
             register.admit([*self.board.classes, *(self.join.labels.labels if self.join else ())])
-        return Admission(register, self.pipeline.inputs, self.number)
+        return Admission(register, self.pipeline.inputs, self.looks_after)
 
     def add_part(self, name: str, part: Part) -> None:
         """Have a part dumped with the others. It takes over what was stored under its name."""
@@ -130,7 +133,7 @@ class Processor:
 
     @property
     def offsets(self) -> dict[str, int]:
-        return {topic: source.offset for topic, source in self.inputs.items()}
+        return {name: source.offset for name, source in self.inputs.items()}
 
     def replace_model(self, name: str, model: Any) -> None:
         self.models[name] = model
@@ -144,31 +147,32 @@ class Processor:
             if self.decider:
                 self.decider.forget()
 
-    def see_partitions(self, count: int) -> str | None:
-        """Say how many partitions the topics have now. Returns a warning, if that calls for one."""
-        self.topic_partitions = count
-        if self.join and self.join.see_partitions(count) and (stranded := self.join.stranded):
-            self.revision += 1
-            return partitions_added(self.pipeline, stranded)
-        return None
+    def follow_classes(self, classes: Collection[Any]) -> None:
+        """Admit labels by these classes, which other shards have given the shared models."""
+        register = self._admission.register
+        register.admit(classes)
+        if not register.classes.keys() >= set(classes):  # its own have taken their places
+            self._admission.reset()
+
+    @property
+    def shard_count(self) -> int:
+        return self.pipeline.shard_count(self.topic_partitions)
+
+    def looks_after(self, partition: int) -> bool:
+        """Whether it speaks for a partition of a topic that all shards read."""
+        return partition % self.shard_count == self.number
 
     @property
     def has_news(self) -> bool:
         """Whether `advance` may have something to do."""
         return any(source.pending.size for source in self.inputs.values())
 
-    @property
-    def unfinished_from(self) -> int:
-        """No event before this offset will ever be learned that has not been."""
-        oldest = self.join.oldest_number if self.join else None
-        return self.inputs[self.pipeline.topic].offset if oldest is None else oldest
-
     def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
         """The record that each of these events would get if it came next. Nothing changes."""
         rows = self._read(events, new=None)
         if self.join and self.join.rates:
             rows = self.join.rates.describe(rows)
-        return self.predictor.peek(events.ids, rows, self.board.index.labels, reasons)
+        return self.predictor.peek(events, rows, self.board.index.labels, reasons)
 
     def advance(self, most: int | None = None) -> Outcome:
         """Take the records in `inputs` whose turn has come, or at `most` so many of them."""
@@ -181,17 +185,18 @@ class Processor:
             self._advanced_to = self.offsets
             self.revision += 1
         events = admitted.events
-        offsets = np.fromiter(map(_offset, events.records), np.int64, events.size)
-        new = self._find_new(admitted, offsets, outcome)
+        numbers = self.numbering.assign(events, self.join)
+        new = self._find_new(admitted, numbers, outcome)
         rows, weights = self._read(events, new), np.array(events.weights, float)
         outcome.window_drops = self.windows.dropped - dropped
         outcome.event_times = list(map(_timestamp, events.records))
+        outcome.event_partitions = events.partitions
         predict = functools.partial(self._predict, _Unanswered(events), outcome)
         if self.join:
             self.join.add_rows(rows, weights)
             outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
         elif events.size:
-            steps = Steps(offsets, rows, events.labels, weights, np.ones(events.size, bool))
+            steps = Steps(numbers, rows, events.labels, weights, np.ones(events.size, bool))
             self._score(outcome, steps, predict(steps).take(np.flatnonzero(steps.labelled())))
         return self._finish(events, outcome)
 
@@ -200,10 +205,8 @@ class Processor:
         if not (self.join and self.pipeline.labels):
             return None
         self._ticked += seconds
-        events, labels = self.inputs.values()
-        for source in (events, labels):
-            source.settle(self._ticked, self.pipeline.labels.idle_seconds)
-        self.join.tick(seconds, labels.exhausted, events.exhausted, now)
+        self.inputs.settle(self._ticked)
+        self.join.tick(seconds, self.inputs.labels_read, self.inputs.events_read, now)
         self._quiet += seconds * bool(self.join.waiting_events)
         if not self.join.has_news and self._quiet < _QUIET_SECONDS:
             return None
@@ -249,7 +252,7 @@ class Processor:
 
     def _messages(self, events: EventBatch, forecast: Forecast) -> Iterator[outputs.Message]:
         offsets = list(map(_offset, events.records))
-        records = self.predictor.records(events.ids, offsets, forecast, self.board.classes)
+        records = self.predictor.records(events, offsets, forecast, self.board.classes)
         return zip(map(_key, events.records), map(outputs.encode, records), strict=True)
 
     def _watched_scores(self, predictions: Predictions) -> Floats:
@@ -273,16 +276,16 @@ class Processor:
     def _finish(self, events: EventBatch, outcome: Outcome) -> Outcome:
         outcome.seconds = dict(self.models.seconds)
         self.models.seconds.clear()
-        outcome.remarks = dict(self._remarks.on(events, outcome, self.topic_partitions))
+        outcome.remarks = dict(self._remarks.on(events, outcome, self.shard_count))
         return outcome
 
 
-def _arrivals(admitted: Admitted, offsets: Ints, join: LabelJoin) -> Any:
+def _arrivals(admitted: Admitted, numbers: Ints, join: LabelJoin) -> Any:
     """Events and labels in their merged order, as the join takes them."""
     is_label = admitted.is_label
     arrivals = np.zeros(len(is_label), ARRIVAL)
     arrivals["is_label"], arrivals["settled"] = is_label, admitted.settled
-    arrivals["number"][~is_label] = offsets
+    arrivals["number"][~is_label] = numbers
     for rows, batch, times in (
         (~is_label, admitted.events, admitted.events.times),
         (is_label, admitted.labels, admitted.label_times),

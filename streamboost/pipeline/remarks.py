@@ -24,7 +24,7 @@ class Remarks:
     join: LabelJoin | None
     windows: Windows
 
-    def on(self, events: EventBatch, outcome: Outcome, partitions: int) -> Iterator[Remark]:
+    def on(self, events: EventBatch, outcome: Outcome, shards: int) -> Iterator[Remark]:
         """A kind comes again with every batch that shows it."""
         yield from self._on_labels(events, outcome)
         yield from self.windows.remarks(outcome.window_drops)
@@ -48,7 +48,7 @@ class Remarks:
                 "but not learned or counted in a window. Send history in the order of its times."
             )
             yield "stale", text
-        if events.size and partitions > 1:
+        if events.size and shards > 1:
             yield from self._on_window_keys(events)
 
     def _on_labels(self, events: EventBatch, outcome: Outcome) -> Iterator[Remark]:
@@ -72,7 +72,7 @@ class Remarks:
         if outcome.waiting["evicted"] and labels:
             text = (
                 f"More than max_waiting = {labels.max_waiting} events wait for labels, so the "
-                "oldest are pushed out and never learned. Raise it to the events that a partition "
+                "oldest are pushed out and never learned. Raise it to the events that a shard "
                 "gets in max_wait_seconds."
             )
             yield "evicted", text
@@ -83,19 +83,6 @@ class Remarks:
             if (key or b"").strip(b'"') != as_text(fields[by]).encode():
                 text = (
                     f"The field {by!r} is not the record's key, so its events are spread over "
-                    "partitions, and each window by it counts only its own partition's share."
+                    "shards, and each window by it counts only its own shard's share."
                 )
                 yield f"window key {by}", text
-
-
-def partitions_added(pipeline: Pipeline, stranded: int) -> str:
-    silence = (
-        ", and are not given the default"
-        if pipeline.labels and pipeline.labels.default is not None
-        else ""
-    )
-    return (
-        f"partitions were added while {stranded:,} events waited here. Most keys now lead to "
-        f"another partition, where their labels become orphans; those events then expire{silence}. "
-        "To save them, send their labels to this partition by its number."
-    )

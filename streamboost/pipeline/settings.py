@@ -100,6 +100,13 @@ class Feature(_Table, frozen=True, kw_only=True):
         return self.sum or self.mean or self.max or self.distinct
 
 
+class TableSettings(_Table, frozen=True, kw_only=True):
+    """A compacted topic, whose row with the key in an event's field `by` is added to the event."""
+
+    topic: _Topic
+    by: _Text
+
+
 class Decision(_Table, frozen=True, kw_only=True):
     """Which events are flagged, and what else a prediction record says."""
 
@@ -119,7 +126,7 @@ class HistorySettings(_Table, frozen=True, kw_only=True):
     """The versions of the models that are kept for a roll-back."""
 
     seconds: _Seconds = 60
-    megabytes: Annotated[float, Meta(ge=0, le=1e9)] = 1024
+    megabytes: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # see `History`
 
 
 class Security(_Table, frozen=True, kw_only=True):
@@ -187,7 +194,9 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     metrics: str | bool = "127.0.0.1:9464"
     serve: str | bool = False
     serve_without_token: bool = False
-    learning: Literal["partition", "shared"] = "partition"
+    # With neither, a new pipeline has one shard, and a worker gives a stored one its own layout.
+    shards: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    learning: Literal["partition", "shared"] | None = None
     predictions: _Topic | bool = True
     dead_letters: _Topic | bool = True
     create_topics: bool = True
@@ -200,6 +209,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     models: dict[_Name, _Text | SavedModel] = field(default_factory=dict)
     events: EventSettings = field(default_factory=EventSettings)
     features: dict[_Text, Feature] = field(default_factory=dict)
+    tables: dict[_Name, TableSettings] = field(default_factory=dict)
     labels: Labels | None = None
     decision: Decision | None = None
     history: HistorySettings = field(default_factory=HistorySettings)
@@ -209,18 +219,23 @@ class Pipeline(_Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         topics = [*self.inputs, *self.outputs, *([self.gossip.topic] if self.gossip else [])]
-        if self.learning == "shared":
+        if self.learning == "shared" and self.gossip:
+            raise ValueError("a gossip site's shards share a model already; drop `learning`")
+        if self.learning == "partition" and self.shards:
+            raise ValueError(
+                'learning = "partition" is a shard for each partition; drop one of it and `shards`'
+            )
+        if self.shares_models:
             topics.append(self.examples_topic)
-            if self.gossip:
-                raise ValueError(
-                    "a gossip site's partitions share a model already; drop `learning`"
-                )
         if len(set(topics)) < len(topics):
             raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
         taken = {self.events.label, self.events.weight} - {None}
         for name, feature in self.features.items():
             if used := taken & {name, feature.by, feature.of}:
                 raise ValueError(f"features.{name} cannot use {used.pop()!r}, which is no feature")
+        for name, table in self.tables.items():
+            if table.by in taken:
+                raise ValueError(f"tables.{name} cannot use {table.by!r}, which is no feature")
         if self.schema_registry and self.events.decoder:
             raise ValueError("schema_registry and events.decoder cannot both decode records")
         if self.metrics is not False:
@@ -230,8 +245,27 @@ class Pipeline(_Table, frozen=True, kw_only=True):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The events topic, then the labels topic if there is one."""
-        return (self.topic, self.labels.topic) if self.labels else (self.topic,)
+        """The events topic, then the labels topic if there is one, then those of the tables."""
+        return (self.topic, *([self.labels.topic] if self.labels else []), *self.table_topics)
+
+    @property
+    def table_topics(self) -> tuple[str, ...]:
+        """Several tables may have one topic, such as payers and payees."""
+        return tuple(dict.fromkeys(table.topic for table in self.tables.values()))
+
+    @property
+    def fixed_shards(self) -> int | None:
+        """The number of shards, or None if each partition of the events has its own."""
+        return self.shards or (None if self.learning else 1)
+
+    @property
+    def shares_models(self) -> bool:
+        """Whether its shards learn through the examples topic."""
+        return self.learning == "shared" or ((self.shards or 1) > 1 and not self.gossip)
+
+    def shard_count(self, partitions: int) -> int:
+        """Partition p of the events belongs to the shard p modulo this."""
+        return min(self.fixed_shards or partitions, partitions)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -247,7 +281,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
 
     @property
     def examples_topic(self) -> str:
-        """Where the partitions of a shared pipeline write what all workers learn."""
+        """Where the shards of a shared pipeline write what all workers learn."""
         return f"{self.name}-examples"
 
     def _output(self, setting: str | bool, suffix: str) -> str | None:
@@ -325,6 +359,7 @@ def _explain(message: str) -> str:
             "events": EventSettings,
             "labels": Labels,
             "features[...]": Feature,
+            "tables[...]": TableSettings,
             "decision": Decision,
             "history": HistorySettings,
             "security": Security,

@@ -15,7 +15,7 @@ from streamboost.core.jit import Flags, Floats, Ints
 class Steps:
     """In order: row i is predicted if `ask[i]`, and then learned unless its label is None."""
 
-    offsets: Ints  # of the events, which tell them apart
+    offsets: Ints  # the events' numbers, or in the examples topic their places
     rows: Batch
     labels: list[Any]
     weights: Floats

@@ -99,13 +99,6 @@ def test_late_labels_go_to_their_events_partitions_in_new_topics(kafka, tmp_path
         )
     assert events == {}
 
-    done = run(
-        *("produce", tmp_path / "data.csv", "--broker", kafka.address),
-        *("--topic", topic, "--labels-topic", kafka.topic(2)),
-    )
-    assert done.returncode == 1
-    assert "must have 3 partition(s)" in done.stderr
-
 
 @pytest.mark.kafka
 @pytest.mark.parametrize(

@@ -227,18 +227,6 @@ tests:
           - exp_labels: {severity: warning, pipeline: p}
             exp_annotations: {summary: "p has dropped predictions or dead letters that their topic refuses; raise its max.message.bytes"}
 
-  - name: stranded events, until the last has gone
-    interval: 1m
-    input_series:
-      - {series: 'streamboost_stranded_events{pipeline="p",partition="0"}', values: 0 700x5 0x5}
-    alert_rule_test:
-      - eval_time: 3m
-        alertname: StreamboostStrandedEvents
-        exp_alerts:
-          - exp_labels: {severity: warning, pipeline: p}
-            exp_annotations: {summary: "p: partitions were added while events waited, so their labels may go elsewhere"}
-      - {eval_time: 10m, alertname: StreamboostStrandedEvents, exp_alerts: []}
-
   - name: one class, not a young pipeline or one whose partitions each have their own
     interval: 1m
     input_series:

@@ -50,6 +50,7 @@ def stack(kafka, tmp_path_factory):
         name="shop",
         topic=topic,
         labels={"topic": labels},
+        learning="partition",
         models=MODELS,
         **common,
     )

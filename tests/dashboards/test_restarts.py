@@ -51,7 +51,6 @@ def partition_series(sick, minute):
         ("fair_window_correct", baseline): 800,
         ("lag", 'partition="0",topic="t"'): 2000 + 500 * minute if sick else 5,
         ("snapshot_age_seconds", 'partition="0"'): 400 if sick else 3,
-        ("stranded_events", 'partition="0"'): 7 * sick,
         ("paused", 'partition="0"'): sick,
         ("lifetime_events", 'partition="0"'): 900,
         ("lifetime_rejected", 'partition="0"'): 3,

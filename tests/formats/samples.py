@@ -9,7 +9,7 @@ from pathlib import Path
 
 import streamboost
 from streamboost.boosters.catalog import parse_model
-from streamboost.stream.site.worker import Site
+from streamboost.stream.site.worker import GossipLearning, new_site
 from streamboost.stream.state.snapshot import Origin, Position
 from streamboost.stream.state.store import Store
 from tests.models.support import BOOSTERS, LEARNERS
@@ -57,7 +57,7 @@ def answers(model):
 def site_partition(snapshot=None):
     pipeline = support.pipeline(**SITE)
     origin = snapshot.origin if snapshot else Origin("events", 0, 1, {"events": Position(0, "id")})
-    return Site(pipeline).build_partition(origin, snapshot)
+    return GossipLearning(new_site(pipeline)).build(origin, snapshot)
 
 
 def write(folder):

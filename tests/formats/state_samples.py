@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 
 from streamboost.pipeline.definitions import ModelDefinitions
-from streamboost.stream.runtime import examples
-from streamboost.stream.runtime.replica import Replica
-from streamboost.stream.runtime.worker import Worker
+from streamboost.stream.runtime.learning import examples
+from streamboost.stream.runtime.learning.replica import Replica
 from streamboost.stream.state.commands import Commands
 from streamboost.stream.state.history import SHARED, History
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
@@ -29,11 +28,11 @@ STORED, LATER = 4500, 200  # events, one a second; more than a segment of them w
 
 
 def restored(folder):
-    worker = Worker(support.pipeline(**SETTINGS, state=str(folder)))
+    worker = support.offline_worker(support.pipeline(**SETTINGS, state=str(folder)))
     snapshot = worker.store.latest(0)
     positions = dict.fromkeys(("events", "labels"), Position(0, "id"))
     origin = snapshot.origin if snapshot else Origin("events", 0, 1, positions)
-    return worker, worker.build_partition(origin, snapshot)
+    return worker, worker.build_shard(origin, snapshot)
 
 
 def play(part, start, stop):
@@ -55,7 +54,7 @@ def write(folder):
 
     records = [examples.encode(examples.Start(["m"]))]
     shared = support.partition()
-    shared.predictor.divert = lambda steps: records.extend(examples.encode_steps(steps, 0, 0, 1, 0))
+    shared.predictor.divert = lambda steps: records.extend(examples.encode_steps(steps, {}, 1, 0))
     for start in (0, 20):
         support.feed(shared, support.events(start + 20, start))
     (folder / "examples.jsonl").write_bytes(b"\n".join(records))

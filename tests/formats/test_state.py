@@ -9,8 +9,8 @@ import pytest
 
 from streamboost.boosters.catalog import loads
 from streamboost.pipeline.definitions import ModelDefinitions
-from streamboost.stream.runtime import examples
-from streamboost.stream.runtime.replica import Replica
+from streamboost.stream.runtime.learning import examples
+from streamboost.stream.runtime.learning.replica import Replica
 from streamboost.stream.state.commands import Commands
 from streamboost.stream.state.history import SHARED, History, unpack_models
 from streamboost.stream.state.stored import shared_snapshot

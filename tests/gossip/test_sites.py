@@ -120,8 +120,8 @@ def test_a_site_drops_bad_gossip_predicts_and_resumes(
 )
 def test_a_site_refuses_models_that_may_not_travel(tmp_path, models, complaint):
     from streamboost.pipeline.settings import Pipeline
-    from streamboost.stream.site.worker import Site
+    from streamboost.stream.site.worker import new_site
 
     settings = {"name": "n", "topic": "t", "models": models, "gossip": {"topic": "g"}}
     with pytest.raises(ValueError, match=complaint):
-        Site(Pipeline.from_dict(settings, tmp_path))
+        new_site(Pipeline.from_dict(settings, tmp_path))

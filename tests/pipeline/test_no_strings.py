@@ -6,7 +6,7 @@ import json
 import cramjam
 import pytest
 
-from streamboost.stream.runtime import examples
+from streamboost.stream.runtime.learning import examples
 from tests.stream.support import MODEL, feed, partition
 
 SECRETS = ("ann.lee", "example.org", "4111111111", "Rosenweg", "payment-")
@@ -54,7 +54,7 @@ def test_snapshots_and_examples(model, leaks):
         [{"id": "payment-3", "label": "fraud"}, {"id": "payment-x", "label": "fine"}],
         "labels",
     )
-    part.predictor.divert = lambda steps: sent.extend(examples.encode_steps(steps, 0, 0, 1, 0))
+    part.predictor.divert = lambda steps: sent.extend(examples.encode_steps(steps, {}, 1, 0))
     feed(part, EVENTS[4900:])
     snapshot = part.snapshot()
     assert bool(secrets_in([snapshot.to_bytes(), *snapshot.segments.values()])) == leaks

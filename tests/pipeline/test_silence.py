@@ -139,19 +139,6 @@ def test_a_label_after_the_wait_is_late_and_its_event_is_learned_once():
     assert run.part.join.counts == {"late": 3, "defaulted": 400}
 
 
-def test_events_from_before_partitions_were_added_get_no_default():
-    part = partition(**silent())
-    assert part.see_partitions(2) is None
-    feed(part, [unlabelled(item) for item in ITEMS[:30]])
-    part = restarted(part, **silent())
-    assert "while 30 events waited" in part.see_partitions(3)
-    part = restarted(part, **silent())
-    assert (part.see_partitions(3), part.join.stranded) == (None, 30)
-    feed(part, [unlabelled(item) for item in ITEMS[30:40]])
-    wait(part, 60)
-    assert (part.join.counts, part.join.stranded) == ({"expired": 30, "defaulted": 10}, 0)
-
-
 def test_an_early_label_raises_its_shops_rate_for_later_events_and_never_for_its_own():
     taught = []
     part = partition(**silent(rates=True))

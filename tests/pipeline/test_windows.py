@@ -109,11 +109,11 @@ def test_a_changed_definition_starts_empty_and_the_others_go_on():
 
 
 @pytest.mark.parametrize(
-    ("card", "partitions", "warned"), [("a", 4, True), ("key", 4, False), ("a", 1, False)]
+    ("card", "shards", "warned"), [("a", 4, True), ("key", 4, False), ("a", 1, False)]
 )
-def test_a_window_by_another_field_than_the_key_is_warned_of(card, partitions, warned):
-    part = partition(features={"n": WINDOW})
-    part.see_partitions(partitions)
+def test_a_window_by_another_field_than_the_key_is_warned_of(card, shards, warned):
+    part = partition(features={"n": WINDOW}, shards=shards)
+    part.topic_partitions = 8
     assert ("window key card" in feed(part, [{"card": card}]).remarks) == warned
 
 

@@ -8,12 +8,11 @@ from click.testing import CliRunner
 from streamboost.cli.main import main
 from streamboost.core.saved import dumps
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.runtime.assignment import OwnedPartition
-from streamboost.stream.runtime.worker import Worker
+from streamboost.stream.runtime.assignment import OwnedShard
 from streamboost.stream.state.history import iso_time
 from streamboost.stream.state.snapshot import Origin, Position
 from tests.servers.worker import write_pipeline
-from tests.stream.support import MODEL, events, feed
+from tests.stream.support import MODEL, events, feed, offline_worker
 
 
 class Operated:
@@ -22,13 +21,13 @@ class Operated:
     def __init__(self, folder, **settings):
         chosen = {"name": "p", "topic": "events", "models": {"m": MODEL}, **settings}
         self.path = write_pipeline(folder / "p.toml", **chosen)
-        self.worker = worker = Worker(Pipeline.from_file(self.path))
+        self.worker = worker = offline_worker(Pipeline.from_file(self.path))
         snapshot = worker.store.latest(0)
         origin = (
             snapshot.origin if snapshot else Origin("events", 0, 1, {"events": Position(0, "")})
         )
-        self.part = worker.build_partition(origin, snapshot)
-        worker.assignment.add(OwnedPartition(self.part, 0))
+        self.part = worker.build_shard(origin, snapshot)
+        worker.assignment.add(OwnedShard(self.part, 0))
 
     def learn(self, items):
         feed(self.part, items)
@@ -38,7 +37,8 @@ class Operated:
         async def checkpoint(partitions):
             self.worker.store.save(self.part.snapshot())
 
-        asyncio.run(self.worker._own_models.work(checkpoint))
+        self.worker.checkpoint = checkpoint
+        asyncio.run(self.worker.learning.control())
 
     def cli(self, command, *options, answer="", status=0):
         waits = ["--wait", "0"] * (command in ("pause", "resume", "rollback"))

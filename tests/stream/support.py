@@ -15,7 +15,9 @@ from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.parts import Segment
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.runtime.partition import Partition
+from streamboost.stream.runtime.app import new_worker
+from streamboost.stream.runtime.learning.local import LocalLearning
+from streamboost.stream.runtime.shard import Shard
 from streamboost.stream.state.snapshot import Origin, Position, Snapshot
 from streamboost.stream.state.stored import latest_snapshots, report
 from tests.servers.worker import STREAMBOOST, write_pipeline
@@ -71,15 +73,22 @@ def pipeline(**settings):
 
 
 def partition(snapshot=None, objects=None, ends=True, **settings):
-    """A partition whose topics are known to be empty so far, unless `ends` is false."""
+    """A shard of one partition. Its topics are known to be empty, unless `ends` is false."""
     chosen = pipeline(**settings)
-    origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")))
+    origin = Origin("events", 0, 1, dict.fromkeys(chosen.inputs, Position(0, "id")), 1)
     definitions = ModelDefinitions(chosen, objects, allow_pickle=bool(objects))
     origin = snapshot.origin if snapshot else origin
-    part = Partition(chosen, definitions, origin, snapshot)
+    part = Shard(chosen, definitions, origin, snapshot)
     for source in part.inputs.values() if ends else ():
         source.saw_end(source.offset)
     return part
+
+
+def offline_worker(chosen):
+    """A worker that has not been prepared, and so needs no broker."""
+    worker = new_worker(chosen)
+    worker.learning = LocalLearning(worker)
+    return worker
 
 
 def restarted(part, **settings):

@@ -91,7 +91,7 @@ def test_dead_letters_go_back_once_when_their_cause_is_mended(kafka, tmp_path, s
     for i, value in enumerate([*values, b"{"]):
         producer.produce(topic, value, b"k%d" % i, partition=1, headers={"h": b"v"})
     producer.flush()
-    path = pipeline_file(tmp_path, kafka, topic, events={"max_bytes": 1000})
+    path = pipeline_file(tmp_path, kafka, topic, learning="partition", events={"max_bytes": 1000})
     worker = start_worker(path)
     worker.wait_for("events_rejected_total", 6)
     assert worker.stop() == 0

@@ -96,7 +96,7 @@ def test_serving_a_network_needs_a_token_or_a_waiver(address, learning, monkeypa
 @pytest.mark.parametrize("gossip", [None, {"topic": "gossip"}])
 def test_the_command_line_cannot_open_the_port_either(gossip, tmp_path, monkeypatch):
     monkeypatch.setattr("streamboost.cli.run._start_logging", lambda verbose: None)
-    settings = {"name": "p", "topic": "t", "models": {"m": MODEL}, "gossip": gossip}
+    settings = {"name": "p", "topic": "t", "gossip": gossip}
     path = write_pipeline(tmp_path / "p.toml", **settings)
     result = CliRunner().invoke(main, ["run", str(path), "--serve", "0.0.0.0:8080"])
     assert result.exit_code == 1

@@ -94,6 +94,7 @@ def test_every_fault_ends_with_the_models_of_an_undisturbed_run(
         models={"m": MODEL, "n": OTHER},
         labels=labels and {"topic": labels},
         snapshot_seconds=1,
+        learning="partition",
     )
     # A lost or repeated event would stay in the models, so one comparison covers all the faults.
     # A partition's labels are in the order of its events, so it holds for late labels too.

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import streamboost
 from streamboost.core.saved import dumps
 from streamboost.pipeline.definitions import ModelDefinitions
-from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.settings import HistorySettings, Pipeline
 from streamboost.stream.state.history import History, Version, iso_time, thinned
+from streamboost.stream.state.retired import retire
+from streamboost.stream.state.store import Store
 from streamboost.stream.state.stored import any_stored_models
 from tests.stream.operated import Operated, flipped, with_a_bad_hour
 from tests.stream.support import MODEL, OTHER, events, pipeline, reference
@@ -99,7 +101,7 @@ def test_a_pause_outlasts_a_restart_and_only_stops_learning(tmp_path):
 
 def test_export_takes_a_version(tmp_path):
     site, good = with_a_bad_hour(tmp_path)
-    assert "200 events" in site.cli("export", tmp_path / "m.model", "--at", good)
+    assert "200 labelled events" in site.cli("export", tmp_path / "m.model", "--at", good)
     assert dumps(streamboost.load(tmp_path / "m.model")) == reference(MODEL, events(200))
 
 
@@ -176,3 +178,20 @@ def test_a_file_that_a_snapshot_takes_the_place_of_is_named(tmp_path, caplog):
     streamboost.save(site.part.models["m"], tmp_path / "good.model")
     Operated(tmp_path, models={"m": {"load": "good.model"}})
     assert "good.model is ignored" in caplog.text
+
+
+def test_a_model_that_comes_back_goes_on_from_where_it_was_retired(tmp_path):
+    both = {"m": MODEL, "n": OTHER}
+    Operated(tmp_path, models=both).learn(events(100))
+    without = Operated(tmp_path)
+    retire(without.worker.store, without.worker.store.latest(0), keep=without.part.models)
+    without.learn(events(150, 100))
+    assert Operated(tmp_path, models=both).model("n") == reference(OTHER, events(100))
+    changed = Operated(tmp_path, models=both | {"n": MODEL})
+    assert changed.model("n") == reference(MODEL, [])
+
+
+def test_many_owners_each_keep_more_than_their_first_and_last_version(tmp_path):
+    history = History(Store(pipeline(state=str(tmp_path))), HistorySettings())
+    assert history._share("partition-0", 64) == 256e6
+    assert history._share("partition-0", 1) == 1024e6

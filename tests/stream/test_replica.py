@@ -1,6 +1,7 @@
 """A shared pipeline without a broker: a list stands for the examples topic."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError, NewerFormatError
 from streamboost.core.saved import dumps
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.inputs.numbering import place_of
 from streamboost.pipeline.steps import Steps
-from streamboost.stream.runtime import examples
-from streamboost.stream.runtime.replica import Replica
+from streamboost.stream.runtime.learning import examples
+from streamboost.stream.runtime.learning.replica import Replica
 from tests.stream.support import (
     MODEL,
     event,
@@ -41,7 +43,8 @@ def decode(value):
 
 def writing(part, number, topic):
     def write(steps):
-        topic.extend(examples.encode_steps(steps, number, part.unfinished_from, 0, 0))
+        steps = replace(steps, offsets=place_of(number, steps.offsets))
+        topic.extend(examples.encode_steps(steps, {number: part.numbering.finished[0]}, 0, 0))
 
     part.predictor.divert = write
     return part
@@ -51,7 +54,7 @@ def first_lessons(topic):
     """The events in the order in which each first came with its label."""
     records = [decode(value) for value in topic]
     seen = {
-        (record.partition, offset): x | {"label": label}
+        offset: x | {"label": label}
         for record in records
         for offset, x, label in zip(
             record.steps.offsets, record.steps.rows.events, record.steps.labels, strict=True
@@ -90,8 +93,8 @@ def test_each_event_is_learned_once_though_replays_reorder_labels_and_records_re
 def record(offsets, labels, finished=0, number=0):
     n = len(offsets)
     rows = Batch.from_dicts([features(event(i)) for i in offsets])
-    steps = Steps(np.array(offsets), rows, labels, np.ones(n), np.ones(n, bool))
-    return list(examples.encode_steps(steps, number, finished, 7, 0))
+    steps = Steps(place_of(number, np.array(offsets)), rows, labels, np.ones(n), np.ones(n, bool))
+    return list(examples.encode_steps(steps, {number: finished}, 7, 0))
 
 
 def test_the_ledger_forgets_what_is_finished_and_still_refuses_it():
@@ -116,7 +119,7 @@ def test_a_large_batch_is_cut_into_records_and_only_the_last_says_what_is_finish
     records = list(map(decode, values))
     assert max(map(len, values)) <= 200_000 < sum(map(len, values))
     assert [offset for r in records for offset in r.steps.offsets] == list(range(6000))
-    assert [r.offset for r in records] == [0] * (len(records) - 1) + [6000]
+    assert [r.finished for r in records] == [{}] * (len(records) - 1) + [{0: 6000}]
     assert records[-1].written == 6000
 
 

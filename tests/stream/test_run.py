@@ -127,16 +127,16 @@ def test_compression_transactions_and_bad_records(kafka, tmp_path, start_worker)
 
 
 def test_late_labels_on_a_backlog_ten_times_the_bound(kafka, tmp_path, start_worker):
-    topic, labels, items = kafka.topic(2), kafka.topic(2), events(20_000)
+    topic, labels, items = kafka.topic(2), kafka.topic(3), events(20_000)
     producer = kafka.producer()
     for i, item in enumerate(items):
         producer.produce(topic, encode(unlabelled(item)), partition=i % 2, timestamp=1 + i)
-        producer.produce(labels, encode(label_of(item)), partition=i % 2, timestamp=1500 + i)
+        producer.produce(labels, encode(label_of(item)), partition=i % 3, timestamp=1500 + i)
     producer.flush()
-    path = pipeline_file(tmp_path, kafka, topic, labels={"topic": labels, "max_waiting": 1000})
+    path = pipeline_file(tmp_path, kafka, topic, labels={"topic": labels, "max_waiting": 2000})
     worker = start_worker(path)
     wait_stored(worker, path, len(items))
-    assert stored_models(path) == {p: reference(MODEL, items[p::2]) for p in (0, 1)}
+    assert stored_models(path) == {0: reference(MODEL, items)}
 
     kafka.send(labels, [label_of(items[-2]), {"id": "nobody", "label": "fine"}])
     kafka.send(topic, [{"id": "new", "a": 1}])
@@ -191,11 +191,6 @@ def test_retention_is_counted_and_a_replaced_topic_is_refused(kafka, tmp_path, s
     kafka.send(topic, events(400))
     assert "its id has changed" in refusal(start_worker(path))
     assert stored_models(path) == {0: reference(MODEL, items[:100] + items[150:])}
-
-
-def test_topics_that_do_not_fit_are_refused_at_start(kafka, tmp_path, start_worker):
-    path = pipeline_file(tmp_path, kafka, kafka.topic(2), labels={"topic": kafka.topic(3)})
-    assert "give both topics the same count" in refusal(start_worker(path))
 
 
 def test_a_broker_that_is_down_is_named(tmp_path, start_worker):

@@ -11,21 +11,20 @@ from faust.types import TP
 from prometheus_client import generate_latest
 
 from streamboost.stream.kafka.cluster import Topic
-from streamboost.stream.runtime import end_offsets, health, restorer
-from streamboost.stream.runtime.assignment import OwnedPartition
+from streamboost.stream.runtime import health, restorer, topic_watch
+from streamboost.stream.runtime.assignment import OwnedShard
 from streamboost.stream.runtime.checkpointer import Checkpointer
-from streamboost.stream.runtime.worker import Worker
 from tests.servers.worker import Scrape
-from tests.stream.support import events, feed, partition, pipeline
+from tests.stream.support import events, feed, offline_worker, partition, pipeline
 
 EVENTS = TP("events", 0)
 
 
 @pytest.fixture
 def worker(tmp_path, monkeypatch):
-    for module in (restorer, end_offsets):
+    for module in (restorer, topic_watch):
         monkeypatch.setattr(module, "RETRY_SECONDS", 0.01)
-    worker = Worker(pipeline(state=str(tmp_path / "state")))
+    worker = offline_worker(pipeline(state=str(tmp_path / "state")))
     worker.health.beat(in_group=True)
     return worker
 
@@ -33,7 +32,7 @@ def worker(tmp_path, monkeypatch):
 def own(worker, count=0):
     """Give the worker partition 0, and have it learn that many events."""
     part = partition()
-    owned = OwnedPartition(part, part.revision)
+    owned = OwnedShard(part, part.revision)
     worker.assignment.assign([0])
     worker.assignment.add(owned)
     learn(worker, owned, count)
@@ -116,7 +115,7 @@ def test_outputs_come_before_the_snapshot_and_the_commit_after_it(worker):
 def test_the_revision_decides_what_is_saved(worker):
     owned = own(worker, 5)
     for raised, snapshots in ((0, 1), (0, 1), (1, 2)):
-        owned.partition.revision += raised
+        owned.shard.revision += raised
         asyncio.run(checkpointer(worker).checkpoint([owned]))
         assert (counted(worker, "snapshots_total"), owned.unsaved_since) == (snapshots, None)
 
@@ -143,11 +142,11 @@ class Offsets:
 
     away = False
 
-    def missing_topics(self, topics):
-        return []
+    async def count_partitions(self, topics):
+        return dict.fromkeys(topics, 1)
 
-    async def committed_offset(self, tp):
-        return None
+    async def committed_offsets(self, tps):
+        return {}
 
     async def first_offsets(self, tps):
         return dict.fromkeys(tps, 0)
@@ -159,9 +158,20 @@ class Offsets:
 
 
 def restoring(worker, build=lambda origin, snapshot: partition(snapshot)):
-    cluster = SimpleNamespace(describe=lambda name: Topic(1, "id"))
+    cluster = SimpleNamespace(
+        describe=lambda name: Topic(1, "id"), commit_notes=lambda group: set()
+    )
     shared = worker.store, worker.assignment, worker.health, worker.metrics
-    return restorer.Restorer(worker.pipeline, cluster, Offsets(), *shared, build).run()
+    return restorer.Restorer(
+        worker.pipeline,
+        worker.definitions,
+        cluster,
+        "p",
+        Offsets(),
+        *shared,
+        build,
+        worker.learning.take_over,
+    ).run()
 
 
 def test_restoring_waits_for_the_store_and_goes_on_from_its_snapshot(worker, tmp_path):
@@ -194,7 +204,7 @@ def test_a_partition_that_was_revoked_while_it_loaded_is_loaded_again(worker):
 
     worker.assignment.assign([0])
     run_until(restoring(worker, build), lambda: worker.assignment)
-    assert [owned.partition for owned in worker.assignment] == built[1:]
+    assert [owned.shard for owned in worker.assignment] == built[1:]
 
 
 def test_end_offsets_keep_the_lag_true_and_reveal_an_outage(worker):
@@ -202,7 +212,7 @@ def test_end_offsets_keep_the_lag_true_and_reveal_an_outage(worker):
     consumer = Offsets()
     consumer.away = True
     run_until(
-        end_offsets.watch_end_offsets(("events",), consumer, worker.assignment, worker.health),
+        topic_watch.watch_topics(("events",), consumer, worker.assignment, worker.health),
         lambda: worker.health.unready() == "cannot reach the broker",
         lambda: setattr(consumer, "away", False) or not worker.health.unready(),
     )

@@ -44,7 +44,7 @@ def test_snapshots_are_written_pruned_and_read_across_a_restart_of_the_server(se
         store.latest(0)
     assert PASSWORD not in str(failure.value)
     with server.start():
-        assert (store.partitions(), store.latest(0).progress) == ([0], 50)
+        assert (store.shards(), store.latest(0).progress) == ([0], 50)
         assert store.latest(0).segments.keys() == part.snapshot().segments.keys()
     files = server.root.glob("models/p/partition-0/*.snapshot*")
     assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 3

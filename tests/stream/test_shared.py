@@ -87,7 +87,7 @@ def spread(kafka, topic, items, partitions):
 
 def lessons(kafka, topic):
     values = (message.value() for message in kafka.read(f"p-{topic}-examples"))
-    return first_lessons(value for value in values if json.loads(value)["kind"] == "examples")
+    return first_lessons(value for value in values if json.loads(value)["kind"] == "rows")
 
 
 def exported(path, name="m"):
@@ -101,7 +101,7 @@ def test_a_pipeline_switches_to_sharing_rolls_back_pauses_and_switches_back(
     topic, alone = kafka.topic(2), events(300)
     kafka.send(topic, alone[:100], 0)
     kafka.send(topic, alone[100:], 1)
-    path = pipeline_file(tmp_path, kafka, topic)
+    path = pipeline_file(tmp_path, kafka, topic, learning="partition")
     wait_stored(worker := serving(path), path, 300)
     assert worker.stop() == 0
 
@@ -134,7 +134,7 @@ def test_a_pipeline_switches_to_sharing_rolls_back_pauses_and_switches_back(
         worker.kill()
     assert exported(path) == reference(MODEL, learned)
 
-    worker = serving(pipeline_file(tmp_path, kafka, topic)).wait_ready()
+    worker = serving(pipeline_file(tmp_path, kafka, topic, shards=1)).wait_ready()
     assert answers(worker) == good
     wait_stored(worker, path, 3200)
     assert {json.loads(m.value())["id"] for m in kafka.read(f"p-{topic}-predictions")} == set(
@@ -148,7 +148,9 @@ def test_a_pipeline_switches_to_sharing_rolls_back_pauses_and_switches_back(
 def test_any_worker_answers_as_the_stream_then_does(kafka, tmp_path, serving, partitioner):
     topic = kafka.topic(4)
     window = {"spent": {"by": "card", "seconds": 3600, "sum": "b"}}
-    path = pipeline_file(tmp_path, kafka, topic, features=window, events={"ignore": ["card"]})
+    path = pipeline_file(
+        tmp_path, kafka, topic, features=window, events={"ignore": ["card"]}, learning="partition"
+    )
     workers = sharing([serving(path), serving(path)], 4)
     by_hand = partitioner == "by hand"
     producer = kafka.producer(**{} if by_hand else {"partitioner": partitioner})

@@ -6,7 +6,8 @@ from streamboost.stream.state.recovery import PartitionLog, StateError, recover
 from streamboost.stream.state.store import Store, StoreError
 from tests.stream.support import events, feed, partition, pipeline
 
-LOGS = {"events": PartitionLog("id", partitions=1, first=3, end=90, committed=None)}
+LOG = PartitionLog("id", partitions=1, first=3, end=90, committed=None)
+LOGS = {("events", 0): LOG}
 
 
 @pytest.fixture(params=["folder", "url"])
@@ -27,12 +28,12 @@ def name(offset):
 
 
 def test_a_stale_worker_cannot_roll_state_back(store):
-    assert (store.latest(0), store.partitions()) == (None, [])
+    assert (store.latest(0), store.shards()) == (None, [])
     stale, *fresh = snapshots(5, 10, 20, 30)
     for snapshot in (*fresh, stale):
         store.save(snapshot)
     assert store.latest(0).models == fresh[-1].models
-    assert store.partitions() == [0]
+    assert store.shards() == [0]
 
 
 def test_three_snapshots_are_kept_and_unfinished_writes_go(tmp_path):
@@ -77,7 +78,7 @@ def test_a_store_that_cannot_be_read_is_not_an_empty_one(tmp_path):
 
 
 def test_committed_offsets_without_a_snapshot_are_lost_state(store):
-    logs = {"events": LOGS["events"]._replace(committed=50)}
+    logs = {("events", 0): LOG._replace(committed=50)}
     with pytest.raises(StateError, match="if_state_lost"):
         recover(pipeline(), store, 0, logs)
     origin, snapshot = recover(pipeline(if_state_lost="start_over"), store, 0, logs)
@@ -85,17 +86,18 @@ def test_committed_offsets_without_a_snapshot_are_lost_state(store):
 
 
 def test_latest_skips_history_but_not_in_a_partition_added_later(store):
-    latest = pipeline(start="latest")
-    assert recover(latest, store, 1, LOGS)[0].positions["events"].offset == 90
+    latest = pipeline(start="latest", learning="partition")
+    logs = {("events", p): LOG._replace(partitions=2) for p in (0, 1)}
+    assert recover(latest, store, 1, logs)[0].positions["events"].offset == 90
     store.save(*snapshots(10))
-    assert recover(latest, store, 0, LOGS)[0].positions["events"].offset == 10
-    assert recover(latest, store, 1, LOGS)[0].positions["events"].offset == 3
+    assert recover(latest, store, 0, logs)[0].positions["events"].offset == 10
+    assert recover(latest, store, 1, logs)[0].positions["events"].offset == 3
 
 
 def test_snapshots_of_another_topic_are_refused(store):
     store.save(*snapshots(10))
-    for log in (LOGS["events"]._replace(topic_id="new"), PartitionLog("", 1, 0, 9, None)):
+    for log in (LOG._replace(topic_id="new"), PartitionLog("", 1, 0, 9, None)):
         with pytest.raises(StateError, match="deleted and made again"):
-            recover(pipeline(), store, 0, {"events": log})
+            recover(pipeline(), store, 0, {("events", 0): log})
     with pytest.raises(StateError, match="are of the topic 'events', not 'other'"):
-        recover(pipeline(topic="other"), store, 0, {"other": LOGS["events"]})
+        recover(pipeline(topic="other"), store, 0, {("other", 0): LOG})

@@ -58,7 +58,7 @@ def test_administration_goes_on_when_every_first_attempt_times_out(three_brokers
 
 def test_work_goes_on_without_a_frozen_coordinator(three_brokers, tmp_path, start_worker):
     topic, items = three_brokers.topic(3), events(600)
-    path = pipeline_file(tmp_path, three_brokers, topic)
+    path = pipeline_file(tmp_path, three_brokers, topic, learning="partition")
 
     def send(part):
         for number in range(3):

@@ -15,7 +15,7 @@ from streamboost.scoring import Totals
 from streamboost.stream.http.server import AddressError
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.produce import Message, paced, send
-from streamboost.stream.runtime.app import run_worker
+from streamboost.stream.runtime.app import new_worker, run_worker
 from streamboost.stream.runtime.worker import Worker
 
 _TOPIC = "events"
@@ -31,7 +31,7 @@ def demo_worker(models: Mapping[str, str], addresses: Sequence[str]) -> Iterator
         settings = {"name": "demo", "topic": _TOPIC, "broker": cluster.broker, "state": state}
         for address in addresses:
             pipeline = Pipeline.from_dict({**settings, "models": models, "metrics": address})
-            worker = Worker(pipeline, cluster)
+            worker = new_worker(pipeline, cluster)
             try:
                 worker.prepare()
                 break
@@ -86,7 +86,7 @@ def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals
 
 
 class _Feed:
-    """Sends to one partition, so that one set of models sees every event, in order."""
+    """Sends to one partition, so that the models see the events in their order."""
 
     def __init__(self, cluster: Cluster, records: Iterable[tuple[str, bytes, bytes]]) -> None:
         self.sent = self.taken = 0

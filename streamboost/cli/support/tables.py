@@ -55,7 +55,7 @@ def scores_table(
     from rich.console import Group
 
     best, (rows, fair) = best_model(scores, by or default_score(scores)), _compared(scores)
-    caption = f"{scores['events']:,} events learned"
+    caption = f"{scores['events']:,} events scored"
     if scores["rejected"]:
         caption += f", {scores['rejected']:,} rejected"
     if fair:

@@ -58,7 +58,6 @@ class LabelJoin:
         self._no_rows = self._event_rows(np.zeros(0, np.int64), Batch.from_dicts([]), np.zeros(0))
         self._arrived = self._no_rows  # the events whose steps have not been run
         self._later_steps = np.zeros(0, np.int64)  # the numbers in the steps after those being run
-        self._partitions = self._next_number = 0
 
     @property
     def waiting_events(self) -> int:
@@ -79,13 +78,8 @@ class LabelJoin:
         later = [self._later_steps.min()] if len(self._later_steps) else []
         return min(map(int, waiting + later), default=None)
 
-    @property
-    def stranded(self) -> int:
-        """Events that came before partitions were added, and still wait for a label."""
-        if not (before := self._matcher.status[0]["stranded_before"]):
-            return 0
-        rows = rows_of(self._matcher.events.log)
-        return int(np.count_nonzero((rows["number"] < before) & (rows["label"] == NO_LABEL)))
+    def waiting_numbers(self) -> Ints:
+        return self._matcher.events.numbers()
 
     @property
     def has_news(self) -> bool:
@@ -94,14 +88,6 @@ class LabelJoin:
     def knows(self, key: int) -> bool:
         """Whether an event with this id waits, or has left lately."""
         return bool(self._matcher.ids.get(key) != UNSEEN)
-
-    def see_partitions(self, count: int) -> bool:
-        """Whether the topics have gained partitions, which sends most keys to other ones."""
-        grown = 0 < self._partitions < count
-        if grown:
-            self._matcher.status[0]["stranded_before"] = self._next_number
-        self._partitions = count
-        return grown
 
     def match(self, arrivals: NDArray[Any]) -> Flags:
         """Take `matcher.ARRIVAL`s. Returns which events are new: neither repeated nor stale."""
@@ -116,8 +102,6 @@ class LabelJoin:
         sightings = drain(self._matcher.sightings)
         numbers = sightings["number"][~sightings["is_label"]]
         self._arrived = self._event_rows(numbers, batch, weights)
-        if len(numbers):
-            self._next_number = int(numbers[-1]) + 1
         if self.rates:
             rows, places = self._gather(sightings["number"][sightings["is_label"]], self._arrived)
             labelled = rows.batch.take(places)
@@ -186,7 +170,6 @@ class LabelJoin:
     def gauges(self) -> Iterator[Gauge]:
         yield "waiting_events", self.waiting_events, {}
         yield "waiting_labels", self.waiting_labels, {}
-        yield "stranded_events", self.stranded, {}
         yield "watermark_seconds", self.time if math.isfinite(self.time) else None, {}
 
     def dump(self) -> StoredPart:
@@ -194,8 +177,6 @@ class LabelJoin:
         stored.header.update(
             counts=dict(self.counts),
             labels=self.labels.labels[:],
-            partitions=self._partitions,
-            next_number=self._next_number,
         )
         if self.rates:
             stored.arrays["rates"] = as_array(self.rates.dump())
@@ -206,7 +187,6 @@ class LabelJoin:
             stored = migrations.upgrade(stored, self._settings, self._names, self._read)
         header = stored.header
         self.counts.update(header["counts"])
-        self._partitions, self._next_number = header["partitions"], header["next_number"]
         self.labels = ClassIndex(header["labels"])
         blank = matcher.Matcher.blank(self._settings, self.labels.add(self._settings.default))
         self._matcher = self._archive.restore(stored, blank, self._rows)

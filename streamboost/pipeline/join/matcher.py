@@ -45,8 +45,7 @@ SIGHTING = np.dtype(
 )
 # `balanced` is false from the start, and after an eviction, until the default class is met. Other
 # classes must not be learned ahead of their time then, or they would be all that is learned.
-# Events before `stranded_before` came before partitions were added.
-_STATUS = np.dtype([("balanced", "i8"), ("stranded_before", "i8")])
+_STATUS = np.dtype([("balanced", "i8")])
 
 
 @compiled
@@ -85,7 +84,7 @@ class Matcher(NamedTuple):
             events,
             queues.EarlyLabels.of(np.zeros(0, queues.EARLY_LABEL)),
             queues.KnownIds.of(Log.blank(queues.DEPARTED_ID), events, queues.REMEMBERED_IDS),
-            np.array([(default == NO_LABEL, 0)], _STATUS),
+            np.array([(default == NO_LABEL,)], _STATUS),
             np.zeros(len(OUTCOMES), np.int64),
             Log.blank(STEP),
             Log.blank(SIGHTING),
@@ -185,15 +184,14 @@ class Matcher(NamedTuple):
         has_default, seconds = self.default != NO_LABEL, self.max_wait_seconds
         due = clock.has_passed(event["since"], seconds) or clock.is_silent_for(seconds)
         evicted = not due and self.events.size() - clock.unsettled_events() > self.max_waiting
-        stranded = has_default and event["number"] < status["stranded_before"]
         fate, learn = EXPIRED, True
         if label != NO_LABEL:
             ahead = not (due or status["balanced"] != 0 or label == self.default)
             if ahead and not evicted:
                 return False
             # If its silent neighbours are not learned, it is only scored.
-            fate, learn = LABELLED, not (ahead or stranded)
-        elif due and has_default and not stranded:
+            fate, learn = LABELLED, not ahead
+        elif due and has_default:
             self.counts[_DEFAULTED] += 1
             label = self.default
         elif due or evicted:

@@ -76,7 +76,7 @@ def upgrade(
         )
     labels, blank = ClassIndex(old.header["labels"]), Matcher.blank(settings, NO_LABEL)
     early = [(key, since, labels.add(label)) for key, since, label in old.early]
-    blank.status[0] = old.header["balanced"], old.header["stranded_before"]
+    blank.status[0]["balanced"] = old.header["balanced"]
     matcher = blank._replace(
         clock=Clock.restore(old.header["clock"]),
         events=queues.EventQueue.of(Log.of(np.concatenate(places))),
@@ -84,8 +84,7 @@ def upgrade(
         ids=blank.ids._replace(departed=old.departed),
     )
     new = JoinArchive().dump(3, matcher, rows)
-    new.header.update({key: old.header[key] for key in ("counts", "partitions", "next_number")})
-    new.header["labels"] = labels.labels
+    new.header.update(counts=old.header["counts"], labels=labels.labels)
     if "rates" in stored.arrays:
         new.arrays["rates"] = stored.arrays["rates"]
     return new
@@ -152,5 +151,4 @@ def _version_1(stored: StoredPart, wait: float) -> _JsonJoin:
     early = [(key(name), clock.see_label(at / 1000, False), y) for name, at, y in old["early"]]
     gone = [(key(name), queues.LABELLED if y else queues.EXPIRED) for name, y in old["gone"]]
     header = {"counts": old["counts"], "labels": [], "balanced": False, "clock": clock.dump()}
-    header |= {"stranded_before": 0, "partitions": 0, "next_number": len(events)}
     return _JsonJoin(header, events, early, Log.of(np.array(gone, queues.DEPARTED_ID)))

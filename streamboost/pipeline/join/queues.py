@@ -17,7 +17,7 @@ GONE = -2
 # What has become of an id, in place of the number of its waiting event.
 LABELLED, EXPIRED, UNSEEN = -1, -2, -3
 
-# An event's number is its record's offset. A label is an index into the join's list of them.
+# An event's number is from `Numbering`. A label is an index into the join's list of them.
 STORED_EVENT = [("number", "<i8"), ("key", "<i8"), ("since", "<f8")]
 WAITING_EVENT = np.dtype([*STORED_EVENT, ("label", "i8")])
 EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("label", "<i8")])

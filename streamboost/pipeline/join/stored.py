@@ -32,7 +32,6 @@ class JoinArchive:
             "waiting": int(matcher.events.size()),
             "early": int(matcher.early.size()),
             "balanced": bool(matcher.status[0]["balanced"]),
-            "stranded_before": int(matcher.status[0]["stranded_before"]),
             "clock": matcher.clock.dump(),
             "events_skipped": events_skipped,
             "departed_skipped": departed_skipped,
@@ -66,7 +65,6 @@ class JoinArchive:
         rows.restore(blobs["rows"], segments[rows_start:])
         events = queues.EventQueue.of(log)
         blank.status[0]["balanced"] |= header["balanced"]
-        blank.status[0]["stranded_before"] = header["stranded_before"]
         return blank._replace(
             clock=Clock.restore(header["clock"]),
             events=events,

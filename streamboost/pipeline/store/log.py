@@ -88,6 +88,21 @@ def reserve_rows(log: Log, more: int) -> Log:
     return Log(rows, np.array([head, tail, head, changed]))
 
 
+def extend_rows(log: Log, rows: NDArray[Any]) -> Log:
+    """The log, or a copy of it, with these rows appended."""
+    log = reserve_rows(log, len(rows))
+    log.bounds[_TAIL] += len(rows)
+    rows_of(log)[log.size() - len(rows) :] = rows
+    return log
+
+
+def pop_rows(log: Log, count: int) -> NDArray[Any]:
+    """Remove the oldest rows, and return a view of them."""
+    rows = rows_of(log)[:count]
+    log.bounds[_HEAD] += count
+    return rows
+
+
 def keep_rows(log: Log, keep: NDArray[np.bool_]) -> None:
     """Delete rows anywhere, which changes the positions of those behind them."""
     rows = rows_of(log)

@@ -1,8 +1,9 @@
 """A worker's Prometheus metrics.
 
 Counters start at zero in each process and have no partition label: they are for `rate()`. What
-survives restarts is a gauge for each partition, read from its state at the time of the scrape, so
-it disappears with the partition. Take `max by (partition)` of those before adding them up.
+survives restarts is a gauge for each shard, with its number as `partition`. It is read from the
+state at the time of the scrape, so it disappears with the shard. Take `max by (partition)` of those
+before adding them up.
 """
 
 import time
@@ -22,6 +23,9 @@ from streamboost.scoring import BASELINES, Counts, class_names
 from streamboost.stream.http.rankings import RANKING_GAUGES, Sample, ranking_samples
 
 _PREFIX = "streamboost_"
+_ELSEWHERE = (
+    "elsewhere"  # every shard reads every label, and cannot know that another has its event
+)
 _LATENCY_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 
 _COUNTERS = {
@@ -38,7 +42,7 @@ _COUNTERS = {
     "labels": (
         ("outcome",),
         "Records of the labels topic: matched with their event, duplicate, late (the event had "
-        "expired) or orphan (it never came to this partition).",
+        "expired), orphan (it never came) or, with several shards, elsewhere (not to this one).",
     ),
     "offsets_skipped": ((), "Offsets that retention deleted before the worker read them."),
     "scored": (("model", "kind"), "Predictions that have been compared with their label."),
@@ -53,7 +57,7 @@ _COUNTERS = {
     ),
 }
 
-# Of each partition and model: the attribute of `Counts` and the help.
+# Of each shard and model: the attribute of `Counts` and the help.
 _COUNTS = {
     "lifetime_scored": ("events", "Predictions compared with their label, over all restarts."),
     "lifetime_correct": ("correct", "Of lifetime_scored, those that were right."),
@@ -76,14 +80,14 @@ _CLASS_COUNTS = {
     "lifetime_class_predicted": ("predicted", "Scored events predicted to have this class."),
     "lifetime_class_hits": ("hits", "Scored events of this class that were predicted rightly."),
 }
-# Named as in `Counts.scores`. They are for a glance: ratios of partitions do not add up.
+# Named as in `Counts.scores`. They are for a glance: ratios of shards do not add up.
 _RATIOS = {
-    "accuracy": "Prequential accuracy of one partition since its start.",
-    "window_accuracy": "Accuracy of one partition in its window.",
-    "kappa": "Cohen's kappa of one partition since its start.",
-    "macro_f1": "Mean F1 of the classes of one partition since its start.",
-    "log_loss": "Mean log loss of one partition since its start, in nats.",
-    "window_roc_auc": "ROC AUC of one partition in its window, for two classes.",
+    "accuracy": "Prequential accuracy of one shard since its start.",
+    "window_accuracy": "Accuracy of one shard in its window.",
+    "kappa": "Cohen's kappa of one shard since its start.",
+    "macro_f1": "Mean F1 of the classes of one shard since its start.",
+    "log_loss": "Mean log loss of one shard since its start, in nats.",
+    "window_roc_auc": "ROC AUC of one shard in its window, for two classes.",
 }
 _GAUGES = {
     **{name: text for name, (_, text) in (_COUNTS | _FAIR_COUNTS | _CLASS_COUNTS).items()},
@@ -93,28 +97,28 @@ _GAUGES = {
     "feature_drift": "Population stability index of a feature against earlier days.",
     "ready": "1 while the worker is in its group and can read, write and snapshot; else 0.",
     "start_time_seconds": "When this worker's counters started from zero, in Unix seconds.",
-    "partitions": "Partitions that this worker holds.",
+    "partitions": "Partitions of the events that this worker holds.",
+    "shards": "Shards that this worker holds; 0 while it stands by.",
     "lifetime_events": "Labelled events scored over all restarts, whether learned or not.",
-    "lifetime_rejected": "Dead letters of a partition, over all restarts.",
-    "offset": "The next offset that a partition will take from a topic.",
-    "lag": "Offsets between that one and the end of the topic's committed records.",
+    "lifetime_rejected": "Dead letters of a shard, over all restarts.",
+    "offset": "The next offset that will be taken from a partition.",
+    "lag": "Offsets between that one and the end of the partition's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
     "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
     "rollback_time_seconds": "When the models were last rolled back, in Unix seconds; else 0.",
-    "stranded_events": "Waiting events from before partitions were added, which moved their keys.",
     "watermark_seconds": "The event time, in Unix seconds, by which waiting events expire.",
     "decision_threshold": "The probability of the positive class from which a model flags.",
-    "model_bytes": "Size of a model in its partition's last snapshot.",
+    "model_bytes": "Size of a model in its shard's last snapshot.",
     "snapshot_age_seconds": "Age of the oldest work that no snapshot holds; 0 if there is none.",
 }
 
 
 class Measured(Protocol):
-    """A partition in a worker's hands, as the gauges read it."""
+    """A shard in a worker's hands, as the gauges read it."""
 
     @property
-    def partition(self) -> Any: ...
+    def shard(self) -> Any: ...
 
     @property
     def model_bytes(self) -> Mapping[str, int]: ...
@@ -124,7 +128,7 @@ class Measured(Protocol):
 
 
 class Metrics(Collector):
-    """The counters, and gauges of the partitions that `visit` lends and keeps from changing."""
+    """The counters, and gauges of the shards that `visit` lends and keeps from changing."""
 
     def __init__(
         self,
@@ -145,7 +149,7 @@ class Metrics(Collector):
         # Every series exists from the start, or `increase()` would miss its first step.
         for name in (name for name, (labels, _) in _COUNTERS.items() if not labels):
             self.count(name, 0)
-        for outcome in LABEL_OUTCOMES:
+        for outcome in (*LABEL_OUTCOMES, _ELSEWHERE):
             self.count("labels", 0, outcome)
         for reason in REASONS:
             self.count("events_rejected", 0, reason)
@@ -160,8 +164,8 @@ class Metrics(Collector):
     def count(self, name: str, amount: float = 1, *labels: str) -> None:
         self._counters[name].labels(self._pipeline, *labels).inc(amount)
 
-    def record(self, outcome: Any) -> None:
-        """Count what one call of a partition's `advance` has returned."""
+    def record(self, outcome: Any, shards: int = 1) -> None:
+        """Count what one call of a shard's `advance` has returned."""
         self.count("events_learned", outcome.learned)
         self.count("events_predicted", len(outcome.event_times))
         self.count("odd_timestamps", outcome.odd_times)
@@ -170,7 +174,9 @@ class Metrics(Collector):
             self.count("events_rejected", amount, reason)
         for name, amount in outcome.waiting.items():
             if name in LABEL_OUTCOMES:
-                self.count("labels", amount, name)
+                self.count(
+                    "labels", amount, _ELSEWHERE if name == "orphan" and shards > 1 else name
+                )
             else:
                 self.count(f"events_{name}", amount)
         for model, (scored, correct) in outcome.scored.items():
@@ -200,14 +206,14 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         samples: defaultdict[str, list[tuple[dict[str, str], float]]] = defaultdict(list)
-        with self._visit() as partitions:  # so that counters and gauges stand at the same batch
+        with self._visit() as shards:  # so that counters and gauges stand at the same batch
             counted = list(self._counted())
-            for number, owned in partitions.items():
-                for name, value, labels in _partition_samples(owned):
+            samples.update(_reading_samples([owned.shard for owned in shards.values()]))
+            for number, owned in shards.items():
+                for name, value, labels in _shard_samples(owned):
                     if value is not None:
                         samples[name].append(({"partition": str(number), **labels}, value))
         yield from counted
-        samples["partitions"].append(({}, len(samples["lifetime_events"])))
         samples["ready"].append(({}, self._ready()))
         samples["start_time_seconds"].append(({}, self._start_time))
         for name, found in samples.items():
@@ -217,19 +223,31 @@ class Metrics(Collector):
             yield gauge
 
 
-def _partition_samples(owned: Measured) -> Iterator[Sample]:
-    partition, since = owned.partition, owned.unsaved_since
-    totals = partition.board.totals()
+def _reading_samples(shards: list[Any]) -> dict[str, list[tuple[dict[str, str], float]]]:
+    """Of a partition that several shards read, the figures are those of the slowest."""
+    sources = sorted(
+        (s for shard in shards for s in shard.inputs.values()), key=lambda s: -s.offset
+    )
+    slowest = {(source.topic, source.partition): source for source in sources}
+    labelled = [({"topic": topic, "partition": str(p)}, s) for (topic, p), s in slowest.items()]
+    return {
+        "offset": [(labels, source.offset) for labels, source in labelled],
+        "lag": [(labels, source.lag) for labels, source in labelled],
+        "shards": [({}, len(shards))],
+        "partitions": [({}, sum(len(shard.inputs.events) for shard in shards))],
+    }
+
+
+def _shard_samples(owned: Measured) -> Iterator[Sample]:
+    shard, since = owned.shard, owned.unsaved_since
+    totals = shard.totals()
     yield "lifetime_events", totals.events, {}
     yield "lifetime_rejected", totals.rejected, {}
     yield "snapshot_age_seconds", 0 if since is None else time.monotonic() - since, {}
-    yield from partition.gauges()
-    for topic, source in partition.inputs.items():
-        yield "offset", source.offset, {"topic": topic}
-        yield "lag", source.lag, {"topic": topic}
-    for model in partition.models:
+    yield from shard.gauges()
+    for model in shard.models:
         yield "model_bytes", owned.model_bytes.get(model), {"model": model}
-    classes = class_names(partition.board.classes)
+    classes = class_names([*shard.board.classes, *totals.actual])
     for model, counts in totals.counts.items():
         labels = {"model": model, "kind": _kind(model)}
         yield from _model_samples(counts, classes, labels)

@@ -1,7 +1,7 @@
-"""Passes a question on to the worker that holds a partition.
+"""Passes a question on to the worker that holds a shard.
 
 Kafka's group decides who that is. Each worker only notes its address in the store, under the
-partitions that it restores.
+shards that it restores.
 """
 
 import asyncio
@@ -11,7 +11,13 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from streamboost.stream.http.predictions import FORWARDED, PredictionServer, Question, RequestError
+from streamboost.stream.http.predictions import (
+    FORWARDED,
+    SHARD,
+    PredictionServer,
+    Question,
+    RequestError,
+)
 from streamboost.stream.http.server import connection_limit
 from streamboost.stream.state.store import Store, StoreError
 
@@ -24,37 +30,36 @@ _MAX_CONNECTIONS, _SHARE_OF_FILES = 100, 1 / 8  # the first is aiohttp's default
 class Peers:
     def __init__(self, store: Store, server: PredictionServer) -> None:
         self._store, self._server = store, server
-        self._urls: dict[str, str] = {}  # by partition
+        self._urls: dict[str, str] = {}  # by shard
         self._read_at = 0.0
         self._reading = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
-    def announce(self, partition: int) -> None:
-        self._store.write(f"{_FOLDER}/{partition}", self._server.url.encode())
+    def announce(self, shard: int) -> None:
+        self._store.write(f"{_FOLDER}/{shard}", self._server.url.encode())
         self._urls = {}
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
-    async def ask_owner(self, partition: int, question: Question) -> list[bytes]:
+    async def ask_owner(self, shard: int, question: Question) -> list[bytes]:
         failure = "none is known"
         for again in (False, True):
-            url = (await self._addresses(again)).get(str(partition))
+            url = (await self._addresses(again)).get(str(shard))
             if url and url != self._server.url:
                 try:
                     return await self._ask(url, question)
                 except (aiohttp.ClientError, TimeoutError) as error:
                     failure = str(error) or "no answer in time"
-        raise RequestError(
-            503, "no_worker", f"no worker answers for partition {partition} now: {failure}"
-        )
+        raise RequestError(503, "no_worker", f"no worker answers for shard {shard} now: {failure}")
 
-    async def ask_all(self, question: Question) -> list[bytes | None]:
+    async def ask_all(self, question: Question, shards: int) -> list[bytes | None]:
         """For each event the answer of the worker that holds its key, or None."""
         question.forwarded, failure = "holds", None
         for again in (False, True):
-            urls = set((await self._addresses(again)).values()) - {self._server.url}
+            known = await self._addresses(again)
+            urls = {url for shard, url in known.items() if int(shard) < shards} - {self._server.url}
             try:
                 answers = await asyncio.gather(*(self._ask(url, question) for url in urls))
             except (aiohttp.ClientError, TimeoutError) as error:
@@ -93,6 +98,7 @@ class Peers:
             name: getattr(question, name) for name in ("reasons", "partition", "key")
         }
         headers = {FORWARDED: question.forwarded, "Authorization": self._server.authorization}
+        headers[SHARD] = None if question.shard is None else str(question.shard)
         self._server.forwarded += 1
         async with self._session.post(
             url,

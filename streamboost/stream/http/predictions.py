@@ -22,8 +22,8 @@ from streamboost.pipeline.settings import parse_address
 from streamboost.stream.http.server import BoundedServer, connection_limit, listen
 
 TOKEN = "STREAMBOOST_SERVE_TOKEN"
-# Between workers: "any" partition may answer, or only one that "holds" the event's key.
-FORWARDED = "Streamboost-Forwarded"
+# Between workers: "any" shard may answer, the one "here", or one that "holds" the event's key.
+FORWARDED, SHARD = "Streamboost-Forwarded", "Streamboost-Shard"
 _MAX_BYTES, _MAX_EVENTS, _MAX_REQUESTS, _MAX_REASONS = 2**20, 1000, 512, 100
 # Room for as many idle connections as open requests. The other half of the files that a worker may
 # open is for brokers, snapshots, other workers and the metrics.
@@ -50,6 +50,7 @@ class Question:
     partition: int | None = None
     key: str | None = None
     forwarded: str | None = None
+    shard: int | None = None  # that another worker has chosen
 
 
 def events_in(body: bytes) -> tuple[list[bytes], bool]:
@@ -142,6 +143,8 @@ class PredictionServer(Collector):
             raise RequestError(429, "busy", f"{_MAX_REQUESTS} requests are being answered already")
         events, as_list = events_in(body)
         question = Question(events, forwarded=request.headers.get(FORWARDED))
+        if question.forwarded and _is_number(shard := request.headers.get(SHARD, "")):
+            question.shard = int(shard)
         if request.query_string:
             _read_query(request, question)
         self._open += 1
@@ -207,6 +210,10 @@ async def _body(request: web.BaseRequest) -> bytes:
     return body
 
 
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10
+
+
 def _read_query(request: web.BaseRequest, question: Question) -> None:
     for name, text in request.query.items():
         if name == "key":
@@ -219,7 +226,7 @@ def _read_query(request: web.BaseRequest, question: Question) -> None:
                 "bad_query",
                 f"there is no parameter {name!r:.80}, only reasons, key and partition",
             )
-        elif not (text.isascii() and text.isdigit() and len(text) < 10):
+        elif not _is_number(text):
             raise RequestError(400, "bad_query", f"{name} must be a whole number, not {text!r:.80}")
         else:
             setattr(

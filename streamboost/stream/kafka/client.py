@@ -81,7 +81,6 @@ async def offsets_of(
 
 class Client(AIOKafkaClient):
     heartbeat_at = -math.inf  # when the group last counted it in, on the monotonic clock
-    metadata_updates = 0  # aiokafka asks for one after every error of a partition or connection
     refusal: Exception | None = None  # of its last login
     _throttled = False
     _may_create: Callable[[str], bool]
@@ -138,8 +137,6 @@ class Client(AIOKafkaClient):
             log.error("Cannot update metadata: %r", error)
             await asyncio.sleep(self._retry_backoff)
             return False
-        finally:
-            self.metadata_updates += 1
         return True
 
     async def _while_listed(self, node_id: int, work: Awaitable[_T]) -> _T:

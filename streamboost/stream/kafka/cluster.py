@@ -10,7 +10,8 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from aiokafka.errors import SaslAuthenticationFailed
-from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition, errors
+from kafka.admin import OffsetSpec
 
 from streamboost.core.errors import InputError, StreamboostError
 from streamboost.pipeline.settings import Pipeline, Security
@@ -119,6 +120,26 @@ class Cluster:
         if self.embedded:
             return Topic(_EMBEDDED_PARTITIONS, "")
         return self.administer(f"describe the topic {name!r}", partial(_describe, name=name))
+
+    def offset_range(self, name: str) -> tuple[int, int]:
+        """The first offset of a topic's first partition, and the one after its last."""
+        tp = TopicPartition(name, 0)
+
+        def look_up(admin: KafkaAdminClient) -> tuple[int, int]:
+            specs = OffsetSpec.EARLIEST, OffsetSpec.LATEST
+            first, end = (admin.list_partition_offsets({tp: spec})[tp].offset for spec in specs)
+            return first, end
+
+        return self.administer(f"look up the offsets of {name!r}", look_up)
+
+    def commit_notes(self, group: str) -> set[str]:
+        """The texts that have been committed along with a group's offsets."""
+        if self.embedded:
+            return set()
+        found = self.administer(
+            f"describe the group {group!r}", lambda a: a.list_group_offsets(group)
+        )
+        return {offset.metadata for offset in found[group].values() if offset.metadata}
 
     def ensure_topic(
         self,

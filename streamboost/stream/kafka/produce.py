@@ -20,6 +20,7 @@ class Message(NamedTuple):
     key: bytes
     value: bytes
     partition: int | None = None  # by default the key decides
+    timestamp: int | None = None  # in milliseconds; by default now
 
 
 def paced(records: Iterable[_T], rate: float) -> Iterator[_T]:
@@ -69,8 +70,9 @@ def _send_all(
     unsent = 0
     try:
         for message in messages:
-            topic, key, value, partition = message
-            producer.send(topic, value, key, partition=partition).add_errback(failures.append)
+            topic, key, value, partition, timestamp = message
+            sending = producer.send(topic, value, key, partition=partition, timestamp_ms=timestamp)
+            sending.add_errback(failures.append)
             unsent += len(value)
             if unsent > _MAX_UNSENT_BYTES:
                 producer.flush()

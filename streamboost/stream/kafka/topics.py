@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 _LARGE_RECORDS = {"max.message.bytes": str(2**23)}
 # Kafka's default, but not every cluster's. Some clusters let no client set it, to either value.
 _CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
+COMPACTED = {"cleanup.policy": "compact"}
 
 
 def require_topic(
@@ -55,16 +56,10 @@ def require_examples_topic(pipeline: Pipeline, cluster: Cluster) -> Topic:
 
 def prepare_topics(pipeline: Pipeline, cluster: Cluster) -> None:
     """A new topic gets as many partitions as the events topic, or one if that is new itself."""
-    counts: dict[str, int] = {}
-    for name in (*pipeline.inputs, *pipeline.outputs):
-        topic = require_topic(pipeline, cluster, name, counts.get(pipeline.topic, 1))
-        counts[name] = topic.partitions
-        if name in pipeline.inputs and topic.partitions != counts[pipeline.topic]:
-            raise InputError(
-                f"the topic {pipeline.topic!r} has {counts[pipeline.topic]} partitions and "
-                f"{name!r} has {topic.partitions}. An event and its label must be in partitions "
-                "of the same number, so give both topics the same count."
-            )
+    events = require_topic(pipeline, cluster, pipeline.topic, 1)
+    for name in (*pipeline.inputs[1:], *pipeline.outputs):
+        configs = COMPACTED if name in pipeline.table_topics else None
+        require_topic(pipeline, cluster, name, events.partitions, configs)
 
 
 def replace_output(pipeline: Pipeline, cluster: Cluster, name: str) -> None:

@@ -29,12 +29,6 @@ def witness_of(record: Any) -> Witness:
     return record.offset, zlib.crc32(record.value or b"", checksum)
 
 
-async def witness_at(consumer: AIOKafkaConsumer, tp: TP, offset: int) -> Witness | None:
-    """What stands at an offset now, or None if retention or compaction has removed it."""
-    record = (await batch_at(consumer, tp, offset)).get(offset)
-    return record and witness_of(record)
-
-
 async def batch_at(consumer: AIOKafkaConsumer, tp: TP, offset: int) -> dict[int, Any]:
     """By offset, the records that were written with the one at `offset`. The consumer stays put."""
     client = consumer._client

@@ -1,4 +1,4 @@
-"""Answers an event as the partition that it would go to would, on this worker or another."""
+"""Answers an event as the shard that it would go to would, on this worker or another."""
 
 import asyncio
 import math
@@ -19,10 +19,10 @@ from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.http.peers import Peers
 from streamboost.stream.http.predictions import Question, RequestError
 from streamboost.stream.runtime.assignment import Assignment
-from streamboost.stream.runtime.partition import Partition
 from streamboost.stream.runtime.routing import Routing, Rule, likeliest
+from streamboost.stream.runtime.shard import Shard
 
-# Where an event is answered, if not in a partition of known number.
+# Where an event is answered, if not in a shard of known number.
 _ANYWHERE, _HOLDER = -1, -2
 _LULL_SECONDS, _LONGEST_GIVING_WAY = 0.005, 0.05
 
@@ -49,27 +49,24 @@ class Answerer:
         )
         rates = pipeline.labels and pipeline.labels.has_rates
         follows = pipeline.decision and pipeline.decision.flag_rate
-        self._all_alike = pipeline.learning == "shared" and not (
-            pipeline.features or rates or follows
-        )
-        self._routings: WeakKeyDictionary[Partition, Routing] = WeakKeyDictionary()
+        self._only_models_count = not (pipeline.features or rates or follows)
+        self._routings: WeakKeyDictionary[Shard, Routing] = WeakKeyDictionary()
         self._rule: Rule | None = None
         self._queue: list[_Pending] = []
         self._answered_at = -math.inf
 
-    def adopt(self, partition: Partition) -> None:
-        """In the thread that restores the partition."""
-        self._routings[partition] = routing = Routing(self.pipeline.events.id)
-        partition.add_part("routing", routing)
+    def adopt(self, shard: Shard) -> None:
+        """In the thread that restores the shard."""
+        self._routings[shard] = routing = Routing(self.pipeline.events.id)
+        shard.add_part("routing", routing)
         self._rule = None
         if self.peers:
-            self.peers.announce(partition.number)
+            self.peers.announce(shard.number)
 
-    def observe(self, partition: Partition) -> None:
-        """Before the partition takes the records that it has been handed."""
-        events = partition.inputs[self.pipeline.topic].pending
-        if partition.topic_partitions > 1 and events.size:
-            self._routings[partition].observe(events, partition.number, partition.topic_partitions)
+    def observe(self, shard: Shard, events: EventBatch) -> None:
+        """See some of the events that the shard has been handed."""
+        if shard.topic_partitions > 1:
+            self._routings[shard].observe(events, shard.topic_partitions)
             self._rule = None
 
     async def answer(self, question: Question) -> list[bytes]:
@@ -124,58 +121,71 @@ class Answerer:
                 raise RequestError(
                     status, error.reason, f"event {row}: {error}" if len(values) > 1 else str(error)
                 )
-        partitions = (
-            {o.partition.number: o.partition for o in self.assignment} if self.ready() else {}
-        )
+        held = (owned.shard for owned in self.assignment if self.ready())
+        shards = {shard.number: shard for shard in held if shard.inputs.tables_read}
         usual = self.pipeline.decision.reasons if self.pipeline.decision else 0
         places: list[Any] = []
         groups: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for question, _, _ in queue:
             for row in range(len(places), len(places) + len(question.events)):
-                places.append(place := self._place(question, events, row, partitions))
-                if place in partitions:
+                places.append(place := self._place(question, events, row, shards))
+                if place in shards:
                     groups[place, usual if question.reasons is None else question.reasons].append(
                         row
                     )
         for (number, reasons), rows in groups.items():
             batch = events if len(rows) == events.size else events.select(rows)
-            for row, record in zip(rows, partitions[number].answer(batch, reasons), strict=True):
+            for row, record in zip(rows, shards[number].answer(batch, reasons), strict=True):
                 places[row] = outputs.encode(record)
         for question, records, _ in queue:
             records[:], places = places[: len(question.events)], places[len(question.events) :]
 
     def _place(
-        self, question: Question, events: EventBatch, row: int, here: dict[int, Partition]
+        self, question: Question, events: EventBatch, row: int, here: dict[int, Shard]
     ) -> int:
-        """The number of the partition that should answer, or `_ANYWHERE` or `_HOLDER`."""
+        """The number of the shard that should answer, or `_ANYWHERE` or `_HOLDER`.
+
+        It also notes in `events` the partition that the answer will name.
+        """
         if not here:
-            return _ANYWHERE if question.partition is None else question.partition
+            return _ANYWHERE
         first = next(iter(here.values()))
-        if question.partition is not None:
-            if question.partition >= first.topic_partitions:
-                raise RequestError(
-                    400, "bad_query", f"the topic has only {first.topic_partitions} partition(s)"
-                )
-            return question.partition
-        if self._all_alike or first.topic_partitions == 1:
-            return first.number
-        rule = self._rule = self._rule or likeliest(self._routings[p] for p in here.values())
+        partitions, count = first.topic_partitions, first.shard_count
+        if (partition := question.partition) is not None and partition >= partitions:
+            raise RequestError(400, "bad_query", f"the topic has only {partitions} partition(s)")
+        rule = self._rule = self._rule or likeliest(self._routings[s] for s in here.values())
         fields = events.fields[row] | {self.pipeline.events.id: events.ids[row]}
-        key = fields.get(rule.field or "") if question.key is None else question.key
-        if (
-            question.forwarded != "holds"
-            and (number := rule.partition(key, first.topic_partitions)) is not None
-        ):
-            return number
+        if partition is None and question.forwarded != "holds":
+            key = fields.get(rule.field or "") if question.key is None else question.key
+            partition = rule.partition(key, partitions)
+        all_alike = self._only_models_count and first.pipeline.shares_models
+        if question.shard is not None:
+            place = question.shard
+        elif count == 1 or (all_alike and question.partition is None):
+            place = first.number
+        elif partition is not None:
+            place = partition % count
+        else:
+            place = self._likeliest_shard(question, fields, rule, here)
+        events.partitions[row] = place if partition is None else partition
+        return place
+
+    def _likeliest_shard(
+        self, question: Question, fields: dict[str, Any], rule: Rule, here: dict[int, Shard]
+    ) -> int:
         if self.pipeline.features and question.forwarded != "here":
-            holders = (number for number, p in here.items() if p.windows.holds(fields, rule.field))
+            holders = (number for number, s in here.items() if s.windows.holds(fields, rule.field))
             holder = next(holders, None)
-            if holder is not None or len(here) < first.topic_partitions:
+            if holder is not None or len(here) < self._shard_count:
                 return _HOLDER if holder is None else holder
         return max(here, key=lambda number: here[number].board.events)
 
+    @property
+    def _shard_count(self) -> int:
+        return max((owned.shard.shard_count for owned in self.assignment), default=0)
+
     async def _ask_peers(self, question: Question, records: list[Any]) -> None:
-        """A request is passed on twice at most: by a worker without partitions, and by another."""
+        """A request is passed on twice at most: by a worker without shards, and by another."""
         places: defaultdict[int, list[int]] = defaultdict(list)
         for row, place in enumerate(records):
             if type(place) is int:
@@ -185,9 +195,7 @@ class Answerer:
             return
         at_its_end = question.forwarded == "here" or (question.forwarded and _ANYWHERE in places)
         if self.peers is None or at_its_end:
-            raise RequestError(
-                503, "not_here", "this worker does not hold the event's partition now"
-            )
+            raise RequestError(503, "not_here", "this worker does not hold the event's shard now")
         await asyncio.gather(
             *(
                 self._ask_for(self.peers, question, place, rows, records)
@@ -200,8 +208,8 @@ class Answerer:
     ) -> None:
         part = Question([question.events[row] for row in rows], question.reasons, key=question.key)
         if place == _HOLDER:
-            found = await peers.ask_all(part)
-            if None in found:  # no partition has met the key, so any is as good
+            found = await peers.ask_all(part, self._shard_count)
+            if None in found:  # no shard has met the key, so any is as good
                 part.events = [
                     event
                     for event, record in zip(part.events, found, strict=True)
@@ -211,9 +219,9 @@ class Answerer:
                 fresh = iter(await self.answer(part))
                 found = [next(fresh) if record is None else record for record in found]
         else:
-            part.partition, part.forwarded = (
-                (None, "any") if place == _ANYWHERE else (place, "here")
-            )
+            part.partition, part.forwarded = question.partition, "any"
+            if place != _ANYWHERE:
+                part.shard, part.forwarded = place, "here"
             found = list(await peers.ask_owner(max(place, 0), part))
         for row, record in zip(rows, found, strict=True):
             records[row] = record

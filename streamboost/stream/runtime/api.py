@@ -27,7 +27,7 @@ class PipelineHandle:
         """As `POST /predict`: a prediction record for an event, or a list of them for a list.
 
         Call it on the app's event loop. It changes nothing. A bad event raises `ValueError`, and
-        a partition that no worker answers for raises `ConnectionError`.
+        a shard that no worker answers for raises `ConnectionError`.
         """
         import msgspec
 
@@ -66,7 +66,7 @@ def add_pipeline(
         A pipeline file, or its content as a dictionary, in which `name` defaults to the app's.
         `broker`, `session_seconds` and `[security]` are not used: the app has its own.
     models
-        River classifiers by name, after those of the settings. Each partition starts from a copy.
+        River classifiers by name, after those of the settings. Each shard starts from a copy.
     decoder
         Turns a record's value into a dictionary, in place of JSON. If it raises, the record
         becomes a dead letter, unless the failure is a passing one such as `ConnectionError`.

@@ -16,7 +16,9 @@ from streamboost.core.errors import StreamboostError
 from streamboost.pipeline.garbage import rare_collections
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.kafka.cluster import Cluster
-from streamboost.stream.runtime.shared import SharedWorker
+from streamboost.stream.runtime.learning.base import Learning
+from streamboost.stream.runtime.learning.local import LocalLearning
+from streamboost.stream.runtime.learning.shared import SharedLearning
 from streamboost.stream.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,12 @@ _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIG
 
 
 def new_worker(pipeline: Pipeline, *more: Any) -> Worker:
-    """The kind of worker that the pipeline's `learning` calls for. See `Worker` for the rest."""
-    return (SharedWorker if pipeline.learning == "shared" else Worker)(pipeline, *more)
+    """A worker that learns as the pipeline's layout calls for. See `Worker` for the rest."""
+    return Worker(pipeline, _learning_for, *more)
+
+
+def _learning_for(worker: Worker) -> Learning:
+    return SharedLearning(worker) if worker.pipeline.shares_models else LocalLearning(worker)
 
 
 def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.App:
@@ -41,7 +47,7 @@ def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.A
         "broker_session_timeout": pipeline.session_seconds,
         "broker_heartbeat_interval": min(1.0, pipeline.session_seconds / 4),
         "broker_request_timeout": max(90.0, pipeline.session_seconds),
-        "consumer_metadata_max_age_ms": 30_000,  # how soon an added partition is noticed
+        "consumer_metadata_max_age_ms": 30_000,
         "stream_recovery_delay": 0,
         "stream_wait_empty": False,
         "table_standby_replicas": 0,
@@ -55,7 +61,7 @@ def build_app(pipeline: Pipeline, cluster: Cluster, **overrides: Any) -> faust.A
 def run_worker(worker: Worker, until: Callable[[], Awaitable[Any]] | None = None) -> int | None:
     """Work until SIGINT or SIGTERM, whose number is returned, or until `until()` has finished.
 
-    A failure is raised, after the partitions that it did not touch have been snapshotted.
+    A failure is raised, after the shards that it did not touch have been snapshotted.
     """
     try:
         worker.prepare()

@@ -1,4 +1,4 @@
-"""Checkpoints: a partition's snapshot, and all that must happen before and after it is written.
+"""Checkpoints: a shard's snapshot, and all that must happen before and after it is written.
 
 Each event is learned exactly once because the snapshot is the truth. Whatever fails or dies on the
 way, the next owner replays from the last one that got written.
@@ -9,35 +9,24 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import msgspec
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
 from streamboost.stream.http.metrics import Metrics
-from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
+from streamboost.stream.runtime.assignment import Assignment, OwnedShard
 from streamboost.stream.runtime.health import Health
-from streamboost.stream.state.snapshot import Snapshot
 from streamboost.stream.state.store import Store, StoreError
 
 log = logging.getLogger(__name__)
 
 _PARTING_SECONDS = 20.0  # for the last snapshots, well within a rebalance's 60 s
-# What a worker may spend on the snapshots of partitions that have little to lose.
+# What a worker may spend on the snapshots of shards that have little to lose.
 _BYTES_A_SECOND = 1_000_000
 _SHARE_OF_TIME = 0.05
-_BUSY_RECORDS = 1000  # a partition with so many unsaved is saved whatever that costs
+_BUSY_RECORDS = 1000  # a shard with so many unsaved is saved whatever that costs
 _LONGEST_WAIT = 12  # times snapshot_seconds
-
-
-def _take(owned: OwnedPartition) -> Snapshot:
-    snapshot = owned.partition.snapshot()
-    positions = {
-        topic: msgspec.structs.replace(at, witness=owned.witnesses.get(topic))
-        for topic, at in snapshot.origin.positions.items()
-    }
-    return replace(snapshot, origin=msgspec.structs.replace(snapshot.origin, positions=positions))
 
 
 @dataclass
@@ -56,8 +45,8 @@ class Checkpointer:
             await asyncio.sleep(self.snapshot_seconds)
             await self.checkpoint(self.due())
 
-    def due(self) -> list[OwnedPartition]:
-        """The partitions whose unsaved work is worth a snapshot now."""
+    def due(self) -> list[OwnedShard]:
+        """The shards whose unsaved work is worth a snapshot now."""
         unsaved = [owned for owned in self.assignment if owned.unsaved]
         cost = sum(owned.snapshot_cost for owned in unsaved)
         # Less one turn, because what is passed over now waits for the next.
@@ -70,26 +59,30 @@ class Checkpointer:
         ]
 
     async def release(self) -> bool:
-        """Give up every partition, with a last checkpoint. Returns whether all were saved."""
+        """Give up every shard, with a last checkpoint. Returns whether all were saved."""
         revoked = self.assignment.revoke()
         with suppress(TimeoutError):
             async with asyncio.timeout(_PARTING_SECONDS):
                 await self.checkpoint(revoked)
-        unsaved = [owned.partition.number for owned in revoked if owned.unsaved]
+        unsaved = [owned.shard.number for owned in revoked if owned.unsaved]
         if unsaved:
-            log.warning("Partitions %s will be replayed from their last snapshots", unsaved)
+            log.warning("Shards %s will be replayed from their last snapshots", unsaved)
         return not unsaved
 
-    async def checkpoint(self, partitions: Iterable[OwnedPartition]) -> None:
+    async def checkpoint(self, shards: Iterable[OwnedShard]) -> None:
         """Save those that have changed. The order of these steps is the delivery guarantee."""
         offsets: dict[TP, int] = {}
         failure = None
-        for owned in partitions:
+        for owned in shards:
             if not owned.unsaved:
                 continue
-            partition, taken_at, records = owned.partition, time.monotonic(), owned.unsaved_records
+            shard, taken_at, records = owned.shard, time.monotonic(), owned.unsaved_records
             # 1. Take the state between two batches, with the offsets that it has reached.
-            snapshot, revision, reached = _take(owned), partition.revision, partition.offsets
+            snapshot, revision, reached = (
+                shard.snapshot(),
+                shard.revision,
+                shard.offsets_to_commit(),
+            )
             seconds = time.monotonic() - taken_at
             # 2. Wait until the broker has every prediction and dead letter made so far.
             await self.flush_outputs()
@@ -105,7 +98,7 @@ class Checkpointer:
             owned.unsaved_records -= records
             owned.snapshot_cost = max(written / _BYTES_A_SECOND, seconds / _SHARE_OF_TIME)
             owned.unsaved_since = taken_at if owned.unsaved else None
-            offsets |= {TP(topic, partition.number): at for topic, at in reached.items()}
+            offsets |= reached
         self.health.report("write snapshots", failure)
         # 4. Commit the offsets, for lag tools and to notice lost snapshots. Nothing seeks to them.
         try:

@@ -47,7 +47,7 @@ class Health:
         return None
 
     def unready(self) -> str | None:
-        """What keeps the partitions from being served and saved, or None."""
+        """What keeps the shards from being served and saved, or None."""
         if self._beat is None:
             return "starting"
         if problem := self.unhealthy():
@@ -58,4 +58,6 @@ class Health:
             return "not in the consumer group yet"
         if self._assignment.missing:
             return "restoring snapshots"
+        if not all(owned.shard.inputs.tables_read for owned in self._assignment):
+            return "reading the tables"
         return self.waiting_for and f"waiting for {self.waiting_for}"

@@ -1,4 +1,4 @@
-"""Builds each partition that a worker is assigned, from its snapshot or afresh."""
+"""Builds each shard that a worker is assigned, from its snapshot or afresh."""
 
 import asyncio
 import logging
@@ -8,30 +8,39 @@ from dataclasses import dataclass
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
+from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.http.metrics import Metrics
 from streamboost.stream.kafka.cluster import BrokerError, Cluster
 from streamboost.stream.kafka.transport import BatchConsumer
-from streamboost.stream.runtime.assignment import Assignment, OwnedPartition
+from streamboost.stream.runtime.assignment import Assignment, OwnedShard
 from streamboost.stream.runtime.health import RETRY_SECONDS, Health
-from streamboost.stream.runtime.partition import Partition
-from streamboost.stream.state.recovery import PartitionLog, recover
+from streamboost.stream.runtime.shard import Shard
+from streamboost.stream.state.layout import any_snapshot
+from streamboost.stream.state.recovery import Logs, PartitionLog, StateError, recover
+from streamboost.stream.state.resharding import reshard
+from streamboost.stream.state.retired import retire
 from streamboost.stream.state.snapshot import Origin, Snapshot
 from streamboost.stream.state.store import Store, StoreError
 
 log = logging.getLogger(__name__)
 
+_LAYOUT_POLL_SECONDS = 0.5
+
 
 @dataclass
 class Restorer:
     pipeline: Pipeline
+    definitions: ModelDefinitions
     cluster: Cluster
+    group: str
     consumer: BatchConsumer
     store: Store
     assignment: Assignment
     health: Health
     metrics: Metrics
-    build: Callable[[Origin, Snapshot | None], Partition]
+    build: Callable[[Origin, Snapshot | None], Shard]
+    before_resharding: Callable[[], None]
 
     async def run(self) -> None:
         """Run until cancelled, or until a snapshot and its topics disagree."""
@@ -51,65 +60,99 @@ class Restorer:
     async def _restore_missing(self) -> None:
         assigned = self.assignment.numbers
         if not (missing := self.assignment.missing):
+            if assigned is not None and not assigned:
+                log.info("Standing by, as other workers have every shard")
             return
-        logs = await self._describe(missing)
+        logs = await self._describe()
+        stored = await asyncio.to_thread(any_snapshot, self.store)
+        if not stored:
+            await asyncio.to_thread(self._require_own_name)
+        elif stored.origin.shards != self.pipeline.fixed_shards:
+            if self.assignment.numbers is not assigned:
+                return
+            if 0 not in missing:  # the group gives that to one worker only
+                await asyncio.sleep(_LAYOUT_POLL_SECONDS)
+                self.assignment.changed.set()
+                return
+            await asyncio.to_thread(self.before_resharding)
+            await asyncio.to_thread(
+                reshard, self.pipeline, self.definitions, self.store, stored.origin, logs
+            )
         for number in missing:
-            owned = await asyncio.to_thread(self._load, number, logs[number])
+            owned = await asyncio.to_thread(self._load, number, logs)
             if self.assignment.numbers is not assigned:  # another worker may have had it since
                 return
             self.assignment.add(owned)
-            partition = owned.partition
-            where = ", ".join(f"{topic} at {at}" for topic, at in partition.offsets.items())
-            learned = partition.board.events
-            log.info("Partition %d has learned %d events, and reads %s", number, learned, where)
+            log.info(
+                "Shard %d has scored %d events, and reads %s",
+                number,
+                owned.shard.scored_events,
+                _reading(owned.shard),
+            )
 
-    async def _describe(self, numbers: list[int]) -> dict[int, dict[str, PartitionLog]]:
-        logs: dict[int, dict[str, PartitionLog]] = {number: {} for number in numbers}
+    def _require_own_name(self) -> None:
+        """Two pipelines of one name would write to the same topics, even from two stores."""
+        name, own = self.pipeline.name, commit_note(self.pipeline)
+        notes = self.cluster.commit_notes(self.group) - {own}
+        if others := [n for n in notes if n.startswith(own.removesuffix(self.pipeline.topic))]:
+            topic = others[0].rpartition(" ")[2]
+            raise StateError(
+                f"a pipeline named {name!r} has read the topic {topic!r}, and its output would "
+                f"mix with this one's. Give this pipeline another name, or delete the consumer "
+                f"group {self.group!r} if that one is gone."
+            )
+
+    async def _describe(self) -> Logs:
+        logs = {}
         for name in self.pipeline.inputs:
             topic = await asyncio.to_thread(self.cluster.describe, name)
             if topic is None:
                 raise BrokerError(f"the topic {name!r} does not exist")
-            tps = [TP(name, number) for number in numbers]
+            tps = [TP(name, partition) for partition in range(topic.partitions)]
             committed, first, end = await asyncio.gather(
-                asyncio.gather(*map(self.consumer.committed_offset, tps)),
+                self.consumer.committed_offsets(tps),
                 self.consumer.first_offsets(tps),
                 self.consumer.end_offsets(tps),
             )
-            for tp, at in zip(tps, committed, strict=True):
-                logs[tp.partition][name] = PartitionLog(
-                    topic.id, topic.partitions, first[tp], end[tp], at
-                )
+            for tp in tps:
+                facts = topic.id, topic.partitions, first[tp], end[tp], committed.get(tp)
+                logs[name, tp.partition] = PartitionLog(*facts)
         return logs
 
-    def _load(self, number: int, logs: dict[str, PartitionLog]) -> OwnedPartition:
+    def _load(self, number: int, logs: Logs) -> OwnedShard:
         origin, snapshot = recover(self.pipeline, self.store, number, logs)
-        partition = self.build(origin, snapshot)
-        for topic, source in partition.inputs.items():
-            source.saw_end(logs[topic].end)
-        if grown := partition.see_partitions(logs[self.pipeline.topic].partitions):
-            log.warning("Partition %d: %s", number, grown)
+        shard, witnesses = self.build(origin, snapshot), {}
+        shard.topic_partitions = logs[self.pipeline.topic, 0].partitions
+        for name, source in shard.inputs.items():
+            tp = TP(source.topic, source.partition)
+            source.saw_end(logs[tp].end if tp in logs else None)
+            if witness := origin.positions[name].witness:
+                witnesses[tp] = witness
         if snapshot:
-            self._retire(snapshot, partition)
+            retire(self.store, snapshot, keep=shard.models)
         if (
-            partition.revision
+            shard.revision
             or not snapshot
-            or (snapshot.origin, [*snapshot.models]) != (origin, [*partition.models])
+            or (snapshot.origin, [*snapshot.models]) != (origin, [*shard.models])
         ):
             # At once, or a restart would skip to a later "latest" offset.
-            snapshot = partition.snapshot()
+            snapshot = shard.snapshot()
             self.store.save(snapshot)
-        witnesses = {topic: at.witness for topic, at in origin.positions.items() if at.witness}
-        topic_ids = {topic: facts.topic_id for topic, facts in logs.items()}
-        return OwnedPartition(
-            partition, partition.revision, snapshot.model_bytes, witnesses, topic_ids
-        )
+        return OwnedShard(shard, shard.revision, snapshot.model_bytes, witnesses)
 
-    def _retire(self, snapshot: Snapshot, partition: Partition) -> None:
-        """Set aside the models that the pipeline no longer names, in case that is a slip."""
-        for name, model in snapshot.models.items():
-            if name not in partition.models:
-                kind = "pickle" if model.pickled_as else "model"
-                file = f"retired/{name}.{partition.number}.{snapshot.progress}.{kind}"
-                self.store.write(file, bytes(model.data))
-                location = self.store.location
-                log.warning("The model %r has left the pipeline: see %s/%s", name, location, file)
+
+def commit_note(pipeline: Pipeline) -> str:
+    """It goes with the offsets that are committed."""
+    return f"streamboost {pipeline.name} reads {pipeline.topic}"
+
+
+def _reading(shard: Shard) -> str:
+    """For each topic its offset, or the sum of its partitions' offsets."""
+    topics = {
+        topic: [s.offset for s in shard.inputs.values() if s.topic == topic]
+        for topic in shard.pipeline.inputs
+    }
+    return ", ".join(
+        f"{topic} at {sum(offsets)}" + f" in {len(offsets)} partitions" * (len(offsets) > 1)
+        for topic, offsets in topics.items()
+    )

@@ -1,4 +1,4 @@
-"""Learns from a partition's records how producers choose it, so that a request can find it too.
+"""Learns from a shard's records how producers choose a partition, so that a request can too.
 
 Kafka does not say which field became a record's key, nor which hash then picked the partition.
 """
@@ -34,7 +34,7 @@ class Rule(NamedTuple):
 
 
 class Routing:
-    """A part of one partition's state: how often each guess has fitted its latest records."""
+    """A part of one shard's state: how often each guess has fitted its latest records."""
 
     version = 1
 
@@ -44,7 +44,7 @@ class Routing:
         self.fields: Counter[str] = Counter()
         self.partitioners: Counter[str] = Counter()
 
-    def observe(self, events: EventBatch, number: int, partitions: int) -> None:
+    def observe(self, events: EventBatch, partitions: int) -> None:
         """Look at the last few, or at one once enough have been seen."""
         for row in range(events.size)[-max(1, _MEMORY // 2 - self.records) :]:
             if (key := events.records[row].key) is None or events.rejections[row]:
@@ -55,6 +55,7 @@ class Routing:
                 {self._id_field: events.ids[row]} | events.fields[row],
             )
             self.fields.update([name for name, value in fields.items() if as_text(value) == text])
+            number = events.partitions[row]
             self.partitioners.update(
                 n for n, hash_ in _PARTITIONERS.items() if hash_(key) % partitions == number
             )
@@ -77,7 +78,7 @@ class Routing:
 
 
 def likeliest(seen: Iterable[Routing]) -> Rule:
-    """The field and the partitioner that fit nearly all records of these partitions."""
+    """The field and the partitioner that fit nearly all records of these shards."""
     total = Routing("")
     for routing in seen:
         total.records += routing.records

@@ -1,11 +1,10 @@
-"""A gossip site: an ordinary worker on its own topic, and an agent for the models that pass by."""
+"""A gossip site: an ordinary worker on its own topic, whose models are those that pass by."""
 
 import asyncio
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import Awaitable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import faust
 import msgspec
 from aiokafka import ConsumerRecord
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -21,10 +20,10 @@ from streamboost.gossip.reservoir import Reservoir
 from streamboost.gossip.vote import Vote
 from streamboost.pipeline.definitions import ModelDefinitions, StoredModel
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.kafka import transport
 from streamboost.stream.kafka.topics import require_topic
 from streamboost.stream.runtime.app import run_worker
-from streamboost.stream.runtime.partition import Partition
+from streamboost.stream.runtime.learning.base import Learning
+from streamboost.stream.runtime.shard import Shard
 from streamboost.stream.runtime.worker import Worker
 from streamboost.stream.site.link import RECORD_OVERHEAD, Link
 from streamboost.stream.site.part import GossipPart
@@ -38,7 +37,7 @@ _RETENTION = {"retention.ms": "600000", "segment.ms": "600000", "segment.bytes":
 
 def run_site(pipeline: Pipeline) -> None:
     """Work until SIGINT or SIGTERM."""
-    run_worker(Site(pipeline))
+    run_worker(new_site(pipeline))
 
 
 class _SiteDefinitions(ModelDefinitions):
@@ -46,62 +45,54 @@ class _SiteDefinitions(ModelDefinitions):
         return super().dump(model.best if isinstance(model, Vote) else model)
 
 
-class Site(Worker, Collector):
-    """The worker of a pipeline with a `[gossip]` table. Each one is a peer."""
+def new_site(pipeline: Pipeline) -> Worker:
+    """The worker of a pipeline with a `[gossip]` table. Each one that has a shard is a peer."""
+    if len(pipeline.models) > 1:
+        raise InputError(f"a gossip site has one model, but there are {len(pipeline.models)}")
+    models = pipeline.models or {"champion": "FilterBoost()"}
+    pipeline = msgspec.structs.replace(pipeline, models=models)
+    definitions = _SiteDefinitions(pipeline)
+    require_travelling(*definitions.restore({}).values())
+    return Worker(pipeline, GossipLearning, definitions=definitions)
 
-    def __init__(self, pipeline: Pipeline) -> None:
+
+class GossipLearning(Learning, Collector):
+    """Shards only keep examples, and predict with the best model that the site has met."""
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
+        pipeline = worker.pipeline
         assert pipeline.gossip
-        if len(pipeline.models) > 1:
-            raise InputError(f"a gossip site has one model, but there are {len(pipeline.models)}")
-        models = pipeline.models or {"champion": "FilterBoost()"}
-        self._settings = pipeline.gossip
-        pipeline = msgspec.structs.replace(pipeline, models=models)
-        super().__init__(pipeline, definitions=_SiteDefinitions(pipeline))
-        (start,) = self.definitions.restore({}).values()
+        self._settings, self._assignment = pipeline.gossip, worker.assignment
+        ((self._name, start),) = worker.definitions.restore({}).items()
         self._peer = Peer(
             pipeline.name, require_travelling(start), self._settings, self._reservoirs
         )
-        self._parts: WeakKeyDictionary[Partition, GossipPart] = WeakKeyDictionary()
+        self._parts: WeakKeyDictionary[Shard, GossipPart] = WeakKeyDictionary()
         self._sent = self._sent_bytes = 0
-        self.metrics.registry.register(self)
+        worker.metrics.registry.register(self)
 
     def prepare(self) -> None:
         size = self._settings.max_message_bytes + RECORD_OVERHEAD
         configs = {**_RETENTION, "max.message.bytes": str(size)}
-        require_topic(self.pipeline, self.cluster, self._settings.topic, 1, configs)
-        super().prepare()
+        require_topic(self.worker.pipeline, self.worker.cluster, self._settings.topic, 1, configs)
 
-    def build_partition(self, origin: Origin, snapshot: Snapshot | None) -> Partition:
-        partition = super().build_partition(origin, snapshot)
-        self._parts[partition] = part = GossipPart(
-            self.definitions.names[0], self._settings.reservoir
-        )
-        partition.add_part("gossip", part)
-        partition.predictor.divert = part.keep
-        return partition
+    def build(self, origin: Origin, snapshot: Snapshot | None) -> Shard:
+        shard = super().build(origin, snapshot)
+        self._parts[shard] = part = GossipPart(self._name, self._settings.reservoir)
+        shard.add_part("gossip", part)
+        shard.predictor.divert = part.keep
+        return shard
 
-    def attach(self, app: faust.App) -> None:
-        super().attach(app)
-        self._link = Link(self._settings, transport.client_arguments(app))
-        self._heard = app.channel(maxsize=16)
+    def jobs(self) -> list[Awaitable[None]]:
+        self._link = Link(self._settings, self.worker.client_arguments)
+        return [self._link.listen(self._hear), self._cycle_forever()]
 
-        async def gossip(records: AsyncIterable[ConsumerRecord]) -> None:
-            """Teach each passing model a few of this site's events."""
-            async for record in records:
-                await self._or_crash(self._hear(record))
-
-        app.agent(self._heard, name=f"streamboost.{self.pipeline.name}.gossip")(gossip)
-
-    async def start(self, consumer: transport.BatchConsumer) -> None:
-        await super().start(consumer)
-        self.run_beside(self._link.listen(self._heard.put), self._cycle_forever())
-
-    async def stop(self) -> None:
-        await super().stop()
+    async def close(self) -> None:
         await self._link.close()
 
     def _reservoirs(self) -> list[Reservoir]:
-        return [self._parts[owned.partition].reservoir for owned in self.assignment]
+        return [self._parts[owned.shard].reservoir for owned in self._assignment]
 
     async def _hear(self, record: ConsumerRecord) -> None:
         self._peer.receive(record.key, record.value)
@@ -109,7 +100,7 @@ class Site(Worker, Collector):
     async def _cycle_forever(self) -> None:
         while True:
             await asyncio.sleep(self._settings.cycle_seconds)
-            if not self.assignment:  # without a partition it is silent, and peers soon forget it
+            if not self._assignment:  # without a shard it is silent, and peers soon forget it
                 continue
             self._share_best()
             records = self._peer.take_turn()
@@ -121,25 +112,25 @@ class Site(Worker, Collector):
                     self._sent_bytes += len(record.value)
 
     def _share_best(self) -> None:
-        """Give every partition the peer's predictor, and the best model for its next snapshot."""
-        peer, name = self._peer, self.definitions.names[0]
-        for owned in self.assignment:
-            part = self._parts[owned.partition]
+        """Give every shard the peer's predictor, and the best model for its next snapshot."""
+        peer, name = self._peer, self._name
+        for owned in self._assignment:
+            part = self._parts[owned.shard]
             if part.saved_at is not None:
-                data = saved.dumps(owned.partition.models[name])
+                data = saved.dumps(owned.shard.models[name])
                 peer.resume(
                     Walker(data, part.progress.score, part.progress.examples), part.saved_at
                 )
                 part.saved_at = None
         model = peer.predictor()
-        for owned in self.assignment:
-            if owned.partition.models[name] != model:
-                with self.assignment.change(owned) as partition:
-                    partition.replace_model(name, model)
-                    self._parts[partition].progress = Progress(peer.best.score, peer.best.examples)
+        for owned in self._assignment:
+            if owned.shard.models[name] != model:
+                with self._assignment.change(owned) as shard:
+                    shard.replace_model(name, model)
+                    self._parts[shard].progress = Progress(peer.best.score, peer.best.examples)
 
     def collect(self) -> Iterator[Metric]:
-        peer, site = self._peer, self.pipeline.name
+        peer, site = self._peer, self.worker.pipeline.name
         counters = {
             "models_sent": (self._sent, "Models passed on to other sites."),
             "models_received": (peer.received, "Models taken in from other sites."),

@@ -69,6 +69,10 @@ class Folder:
         with self._errors("prune"), suppress(FileNotFoundError):
             self._fs.rm_file(f"{self._root}/{name}")
 
+    def remove_folder(self, name: str) -> None:
+        with self._errors("prune"), suppress(FileNotFoundError):
+            self._fs.rm(f"{self._root}/{name}", recursive=True)
+
     def sizes(self, folder: str) -> dict[str, int]:
         """Of each file in a folder, by name."""
         with self._errors("read"), suppress(FileNotFoundError):

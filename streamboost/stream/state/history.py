@@ -25,6 +25,8 @@ SHARED = "shared"  # the owner of a shared pipeline's models
 _KIND, _VERSION = "version", 1
 _FILE = re.compile(r"(\d{13})-(\d+)(-replaced)?\.version")
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+# Unless a size is set. The least for each owner holds dozens of versions of the default model.
+_USUAL_MEGABYTES, _LEAST_MEGABYTES_EACH = 1024, 256
 _SHARE_OF_DISK = 1 / 2  # of the space that would be free without the history
 # Up to each age, one version in each span of so many seconds.
 _STEPS = ((10 * _MINUTE, 0.001), (_HOUR, _MINUTE), (2 * _DAY, _HOUR), (30 * _DAY, _DAY))
@@ -32,7 +34,7 @@ _STEPS = ((10 * _MINUTE, 0.001), (_HOUR, _MINUTE), (2 * _DAY, _HOUR), (30 * _DAY
 
 class Version(NamedTuple):
     time: float
-    events: int  # that its owner had learned
+    events: int  # labelled ones that its owner had met, whether it learned them or not
     replaced: bool  # set aside by a roll-back
     size: int
     file: str
@@ -63,7 +65,7 @@ class History:
     """At `history/<owner>/<milliseconds>-<events>.version`. An owner is `SHARED` or `owner_of`."""
 
     def __init__(self, store: Folder, settings: HistorySettings) -> None:
-        self._store, self._bytes = store, settings.megabytes * 1e6
+        self._store, self._megabytes = store, settings.megabytes
 
     def owners(self) -> list[str]:
         return sorted(self._store.names("history"), key=lambda owner: (len(owner), owner))
@@ -93,7 +95,7 @@ class History:
         replaced: bool = False,
     ) -> None:
         """Thin out the versions, and add one if there is room. The `owners` have equal shares."""
-        if not self._bytes:
+        if self._megabytes == 0:
             return
         name = f"{round(time * 1000):013d}-{events}{'-replaced' * replaced}.version"
         data, file = pack_models(models), f"history/{owner}/{name}"
@@ -124,7 +126,7 @@ class History:
         owners = self.owners()
         for owner in owners:
             versions, peers = self.versions(owner), len(_alike(owner, owners))
-            kept = thinned(versions, self._share(owner, peers)) if self._bytes else []
+            kept = thinned(versions, self._share(owner, peers)) if self._megabytes != 0 else []
             self._remove(set(versions) - set(kept))
 
     def give_way(self, size: int) -> bool:
@@ -157,7 +159,8 @@ class History:
         """After a switch of `learning`, the other kind of owner keeps up to half of the size."""
         others = set(everyone := self.owners()) - _alike(owner, everyone)
         taken = sum(_size(self.versions(other)) for other in others)
-        return (self._bytes - min(taken, self._bytes / 2)) / owners
+        size = 1e6 * (self._megabytes or max(_USUAL_MEGABYTES, owners * _LEAST_MEGABYTES_EACH))
+        return (size - min(taken, size / 2)) / owners
 
     def _remove(self, versions: Iterable[Version]) -> None:
         for version in versions:

@@ -1,4 +1,4 @@
-"""The snapshot format: the parts of one partition's state, stamped with its offsets."""
+"""The snapshot format: the parts of one shard's state, stamped with its offsets."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,12 @@ from streamboost.core.errors import FormatError
 from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.parts import Segment, StoredPart
-from streamboost.scoring import Scoreboard
+from streamboost.pipeline.resharding.scores import (
+    INHERITED_SCORES,
+    inherited_scores,
+    with_inherited,
+)
+from streamboost.scoring import Scoreboard, Totals
 
 _KIND = "snapshot"
 _VERSION = 2
@@ -27,13 +32,15 @@ class Position(msgspec.Struct, frozen=True):
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """Which partition a state belongs to, and where in its topics it stands."""
+    """Which shard a state belongs to, and where in its topics it stands."""
 
     topic: str
-    partition: int
-    topic_partitions: int  # how many the topic had when this partition's state began
-    # By topic. A labels topic that is no longer read stays here, so that progress never falls.
+    partition: int  # the shard's number, which is that of its first partition
+    topic_partitions: int  # how many the topic had when this shard's state began
+    # By `input_name`. A labels topic that is no longer read stays here, so progress never falls.
     positions: dict[str, Position]
+    shards: int | None = None  # None if each partition has its own
+    generation: int = 0  # how often that has been changed
 
 
 class _PartHeader(msgspec.Struct):
@@ -62,12 +69,12 @@ class Snapshot:
 
     @property
     def progress(self) -> int:
-        """Grows with every record taken, which orders the snapshots of a partition."""
+        """Grows with every record taken, which orders the snapshots of a shard."""
         return sum(position.offset for position in self.origin.positions.values())
 
     @property
     def models(self) -> dict[str, StoredModel]:
-        """Empty for a partition whose models are shared."""
+        """Empty for a shard whose models are shared."""
         return stored_models(self.parts["models"]) if "models" in self.parts else {}
 
     @property
@@ -81,6 +88,10 @@ class Snapshot:
 
     def scoreboard(self) -> Scoreboard:
         return Scoreboard.restore(self.parts["scores"].header, self.parts["scores"].arrays)
+
+    def totals(self) -> Totals:
+        inherited = inherited_scores(self.parts.get(INHERITED_SCORES))
+        return with_inherited(self.scoreboard().totals(), inherited.totals)
 
     def to_bytes(self) -> bytes:
         headers = {

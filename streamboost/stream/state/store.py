@@ -1,6 +1,6 @@
 """Snapshot files in a folder or at any fsspec URL.
 
-fsspec has no portable compare-and-swap. So a file is named by how far its partition had got, and
+fsspec has no portable compare-and-swap. So a file is named by how far its shard had got, and
 the highest valid one wins: whatever a stale worker writes, it cannot roll state back.
 """
 
@@ -22,16 +22,24 @@ log = logging.getLogger(__name__)
 
 _KEEP = 3
 _FILE = re.compile(r"(\d{20})\.snapshot(\.\w+\.tmp)?")
-_FOLDER = re.compile(r"partition-(\d+)")
+_FOLDER = re.compile(r"partition-(\d+)(?:\.(\d+))?")
+
+
+def _folder(shard: int, generation: int) -> str:
+    return f"partition-{shard}.{generation}" if generation else f"partition-{shard}"
 
 
 class Store(Folder):
-    """One pipeline's snapshots, at `<state>/<name>/partition-<n>/<progress>.snapshot`."""
+    """One pipeline's snapshots, at `<state>/<name>/partition-<shard>/<progress>.snapshot`.
+
+    Each change of the number of shards starts a generation of folders, `partition-<shard>.<g>`. It
+    takes the place of the one before as soon as its shard 0, which is written last, has a snapshot.
+    """
 
     def __init__(self, pipeline: Pipeline, inner: str = "") -> None:
         super().__init__(pipeline, inner)
         self._history = History(Folder(pipeline) if inner else self, pipeline.history)
-        # By partition's folder and snapshot, the segments of the snapshots written from here.
+        # By shard's folder and snapshot, the segments of the snapshots written from here.
         self._needed: dict[str, dict[str, set[str]]] = {}
         self._corrupt: set[str] = set()  # segments that must be written again if they are needed
 
@@ -50,37 +58,58 @@ class Store(Folder):
         with self._errors("write"):
             self._fs.rm_file(f"{self._root}/{name}")
 
-    def partitions(self) -> list[int]:
-        folders = map(_FOLDER.fullmatch, self.names(""))
-        return sorted(int(match[1]) for match in folders if match)
+    def generation(self) -> int:
+        later = sorted((g for shard, g in self._folders() if g and not shard), reverse=True)
+        return next((g for g in later if self._finished_files(_folder(0, g))), 0)
 
-    def latest(self, partition: int, segments: bool = True) -> Snapshot | None:
+    def shards(self) -> list[int]:
+        current = self.generation()
+        return sorted(shard for shard, generation in self._folders() if generation == current)
+
+    def remove_other_generations(self, current: int) -> None:
+        for shard, generation in self._folders():
+            if generation != current:
+                self.remove_folder(_folder(shard, generation))
+
+    def remove_shard(self, shard: int) -> None:
+        self.remove_folder(_folder(shard, self.generation()))
+
+    def progress(self, shard: int) -> int | None:
+        """Of its newest file, which is not opened."""
+        files = self._files(_folder(shard, self.generation()))
+        return next((progress for _, progress, unfinished in files if not unfinished), None)
+
+    def latest(self, shard: int, segments: bool = True) -> Snapshot | None:
         """The newest valid snapshot, or None if there are no files. All bad is a `FormatError`.
 
         Without its `segments` it can be looked at, but not resumed.
         """
-        read = partial(self._read_segments, partition) if segments else lambda names: ()
-        names = [name for name, _, unfinished in self._files(partition) if not unfinished]
+        folder = _folder(shard, self.generation())
+        read = partial(self._read_segments, folder) if segments else lambda names: ()
+        names = self._finished_files(folder)
         for name in names:
             try:
                 with self._errors("read"):
                     try:
                         return Snapshot.from_bytes(self._fs.cat_file(f"{self._root}/{name}"), read)
                     except FileNotFoundError as error:
-                        if any(name == other for other, *_ in self._files(partition)):
+                        if any(name == other for other, *_ in self._files(folder)):
                             raise FormatError(f"a part of it is missing: {error}") from None
-                        return self.latest(partition, segments)  # pruned since the listing
+                        return self.latest(shard, segments)  # pruned since the listing
             except NewerFormatError as error:
                 raise NewerFormatError(f"{self.location}/{name}: {error}") from None
             except FormatError as error:
                 log.warning("Skipping the corrupt snapshot %s/%s: %s", self.location, name, error)
         if names:
-            raise FormatError(f"every snapshot in {self.location}/partition-{partition} is corrupt")
+            raise FormatError(f"every snapshot in {self.location}/{folder} is corrupt")
         return None
 
     def save(self, snapshot: Snapshot) -> int:
         """Write a snapshot, and prune those well below it. Returns the number of bytes written."""
-        folder, segments = f"partition-{snapshot.partition}", snapshot.segments
+        folder, segments = (
+            _folder(snapshot.partition, snapshot.origin.generation),
+            snapshot.segments,
+        )
         # Listed anew each time, so that whatever a stale worker has pruned is written again.
         present = (
             set(self.names(f"{folder}/segments")) if segments or folder in self._needed else set()
@@ -94,7 +123,7 @@ class Store(Folder):
             self.write(f"{folder}/{name}", data)
         self._corrupt -= segments.keys()
 
-        found = self._files(snapshot.partition)
+        found = self._files(folder)
         older = [file for file in found if file[1] < snapshot.progress]
         spared = [name for name, _, unfinished in older if not unfinished][: _KEEP - 1]
         pruned = [name for name, *_ in older if name not in spared]
@@ -108,8 +137,8 @@ class Store(Folder):
             self.remove(name)
         return sum(map(len, files.values()))
 
-    def _read_segments(self, partition: int, names: list[str]) -> list[Segment]:
-        paths = [f"{self._root}/partition-{partition}/segments/{name}" for name in names]
+    def _read_segments(self, folder: str, names: list[str]) -> list[Segment]:
+        paths = [f"{self._root}/{folder}/segments/{name}" for name in names]
         blobs = self._fs.cat_ranges(paths, None, None, on_error="raise") if paths else []
         for blob in blobs:
             if isinstance(blob, Exception):  # object stores return theirs
@@ -120,8 +149,15 @@ class Store(Folder):
             raise FormatError("one of its segments is torn or corrupt")
         return segments
 
-    def _files(self, partition: int) -> list[tuple[str, int, bool]]:
+    def _folders(self) -> list[tuple[int, int]]:
+        """The shard and the generation of each."""
+        matches = map(_FOLDER.fullmatch, self.names(""))
+        return [(int(match[1]), int(match[2] or 0)) for match in matches if match]
+
+    def _finished_files(self, folder: str) -> list[str]:
+        return [name for name, _, unfinished in self._files(folder) if not unfinished]
+
+    def _files(self, folder: str) -> list[tuple[str, int, bool]]:
         """Name, progress and whether it is an unfinished write, newest first."""
-        folder = f"partition-{partition}"
         matches = map(_FILE.fullmatch, sorted(self.names(folder), reverse=True))
         return [(f"{folder}/{m[0]}", int(m[1]), bool(m[2])) for m in matches if m]

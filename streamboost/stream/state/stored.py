@@ -23,13 +23,15 @@ from streamboost.stream.state.history import (
     owner_of,
     unpack_models,
 )
+from streamboost.stream.state.layout import any_snapshot, with_stored_layout
+from streamboost.stream.state.shared import SharedStore
 from streamboost.stream.state.snapshot import Snapshot
 from streamboost.stream.state.store import Store
 
 
 def latest_snapshots(pipeline: Pipeline) -> dict[int, Snapshot]:
     store = Store(pipeline)
-    found = {number: store.latest(number, segments=False) for number in store.partitions()}
+    found = {number: store.latest(number, segments=False) for number in store.shards()}
     snapshots = {number: snapshot for number, snapshot in found.items() if snapshot}
     if not snapshots:
         raise InputError(f"there are no snapshots in {store.location} yet")
@@ -37,10 +39,10 @@ def latest_snapshots(pipeline: Pipeline) -> dict[int, Snapshot]:
 
 
 def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
-    """The scores of all partitions added up, and under "partitions" where each one stands."""
+    """The scores of all shards added up, and under "partitions" where each one stands."""
     total, partitions = Totals(), []
     for number, snapshot in snapshots.items():
-        totals, parts = snapshot.scoreboard().totals(), snapshot.parts
+        totals, parts = snapshot.totals(), snapshot.parts
         total += totals
         partitions.append(
             {
@@ -58,7 +60,7 @@ def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
 
 def shared_report(pipeline: Pipeline) -> dict[str, Any] | None:
     """Where a shared pipeline's stored models stand."""
-    snapshot = shared_snapshot(pipeline) if pipeline.learning == "shared" else None
+    snapshot = shared_snapshot(pipeline) if with_stored_layout(pipeline).shares_models else None
     if snapshot is None:
         return None
     return {"events": events_learned(snapshot), "offset": snapshot.progress, **_controls(snapshot)}
@@ -73,19 +75,15 @@ def _controls(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def shared_snapshot(pipeline: Pipeline) -> Snapshot | None:
-    return Store(pipeline, SHARED).latest(0)
+    return SharedStore(pipeline, pipeline.models).best()
 
 
 def any_stored_models(pipeline: Pipeline) -> dict[str, StoredModel]:
-    """Those of the first snapshot that opens. Restoring will complain of one that does not."""
-    store = Store(pipeline)
-    for number in store.partitions():
-        with suppress(FormatError):
-            snapshot = store.latest(number, segments=False)
-            if snapshot and not snapshot.models:
-                snapshot = shared_snapshot(pipeline)
-            if snapshot:
-                return snapshot.models
+    with suppress(FormatError):  # restoring will complain of it
+        snapshot = any_snapshot(Store(pipeline))
+        if snapshot and not snapshot.models:
+            snapshot = shared_snapshot(pipeline)
+        return snapshot.models if snapshot else {}
     return {}
 
 
@@ -98,7 +96,7 @@ def model_snapshots(pipeline: Pipeline) -> dict[str, Snapshot]:
 
 def _model_snapshots(pipeline: Pipeline) -> dict[str, Snapshot]:
     found = {owner_of(n): s for n, s in latest_snapshots(pipeline).items() if s.models}
-    if (pipeline.learning == "shared" or not found) and (shared := shared_snapshot(pipeline)):
+    if (pipeline.shares_models or not found) and (shared := shared_snapshot(pipeline)):
         return {SHARED: shared}
     if not found:
         raise InputError(f"there are no models in {Store(pipeline).location} yet")
@@ -127,7 +125,7 @@ def stored_model(
 ) -> tuple[Classifier, str]:
     """A model and a description of where it is from.
 
-    By default it is the first model as it is now, from the partition that has learned the most.
+    By default it is the first model as it is now, from the shard that has scored the most events.
     """
     snapshots = _model_snapshots(pipeline)
     events = {owner: events_learned(snapshot) for owner, snapshot in snapshots.items()}
@@ -137,10 +135,10 @@ def stored_model(
     if owner not in snapshots:
         numbers = [snapshot.partition for snapshot in snapshots.values()]
         raise InputError(f"partition {partition} has no snapshot; these have: {numbers}")
-    models, learned = snapshots[owner].models, events[owner]
+    models, count = snapshots[owner].models, events[owner]
     if at is not None:
         version = versions_at(pipeline, at)[owner]
-        models, learned = (
+        models, count = (
             stored_models(unpack_models(Store(pipeline).read(version.file))),
             version.events,
         )
@@ -150,11 +148,9 @@ def stored_model(
     if models[name].pickled_as:
         raise InputError(f"the model {name!r} is a pickle, which the command line never opens")
     whose = "all partitions" if owner == SHARED else owner.replace("-", " ")
-    return catalog.loads(
-        models[name].data
-    ), f"{name} of {whose}, which has learned {learned:,} events"
+    return catalog.loads(models[name].data), f"{name} of {whose}, after {count:,} labelled events"
 
 
 def events_learned(snapshot: Snapshot) -> int:
     ledger = snapshot.parts.get("ledger")
-    return int(ledger.header["examples"]) if ledger else snapshot.scoreboard().events
+    return int(ledger.header["examples"]) if ledger else snapshot.totals().events

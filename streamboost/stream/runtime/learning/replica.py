@@ -13,10 +13,12 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.labels import ClassIndex
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.features.reader import EventReader
-from streamboost.pipeline.models import Models
+from streamboost.pipeline.inputs.numbering import partitions_and_offsets
+from streamboost.pipeline.models import Models, stored_models
 from streamboost.pipeline.parts import Part, StoredPart, as_array, restore_part
+from streamboost.pipeline.processor import Processor
 from streamboost.pipeline.steps import Steps
-from streamboost.stream.runtime.examples import Examples
+from streamboost.stream.runtime.learning.examples import Examples
 
 _PAGE_BITS = 15
 _PAGE_BYTES = 1 << (_PAGE_BITS - 3)
@@ -55,12 +57,12 @@ class _Seen:
 class Replica:
     """The models, and the ledger by which they learn each event once. It does no I/O."""
 
-    version = 1
+    version = 2  # version 1 also said whether the topic had begun with a seed
 
     def __init__(self, definitions: ModelDefinitions) -> None:
         self.models = Models(definitions)
         self.reader = EventReader(self.models)
-        self.seeded = False
+        self.joining: set[str] = set()  # models that are new, and whose `Start` is yet to come
         self.examples = 0  # each counted once, when it is learned or passed over in a pause
         self.last_time = 0.0  # when the last of them was written
         self._seen: defaultdict[int, _Seen] = defaultdict(_Seen)
@@ -72,23 +74,39 @@ class Replica:
             isinstance(m, Classifier) and remembers_predictions(m) for m in self.models.values()
         )
 
+    def examples_of(self, shard: Processor, steps: Steps) -> Steps:
+        """Those of a shard's steps that the models need, by their events' places."""
+        asks = shard.join is not None and self.wants_predictions
+        steps = steps.select(steps.weights > 0 if asks else steps.lessons())
+        return replace(steps, offsets=shard.numbering.places(steps.offsets))
+
     def learn(self, records: Iterable[Examples]) -> None:
         asks, parts = self.wants_predictions, [Steps.unlabelled(Batch.from_dicts([]))]
         for record in records:
-            seen, steps = self._seen[record.partition], record.steps
+            steps = record.steps
             ask, labels = steps.ask.tolist(), steps.labels[:]
-            for i, offset in enumerate(steps.offsets.tolist()):
+            partitions, offsets = partitions_and_offsets(steps.offsets)
+            ledgers = map(self._seen.__getitem__, partitions.tolist())
+            for i, (seen, offset) in enumerate(zip(ledgers, offsets.tolist(), strict=True)):
                 if ask[i]:
                     ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
                 if labels[i] is not None and not seen.first_lesson(offset):
                     labels[i] = None
-            seen.finish(record.offset)
+            for partition, offset in record.finished.items():
+                self._seen[partition].finish(offset)
             parts.append(replace(steps, labels=labels, ask=np.array(ask, bool)))
         if steps := Steps.concatenate(parts):
             before = self.models.learned
             self.models.run(steps, ClassIndex())
             offered = len(steps) - steps.labels.count(None)
             self.examples += offered if self.models.paused else self.models.learned - before
+
+    def start(self, names: Iterable[str]) -> None:
+        """Those that are joining start afresh, so they are the same in every replica."""
+        if started := self.joining.intersection(names):
+            fresh = self.models.definitions.restore({})
+            self.models.update({name: fresh[name] for name in started})
+            self.joining -= started
 
     def dump_parts(self) -> dict[str, StoredPart]:
         return {name: part.dump() for name, part in self._parts.items()}
@@ -97,6 +115,8 @@ class Replica:
         for name, part in self._parts.items():
             if name in parts:
                 restore_part(name, part, parts[name])
+        known = stored_models(parts["models"]).keys() - self.joining
+        self.joining = self.models.keys() - known
 
     @property
     def _parts(self) -> dict[str, Part]:
@@ -108,14 +128,18 @@ class Replica:
             pages = sorted(seen.pages)
             partitions.append([number, seen.finished, seen.asked, pages])
             arrays[str(number)] = as_array(b"".join(seen.pages[page] for page in pages))
-        header = {"seeded": self.seeded, "examples": self.examples, "last_time": self.last_time}
-        return StoredPart(self.version, header | {"partitions": partitions}, arrays)
+        header = {"examples": self.examples, "last_time": self.last_time}
+        return StoredPart(
+            self.version,
+            header | {"partitions": partitions, "joining": sorted(self.joining)},
+            arrays,
+        )
 
     def restore(self, stored: StoredPart) -> None:
         header = stored.header
-        self.seeded, self.examples, self.last_time = (
-            header[k] for k in ("seeded", "examples", "last_time")
-        )
+        self.examples, self.last_time = header["examples"], header["last_time"]
+        self.joining = set(header.get("joining", ()))
+        self._seen.clear()
         for number, finished, asked, pages in header["partitions"]:
             self._seen[number] = seen = _Seen(finished, asked)
             rows = np.reshape(stored.arrays[str(number)], (-1, _PAGE_BYTES))

@@ -1,12 +1,13 @@
 """The records of a shared pipeline's examples topic. They are JSON, and name no path."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from streamboost.core.errors import FormatError, NewerFormatError
 from streamboost.pipeline.features.reader import EventReader
+from streamboost.pipeline.inputs.numbering import OFFSET_BITS, place_of
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.stored_steps import (
     MOST_BYTES,
@@ -25,10 +26,10 @@ _RECORD_BYTES = 200_000
 
 
 class Examples(NamedTuple):
-    """Steps of one partition. An event's offset is its identity, through any replay."""
+    """Steps of one shard. An event's place is its identity, through any replay."""
 
-    partition: int
-    offset: int  # every event before it that will ever be learned is in this record or an earlier
+    # By partition, an offset. No event before it is taught in a later record, but by a replay.
+    finished: Mapping[int, int]
     writer: int  # a worker's process
     written: int  # the steps that it has written, these included
     steps: Steps
@@ -38,20 +39,21 @@ class _Tagged(msgspec.Struct, tag_field="kind", kw_only=True):
     version: int = 1  # the earliest that has this kind
 
 
-class _Placed(_Tagged):
-    partition: int
-    offset: int
+class _Written(_Tagged):
     writer: int
     written: int
 
 
-class _StoredExamples(_Placed, tag="rows"):
+class _StoredExamples(_Written, tag="rows"):
+    finished: dict[int, Offset]
     steps: StoredSteps
 
 
-class _JsonExamples(_Placed, tag="examples"):
-    """Version 1, in which an event is JSON."""
+class _JsonExamples(_Written, tag="examples"):
+    """Version 1, in which an event is JSON, and all are of one partition."""
 
+    partition: Annotated[int, msgspec.Meta(ge=0, lt=2 ** (63 - OFFSET_BITS))]
+    offset: int
     offsets: list[Offset]
     features: list[dict[str, Label]]
     labels: list[Label]
@@ -67,7 +69,7 @@ class Seed(_Tagged, tag="seed"):
 
 
 class Start(_Tagged, tag="start"):
-    """These models join the pipeline here."""
+    """These models join the pipeline here, unless they have joined before."""
 
     models: list[str]
 
@@ -100,22 +102,26 @@ def decode(value: bytes | None, reader: EventReader) -> Content:
             "the examples topic has records of a later format: upgrade streamboost"
         )
     if isinstance(record, _StoredExamples):
-        steps = unpack_steps(record.steps)
+        steps, finished = unpack_steps(record.steps), record.finished
     elif isinstance(record, _JsonExamples):
         rows = reader.read(record.features, remember=False)
         steps = steps_of(record.offsets, rows, record.labels, record.weights, record.ask)
+        steps.offsets = place_of(record.partition, steps.offsets)
+        finished = {record.partition: record.offset}
     else:
         control: Content = record
         return control
-    return Examples(record.partition, record.offset, record.writer, record.written, steps)
+    return Examples(finished, record.writer, record.written, steps)
 
 
 def encode_steps(
-    steps: Steps, partition: int, finished: int, writer: int, written: int
+    steps: Steps, finished: dict[int, int], writer: int, written: int
 ) -> Iterator[bytes]:
     """Records that fit a topic. `written` counts the writer's steps before these."""
-    place, stored = (partition, finished, writer, written + len(steps)), pack_steps(steps)
-    value = encode(_StoredExamples(*place, stored, version=_VERSION))
+    stored = pack_steps(steps)
+    value = encode(
+        _StoredExamples(writer, written + len(steps), finished, stored, version=_VERSION)
+    )
     excess = max(len(value) / _RECORD_BYTES, stored.size / MOST_BYTES)
     if excess <= 1 or len(steps) == 1:
         yield value
@@ -124,4 +130,4 @@ def encode_steps(
     for start in range(0, len(steps), size):
         last = start + size >= len(steps)
         part = steps.cut(start, start + size)
-        yield from encode_steps(part, partition, finished if last else 0, writer, written + start)
+        yield from encode_steps(part, finished if last else {}, writer, written + start)

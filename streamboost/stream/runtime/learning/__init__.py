@@ -1,0 +1,1 @@
+"""The ways in which a worker's shards can learn."""
