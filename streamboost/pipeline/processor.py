@@ -1,6 +1,6 @@
 """An event's one way, whether it comes from a topic or a file:
 
-decode → per-key windows → predict → decide → (wait for its label) → score → learn
+decode → tables → per-key windows → predict → decide → (wait for its label) → score → learn
 """
 
 import functools
@@ -22,6 +22,7 @@ from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.features.selection import Selection
+from streamboost.pipeline.features.tables import Tables
 from streamboost.pipeline.features.windows import Windows
 from streamboost.pipeline.inputs import Inputs
 from streamboost.pipeline.inputs.numbering import Numbering
@@ -34,6 +35,7 @@ from streamboost.pipeline.remarks import Remarks
 from streamboost.pipeline.repeats import Repeats, can_tell_repeats
 from streamboost.pipeline.settings import Decision, Pipeline
 from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.thinning import Thinning
 from streamboost.pipeline.watch import DriftWatch
 from streamboost.scoring import Scoreboard
 from streamboost.scoring.predictions import Predictions
@@ -88,6 +90,12 @@ class Processor:
         self.add_part("watch", self.watch)
         self._reader = EventReader(self.models, keep_strings=pipeline.gossip is not None)
         self.add_part("reader", self._reader)
+        self.tables = Tables(pipeline)
+        if self.tables:
+            self.add_part("tables", self.tables)
+        self._thinning = Thinning(pipeline.learn_share) if pipeline.learn_share < 1 else None
+        if self._thinning:
+            self.add_part("thinning", self._thinning)
         self.windows = Windows(pipeline.features, pipeline.events.id)
         if self.windows:
             self.add_part("windows", self.windows)
@@ -127,6 +135,7 @@ class Processor:
 
     def gauges(self) -> Iterator[Gauge]:
         yield from self.models.gauges()
+        yield from self.tables.gauges()
         yield from self.watch.gauges(champion=self.board.names[0])
         yield from self.decider.gauges() if self.decider else ()
         yield from self.join.gauges() if self.join else LabelJoin.GAUGES_WITHOUT
@@ -169,6 +178,7 @@ class Processor:
 
     def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
         """The record that each of these events would get if it came next. Nothing changes."""
+        self.tables.add_fields(events)
         rows = self._read(events, new=None)
         if self.join and self.join.rates:
             rows = self.join.rates.describe(rows)
@@ -180,6 +190,11 @@ class Processor:
         taken = self.inputs.take(timed=bool(self.join or self.windows), most=most)
         outcome.odd_times = taken.odd_times
         admitted = self._admission.admit(taken, self._has_event, outcome)
+        if self.tables:
+            topics = {name: table.settings.topic for name, table in self.tables.items()}
+            self.tables.follow(
+                self._admission.admit_rows(taken.tables, topics, outcome), admitted.events
+            )
         self.board.rejected += outcome.rejected.total()
         if self.offsets != self._advanced_to:
             self._advanced_to = self.offsets
@@ -238,6 +253,8 @@ class Processor:
     def _predict(self, unanswered: "_Unanswered", outcome: Outcome, steps: Steps) -> Predictions:
         """Run the steps. Returns every model's and baseline's predictions of those asked."""
         board, events = self.board, unanswered.take(int(np.count_nonzero(steps.ask)))
+        if self._thinning:
+            steps = self._thinning.thinned(steps, board.index.encode(steps.labels))
         forecast, learned = self.predictor.run(steps, board.index)
         outcome.learned += learned
         labels = board.index.encode(steps.labels)

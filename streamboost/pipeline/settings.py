@@ -197,6 +197,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     # With neither, a new pipeline has one shard, and a worker gives a stored one its own layout.
     shards: Annotated[int, Meta(ge=1, le=10_000)] | None = None
     learning: Literal["partition", "shared"] | None = None
+    learn_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
     predictions: _Topic | bool = True
     dead_letters: _Topic | bool = True
     create_topics: bool = True

@@ -1,9 +1,13 @@
-"""`evaluate --key`, which runs a pipeline's shards."""
+"""`evaluate --key`, and a back-test beside a worker on many partitions."""
 
+import json
+
+import pytest
 from kafka.partitioner.default import murmur2
 
-from tests.cli.test_backtest import COUNT, FRAUD, ITEMS, backtest, fraud_files, pipeline
+from tests.cli.test_backtest import COUNT, FRAUD, ITEMS, backtest, fraud_files, pipeline, write
 from tests.cli.test_evaluate import run
+from tests.stream.support import cli, pipeline_file, wait_stored
 
 
 def test_the_shards_split_the_events_by_key_and_share_what_they_learn(tmp_path):
@@ -36,3 +40,31 @@ def test_a_key_that_cannot_be_used_is_refused(tmp_path):
             "evaluate", *files, "--pipeline", pipeline(tmp_path, **FRAUD, **settings), "--key", key
         )
         assert result.exit_code and message in result.output
+
+
+@pytest.mark.kafka
+def test_a_worker_on_many_partitions_and_a_table_gives_the_back_tests_records(
+    kafka, tmp_path, start_worker
+):
+    topics = kafka.topic(8), kafka.topic(3), kafka.topic(2)
+    labels = FRAUD["labels"] | {"topic": topics[1], "idle_seconds": 3600}
+    tables = {"seller": {"topic": topics[2], "by": "shop"}}
+    path = pipeline_file(tmp_path, kafka, topics[0], **FRAUD | {"labels": labels, "tables": tables})
+    rows = [
+        {"shop": "xyz"[i % 3], "time": ITEMS[i]["time"], "risk": i % 7} for i in range(0, COUNT, 50)
+    ]
+    files = *fraud_files(tmp_path), "--pipeline", path
+    assert "give --table seller=FILE" in run("evaluate", *files).output
+    table = "--table", f"seller={write(tmp_path / 'sellers.csv', rows)}"
+    expected, records = backtest(tmp_path, *files, *table)
+    write(tmp_path / "sellers.csv", [row | {"risk": 1} for row in rows[:1]])
+    assert backtest(tmp_path, *files, *table)[1] != records
+    write(tmp_path / "sellers.csv", rows)
+    assert cli("produce", *files, *table).returncode == 0
+    worker = start_worker(path)
+    wait_stored(worker, path, expected["events"])
+    written = [json.loads(m.value()) for m in kafka.read(f"p-{topics[0]}-predictions")]
+    assert {r["partition"] for r in written} == set(range(8))
+    assert {r["id"]: (r["probabilities"], r["threshold"]) for r in written} == {
+        r["id"]: (r["probabilities"], r["threshold"]) for r in records
+    }

@@ -91,6 +91,7 @@ class Resharder:
                 inherited.add(board)
         if base not in ancestors:
             del parts["scores"]
+            parts.pop("thinning", None)  # it numbers the classes as the scores do
         shard = self._processor(number, offsets, parts)
         for (topic, partition), times in self._times.items():
             if source := shard.inputs.get(input_name(topic, partition, number)):

@@ -105,6 +105,7 @@ _GAUGES = {
     "lag": "Offsets between that one and the end of the partition's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
+    "table_keys": "Keys that a table holds, those lately deleted included.",
     "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
     "rollback_time_seconds": "When the models were last rolled back, in Unix seconds; else 0.",
     "watermark_seconds": "The event time, in Unix seconds, by which waiting events expire.",
