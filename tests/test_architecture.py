@@ -1,6 +1,7 @@
 """The layout, and the direction of imports."""
 
 import ast
+import collections
 import functools
 import subprocess
 import sys
@@ -148,3 +149,14 @@ def test_heavy_libraries_load_only_when_needed(program, unwanted):
     loaded = set(subprocess.check_output(command, text=True).splitlines()[-1].split())
     assert "streamboost" in loaded
     assert not loaded & unwanted
+
+
+def test_no_two_classes_share_a_name():
+    """A name in a traceback or a search then means one thing. Numba, too, goes by the name."""
+    files = collections.defaultdict(list)
+    for path in PACKAGE.rglob("*.py"):
+        for node in nodes(path):
+            if isinstance(node, ast.ClassDef):
+                files[node.name].append(str(path.relative_to(PACKAGE)))
+    assert "StreamBoost" in files
+    assert not {name: paths for name, paths in files.items() if len(paths) > 1}
