@@ -175,7 +175,10 @@ class Classifier(base.MiniBatchClassifier, metaclass=_OwnInstances):
     def _best_labels(self, probabilities: Floats) -> NDArray[np.object_]:
         labels = np.empty(len(self.classes) + 1, object)
         labels[1:] = self.classes
-        return labels[np.pad(probabilities, ((0, 0), (1, 0))).argmax(axis=1)]
+        # The column of zeros wins in a row that was not predicted, whose label is None.
+        padded = np.zeros((len(probabilities), 1 + probabilities.shape[1]))
+        padded[:, 1:] = probabilities
+        return labels[padded.argmax(axis=1)]
 
     def _compile(self) -> None:
         self._engine.compile()

@@ -24,8 +24,10 @@ def check_label(label: Any) -> None:
 
 def read_weights(weights: Any, n: int) -> Floats:
     """`n` weights from one weight, a sequence of them, or None for ones."""
+    if weights is None:
+        return np.ones(n)
     try:
-        w = np.broadcast_to(np.asarray(1.0 if weights is None else weights, np.float64), n)
+        w = np.broadcast_to(np.asarray(weights, np.float64), n)
     except (OverflowError, TypeError, ValueError):
         raise InputError(f"expected one weight, or one for each of the {n} rows") from None
     bad = ~(np.isfinite(w) & (w >= 0))

@@ -80,6 +80,8 @@ def read_column(column: Any, what: str) -> Any:
 
 def _as_frame(table: Any) -> Any:
     """A narwhals frame, or None if `table` is no table of pandas, polars or Arrow."""
+    if isinstance(table, np.ndarray):  # narwhals would first try every library that it knows
+        return None
     import narwhals as nw
 
     if hasattr(table, "to_struct_array"):  # narwhals takes Arrow's tables, but not their batches
