@@ -29,7 +29,7 @@ _decode_changes = msgspec.msgpack.Decoder(list[_Change]).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-class Table:
+class LookupTable:
     """It is stored as a log of changes, so that a snapshot writes only the newest."""
 
     def __init__(self, name: str, settings: TableSettings) -> None:
@@ -95,13 +95,15 @@ class Table:
             self._newest = []
 
 
-class Tables(dict[str, Table]):
+class Tables(dict[str, LookupTable]):
     """By name. A table may go by a field that an earlier one adds."""
 
     version = 1
 
     def __init__(self, pipeline: Pipeline) -> None:
-        super().__init__({name: Table(name, table) for name, table in pipeline.tables.items()})
+        super().__init__(
+            {name: LookupTable(name, table) for name, table in pipeline.tables.items()}
+        )
         wait = pipeline.labels.max_wait_seconds if pipeline.labels else 0
         self._horizon = float(max(_LEAST_HORIZON_SECONDS, wait))
         self._id_field, self._watermark = pipeline.events.id, Watermark.restore()
