@@ -80,11 +80,11 @@ def test_long_categories_are_told_apart_but_not_kept():
 
 def test_a_long_category_that_the_first_release_added_beside_its_short_form_still_loads():
     long = "x" * 500
-    _, header, arrays = container.unpack(
+    version, header, arrays = container.unpack(
         dumps(trained([{"a": long}, {"a": "b"}], "xy")), "model", 99
     )
     header["features"][1] = ["a", long]
-    data = container.pack("model", 1, header, arrays)
+    data = container.pack("model", version, header, arrays)
     assert dumps(loads(data)) == data
 
 
