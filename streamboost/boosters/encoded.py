@@ -8,14 +8,14 @@ from streamboost.boosters.smooth import OSBoost
 from streamboost.core import batches
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
-from streamboost.core.formats import Format
+from streamboost.core.formats import Format, Revision
 from streamboost.core.jit import Floats, compiled
 from streamboost.core.loop import has_capacity
 from streamboost.core.params import Seed
-from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.encoder import Encoder
+from streamboost.features.migration import migrate_encoder
 from streamboost.learners.perceptron import Perceptron
 
 
@@ -36,7 +36,8 @@ class EncodedState(NamedTuple):
 
     def learn(self, x: Floats, y: int, w: float) -> None:
         self.model.learn(self.encoder.tmp_features, y, w)
-        self.encoder.learn(y, w)
+        self.encoder.observe()
+        self.encoder.learn(y, w, 1.0)
 
 
 @dataclass(eq=False)
@@ -67,7 +68,7 @@ class Encoded(RawClassifier):
     model: Classifier
     seed: Seed = None
 
-    _format = Format(GUARDED_SCALERS)
+    _format = Format(Revision(migrate=migrate_encoder))
 
     def __post_init__(self) -> None:
         model = self.model
@@ -80,10 +81,10 @@ class Encoded(RawClassifier):
             self.seed = getattr(model, "seed", None)
         super().__post_init__()
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
-        encoder = Encoder.blank(d, k, room)
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
+        encoder = Encoder.blank(d, k, size_factor)
         width = len(encoder.tmp_features)
-        (model,) = batches.blank_states(self.model, width, k, [self._entropy], room)
+        (model,) = batches.blank_states(self.model, width, k, [self._entropy], size_factor)
         return EncodedState(encoder, model)
 
     @classmethod

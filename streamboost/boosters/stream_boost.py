@@ -8,14 +8,14 @@ from typing import Annotated, Any, cast
 from msgspec import Meta
 
 from streamboost.boosters._stack import reasons
+from streamboost.boosters._stack.migration import migrate_stack
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees.report import framed
 from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
-from streamboost.core.formats import Format
+from streamboost.core.formats import Format, Revision
 from streamboost.core.jit import Floats
 from streamboost.core.params import Seed
-from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
 from streamboost.core.values import Features, is_missing
 from streamboost.features.classifier import RawClassifier
@@ -60,11 +60,11 @@ class StreamBoost(RawClassifier):
 
     # The key of `explain_one` that is no field.
     BASELINE = reasons.BASELINE
-    _format = Format(GUARDED_SCALERS)
+    _format = Format(Revision(migrate=migrate_stack))
     _remembers_predictions = True
 
-    def _fresh(self, d: int, k: int, room: int) -> State:
-        return Stack.blank(d, k, room, self.window, self._entropy)
+    def _fresh(self, d: int, k: int, size_factor: int) -> State:
+        return Stack.blank(d, k, size_factor, self.window, self._entropy)
 
     @contextlib.contextmanager
     def _leaving_no_trace(self) -> Iterator[Stack]:

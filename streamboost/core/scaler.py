@@ -218,7 +218,7 @@ def forget_single_values(arrays: Arrays) -> None:
             guard[guard[:, _RUN_EVIDENCE] < _ANONYMOUS_EVIDENCE, _RUN_WEIGHT:] = 0.0
 
 
-def _add_guards(learned: Learned) -> Learned:
+def add_guards(learned: Learned) -> Learned:
     guards = {
         name.removesuffix("weight") + "guard": np.zeros((len(weight), _GUARD_COLUMNS))
         for name, weight in learned.arrays.items()
@@ -228,4 +228,4 @@ def _add_guards(learned: Learned) -> Learned:
 
 
 # For the format of every kind of model that had a scaler before scalers had a guard.
-GUARDED_SCALERS = Revision(migrate=_add_guards)
+GUARDED_SCALERS = Revision(migrate=add_guards)

@@ -8,9 +8,7 @@ import numpy as np
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
 from streamboost.core.values import Key
 from streamboost.features import tokens
-from streamboost.features.encoder import Encoder
-from streamboost.features.regression import MODELS, place
-from streamboost.features.table import ABSENT
+from streamboost.features.encoder import MODELS, Encoder
 
 # The field of all sparse tokens, where their own names are not known.
 WORDS = "(words)"
@@ -48,7 +46,7 @@ class Attribution(NamedTuple):
     def add_regressions(self, encoder: Encoder, row: int, weights: Floats, out: Floats) -> None:
         """Add each field's part of the regressions' scores, times `weights[model, class]`."""
         seen, regression, coded = encoder.tokens, encoder.regression, self.tmp_coded
-        k, places = weights.shape[1], regression.tmp_shrink.shape[1]
+        k = weights.shape[1]
         for m in range(MODELS):
             for c in range(k):
                 for field in range(len(out)):
@@ -63,16 +61,12 @@ class Attribution(NamedTuple):
                 first = self.column_field[seen.tmp_column[i]]
                 second = self.column_field[seen.tmp_other[i]]
             for m in range(MODELS):
-                slot = regression.tmp_slot[m, i]
-                for c in range(0 if slot == ABSENT else k):
-                    at = place(c)
-                    if at < places:
-                        mean = regression.tmp_value[m, i] * regression.table.values[slot, 2 * at]
-                        half = 0.5 * mean * regression.tmp_shrink[m, at]
-                        for field in (first, second):  # which differ for a pair of categories
-                            out[field] += weights[m, c] * half
-                            if seen.tmp_kind[i] < tokens.SLOPE:
-                                coded[m, c, field] += half
+                for c in range(k):
+                    half = 0.5 * regression.term(m, i, c)
+                    for field in (first, second):  # which differ for a pair of categories
+                        out[field] += weights[m, c] * half
+                        if seen.tmp_for_trees[i]:
+                            coded[m, c, field] += half
 
     @not_inlined
     def add_features(self, encoder: Encoder, by_feature: Floats, out: Floats) -> None:

@@ -7,8 +7,11 @@ from typing import Any
 
 from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
+from streamboost.core.columns import warn_caller
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
+from streamboost.core.jit import Floats
+from streamboost.core.tables import Matrix
 from streamboost.core.values import Features
 from streamboost.features.raw_columns import RawColumns
 from streamboost.features.reading import FieldKinds
@@ -55,6 +58,7 @@ class RawClassifier(Classifier):
             for name in some & others:
                 raise InputError(f"{type(self).__name__}: the field {name!r} is given two kinds")
         self._columns = RawColumns(self.max_features, given, type(self).__name__)
+        self._giveaways: dict[int, Hashable] = {}  # the columns that have been warned of
         return Engine(self._fresh, self._columns, self.max_classes)
 
     def _read_events(self, events: Sequence[Features]) -> Batch:
@@ -64,6 +68,33 @@ class RawClassifier(Classifier):
     def _takes_matrix(self) -> bool:
         """Codes need the numbers as they came, since long ones run together as floats."""
         return not (self.categories or self.texts)
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn one example with weight `w`."""
+        self._engine.learn_one(x, y, w)
+        self._warn_of_giveaways()
+
+    def _process(
+        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any = None, ask: Any = None
+    ) -> Floats:
+        probabilities = super()._process(rows, labels, weights, ask)
+        self._warn_of_giveaways()
+        return probabilities
+
+    def _warn_of_giveaways(self) -> None:
+        engine: Any = self._engine
+        giveaways = engine.state.encoder.giveaways
+        if giveaways.finds[0] > len(self._giveaways):
+            with engine.lock:
+                named = set(self._giveaways.values())
+                found = giveaways.found.nonzero()[0]
+                self._giveaways = {column: engine.columns.keys[column][0] for column in found}
+            for name in dict.fromkeys(self._giveaways.values()):
+                if name not in named:
+                    warn_caller(
+                        f"{type(self).__name__}: the field {name!r:.80} alone gives the label "
+                        "away. If it is not known when the prediction is needed, ignore it"
+                    )
 
     @property
     def field_kinds(self) -> dict[Hashable, str]:

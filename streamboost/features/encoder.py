@@ -5,21 +5,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.jit import Flags, Floats, Ints, compiled, not_inlined
 from streamboost.core.scaler import Scaler
 from streamboost.core.state import require_finite, require_within
+from streamboost.core.vectors import argmax
 from streamboost.features import tokens
+from streamboost.features.evidence import Residual, residual_of
+from streamboost.features.gate import Gate, field_index
+from streamboost.features.giveaways import Giveaways
+from streamboost.features.label_lag import HOUR, WEEKDAY, LabelLag
+from streamboost.features.pairs import MOST_PAIRS, Pairing
 from streamboost.features.priors import Priors
 from streamboost.features.rates import Rates
-from streamboost.features.regression import MODELS, Regression
+from streamboost.features.regression import Design, Regression
 from streamboost.features.table import combine
+from streamboost.features.time_gaps import TimeGaps
 from streamboost.features.tokens import Tokens
 
+# The first regression is plain and steady. The second has pairs of categories, and follows drift.
+MODELS = 2
+_DEVIATIONS = {
+    tokens.CATEGORY: (0.5, 0.4),
+    tokens.CLOCK: (0.3, 0.2),
+    tokens.WORD: (2.5, 4.0),
+    tokens.WORD_PAIR: (1.5, 2.0),
+    tokens.LETTERS: (3.5, 0.0),
+    tokens.SPARSE: (1.0, 1.0),
+    tokens.PAIR: (0.0, 0.2),
+    tokens.SLOPE: (0.3, 0.1),
+    tokens.LOG_SLOPE: (0.3, 0.0),
+    tokens.STEP: (0.2, 0.2),
+    tokens.WHOLE: (1.2, 0.0),
+}
+_DESIGN = Design(
+    np.array([_DEVIATIONS[kind] for kind in range(tokens.KINDS)]),
+    tmp_drift=np.array([1e-6, 1e-4]),
+    tmp_intercept_drift=np.array([4e-3, 4e-2]),
+)
+_FIRST_SLOTS = 1024
+_BYTES, _BYTES_A_CLASS = 5_000_000, 900_000
+
 _STEPS_A_DEVIATION = 2.0
-# The first this many categories of an event are paired with one another.
-_MOST_PAIRED = 12
 _TOKENS_A_NUMBER = 4
 _LARGEST_CODE = 1e15
+# An id with this many rare labels to expect has steady encodings. The trees get them even if its
+# field predicts nothing alone, since it may do so together with a number.
+_WELL_KNOWN = 30.0
+# So they do if this share of the field's values is new: few repeats leave little noise to fit, and
+# a repeat, as of a text, often settles the label.
+_MOSTLY_NEW = 0.8
 
 
 @compiled
@@ -36,26 +70,38 @@ class Encoder(NamedTuple):
     priors: Priors
     scaler: Scaler  # of each column, and of its logarithm
     rates: Rates
+    gate: Gate
+    pairing: Pairing
+    gaps: TimeGaps
+    lag: LabelLag
+    giveaways: Giveaways
     regression: Regression
     tokens: Tokens
+    tmp_is_calendar: Flags  # (columns,) it has the event's hour or weekday
     tmp_numbers: Floats  # what the scaler sees
-    tmp_paired: Ints
     tmp_features: Floats
 
     @classmethod
-    def blank(cls, d: int, k: int, room: int) -> "Encoder":
+    def blank(cls, d: int, k: int, size_factor: int) -> "Encoder":
         width = MODELS + (k if k > 2 else 0) + d
-        most = tokens.MOST_HASHES + _TOKENS_A_NUMBER * d + _MOST_PAIRED**2
+        most = tokens.MOST_HASHES + _TOKENS_A_NUMBER * d + MOST_PAIRS
         return cls(
             d,
             np.arange(width),
             Priors.blank(k),
             Scaler.blank(2 * d),
-            Rates.blank(d, k, room),
-            Regression.blank(d, k, room, most),
+            Rates.blank(d, k, size_factor),
+            Gate.blank(d),
+            Pairing.blank(d),
+            TimeGaps.blank(),
+            LabelLag.blank(k),
+            Giveaways.blank(d),
+            Regression.blank(
+                _DESIGN, d, k, most, _FIRST_SLOTS * size_factor, _BYTES + _BYTES_A_CLASS * k
+            ),
             Tokens.blank(most),
+            tmp_is_calendar=np.zeros(d, bool),
             tmp_numbers=np.zeros(2 * d),
-            tmp_paired=np.zeros(_MOST_PAIRED, np.int64),
             tmp_features=np.zeros(width),
         )
 
@@ -69,69 +115,128 @@ class Encoder(NamedTuple):
     def check(self) -> None:
         require_finite(self)
         require_within("position", self.position, 0, len(self.position))
+        self.gaps.check_columns(self.d)
 
     def has_capacity(self) -> bool:
         return self.rates.table.has_capacity() and self.regression.table.has_capacity()
 
+    def set_feature(self, column: int, value: float) -> None:
+        self.tmp_features[self.position[len(self.position) - self.d + column]] = value
+
+    def is_days_column(self, column: int) -> bool:
+        """Whether the event has a time here, which follows its hour and its weekday."""
+        is_calendar = self.tmp_is_calendar
+        return column >= 2 and is_calendar[column - 1] and not is_calendar[column]
+
     @not_inlined
     def forward(self, x: Floats) -> None:
         """Write `tmp_features`."""
-        seen, features, d = self.tokens, self.tmp_features, self.d
-        position = self.position[len(self.position) - d :]
         self.priors.forward()
-        seen.tmp_count[0] = 0
-        for j in range(d):
-            features[position[j]] = self.tmp_numbers[2 * j] = x[j]
-            self.tmp_numbers[2 * j + 1] = math.copysign(math.log(1.0 + abs(x[j])), x[j])
-
-        at, paired = d, 0
-        while at < len(x) and x[at] >= 0.0:
-            kind, column, value, count = int(x[at]), int(x[at + 1]), x[at + 2], int(x[at + 3])
-            at += tokens.RUN_HEADER + count
-            for i in range(at - count, at):
-                seen.append(kind, column, column, combine(int(x[i]), column + 1), value)
-            last = seen.tmp_count[0] - 1
-            if kind <= tokens.CLOCK and paired < _MOST_PAIRED:
-                self.tmp_paired[paired] = last
-                paired += 1
-            if kind == tokens.CATEGORY:
-                encoded = self.rates.encode(seen.tmp_key[last], self.priors)
-                for i in range(len(encoded)):
-                    features[position[column + i]] = encoded[i]
-        for second in range(paired):
-            for first in range(second):
-                a, b = self.tmp_paired[first], self.tmp_paired[second]
-                key = combine(seen.tmp_key[a], seen.tmp_key[b])
-                seen.append(tokens.PAIR, int(seen.tmp_column[a]), int(seen.tmp_column[b]), key, 1.0)
-
-        self.scaler.standardize(self.tmp_numbers)
-        for j in range(d):
-            if math.isnan(x[j]):
-                continue
-            z, log_z = self.scaler.tmp_z[2 * j], self.scaler.tmp_z[2 * j + 1]
-            whole = abs(x[j]) < _LARGEST_CODE and x[j] == math.floor(x[j])
-            codes = 0, 0, math.floor(_STEPS_A_DEVIATION * log_z), int(x[j]) if whole else 0
-            values = z, log_z, 1.0, 1.0
-            for i in range(_TOKENS_A_NUMBER - 1 + whole):
-                key = combine(codes[i], -1 - _TOKENS_A_NUMBER * j - i)
-                seen.append(tokens.SLOPE + i, j, j, key, values[i])
-
-        self.regression.forward(seen)
-        score = self.regression.tmp_coded_score
+        self.read_columns(x)
+        self.read_runs(x)
+        self.pairing.forward(self.tokens)
+        self.add_number_tokens()
+        self.regression.forward(self.tokens)
+        features, score = self.tmp_features, self.regression.tmp_coded_score
         k = score.shape[1]
         for m in range(MODELS):
             features[self.position[m]] = score[m, 1] - score[m, 0] if k > 1 else 0.0
         for c in range(k if k > 2 else 0):
             features[self.position[MODELS + c]] = score[0, c] + score[1, c]
 
+    def read_columns(self, x: Floats) -> None:
+        """Copy the row's numbers, with a gap in place of each time."""
+        numbers, at = self.tmp_numbers, self.d
+        for j in range(self.d):
+            numbers[2 * j], self.tmp_is_calendar[j] = x[j], False
+        while at < len(x) and x[at] >= 0.0:
+            if x[at] == tokens.CLOCK:
+                self.tmp_is_calendar[int(x[at + 1])] = True
+            at += tokens.RUN_HEADER + int(x[at + 3])
+        self.gaps.forward(x)
+        for j in range(self.d):
+            if self.is_days_column(j):
+                numbers[2 * j] = self.gaps.feature(j, x[j])
+                for part in (HOUR, WEEKDAY):
+                    if self.lag.hides(part, self.gaps, j):
+                        numbers[2 * (j - 2 + part)] = math.nan
+        for j in range(self.d):
+            value = numbers[2 * j]
+            self.set_feature(j, value)
+            numbers[2 * j + 1] = math.copysign(math.log(1.0 + abs(value)), value)
+
+    def read_runs(self, x: Floats) -> None:
+        """Make tokens of the row's hashes, and fill each category's columns."""
+        seen, gate, at = self.tokens, self.gate, self.d
+        variance = residual_of(self.priors.tmp_share, 0, 1.0).variance
+        seen.tmp_count[0] = 0
+        for field in range(len(gate.tmp_signal)):
+            gate.tmp_signal[field] = 0.0
+        while at < len(x) and x[at] >= 0.0:
+            kind, column, value, count = int(x[at]), int(x[at + 1]), x[at + 2], int(x[at + 3])
+            at += tokens.RUN_HEADER + count
+            if kind == tokens.CLOCK and math.isnan(self.tmp_numbers[2 * column]):
+                continue
+            for i in range(at - count, at):
+                seen.append(kind, column, combine(int(x[i]), column + 1), value, True)
+            if kind == tokens.CATEGORY:
+                last, field = seen.tmp_count[0] - 1, field_index(column)
+                encoded = self.rates.encode(seen.tmp_key[last], self.priors)
+                gate.tmp_signal[field], information = self.rates.lean(self.priors, variance)
+                is_safe = information >= _WELL_KNOWN or self.rates.novelty[column] >= _MOSTLY_NEW
+                shown = seen.tmp_for_trees[last] = gate.shown[field] or is_safe
+                for i in range(len(encoded)):
+                    self.set_feature(column + i, encoded[i] if shown else math.nan)
+
+    def add_number_tokens(self) -> None:
+        self.scaler.standardize(self.tmp_numbers)
+        for j in range(self.d):
+            number = self.tmp_numbers[2 * j]
+            if math.isnan(number):
+                continue
+            z, log_z = self.scaler.tmp_z[2 * j], self.scaler.tmp_z[2 * j + 1]
+            whole = abs(number) < _LARGEST_CODE and number == math.floor(number)
+            codes = 0, 0, math.floor(_STEPS_A_DEVIATION * log_z), int(number) if whole else 0
+            values = z, log_z, 1.0, 1.0
+            for i in range(_TOKENS_A_NUMBER - 1 + whole):
+                key = combine(codes[i], -1 - _TOKENS_A_NUMBER * j - i)
+                self.tokens.append(tokens.SLOPE + i, j, key, values[i], False)
+
+    def observe(self) -> None:
+        """Take note of the event of the last forward pass. Call it once, as early as may be."""
+        self.gaps.observe()
+
     @not_inlined
-    def learn(self, y: int, w: float) -> float:
-        """Add the label of the example looked at. Returns its weight relative to the mean."""
-        seen, now = self.tokens, self.priors.events[0]
-        relative = self.priors.learn(y, w)
+    def learn(self, y: int, w: float, gate_weight: float) -> float:
+        """Add the label of the last forward pass. Returns its weight relative to the mean.
+
+        `gate_weight` is a factor on that weight in the gate's tests.
+        """
+        seen, priors, regression = self.tokens, self.priors, self.regression
+        now = priors.events[0]
+        self.giveaways.learn(self.tmp_numbers, seen, y, argmax(priors.weight))
+        relative = priors.learn(y, w)
         self.scaler.update(self.tmp_numbers, 1.0)
-        self.regression.learn(seen, self.priors, y, relative)
+        of_prior = residual_of(priors.tmp_share, y, relative)
+        regression.predict(0, priors.tmp_log_share)
+        self.pairing.learn(seen, now + 1, of_prior, residual_of(regression.tmp_p, y, relative))
+        self.gate.learn(Residual(of_prior.value, of_prior.variance, gate_weight * relative))
+        self.learn_times(y, of_prior)
+        regression.learn(seen, priors.tmp_log_share, y, relative)
         for i in range(seen.tmp_count[0]):
             if seen.tmp_kind[i] == tokens.CATEGORY:
                 self.rates.learn(seen.tmp_key[i], seen.tmp_column[i], now, y, relative)
         return relative
+
+    def learn_times(self, y: int, residual: Residual) -> None:
+        gaps, scaler = self.gaps, self.scaler
+        gaps.learn(residual)
+        self.lag.learn(gaps, self.priors, y)
+        for field in range(gaps.fields[0]):
+            if gaps.choose_reference(field):  # the column is on another scale from here on
+                for j in range(2 * gaps.column[field], 2 * gaps.column[field] + 2):
+                    scaler.weight[j] = scaler.mean[j] = 0.0
+                    scaler.squares[j] = scaler.deviation[j] = 0.0
+        for j in range(self.d):
+            if self.is_days_column(j):
+                gaps.register(j)

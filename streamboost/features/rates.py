@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamboost.core.jit import Floats, compiled
+from streamboost.features.evidence import class_value
 from streamboost.features.priors import Priors
 from streamboost.features.table import ABSENT, Table
 
@@ -31,8 +32,8 @@ class Rates(NamedTuple):
     tmp_count: Floats  # (2, classes) long and recent
 
     @classmethod
-    def blank(cls, d: int, k: int, room: int) -> "Rates":
-        table = Table.blank(1 + 2 * k, _FIRST_SLOTS * room, _BYTES + _BYTES_A_CLASS * k)
+    def blank(cls, d: int, k: int, size_factor: int) -> "Rates":
+        table = Table.blank(1 + 2 * k, _FIRST_SLOTS * size_factor, _BYTES + _BYTES_A_CLASS * k)
         return cls(table, np.ones(d), np.zeros((2, k)))
 
     def fade(self, slot: int, now: int) -> None:
@@ -52,6 +53,8 @@ class Rates(NamedTuple):
         """
         slot, k = self.table.find(key), len(priors.weight)
         if slot == ABSENT or k < 2:
+            for c in range(k):
+                self.tmp_count[0, c] = self.tmp_count[1, c] = 0.0
             return 0.0, 0.0, math.nan
         self.fade(slot, priors.events[0])
         counts, share = self.tmp_count, priors.tmp_share
@@ -75,6 +78,23 @@ class Rates(NamedTuple):
                     if gain > best:
                         best, rate = gain, c + gain
         return previous, rate, math.log((long + 1e-3) / (events + 1.0))
+
+    def lean(self, priors: Priors, variance: float) -> tuple[float, float]:
+        """Of the category last encoded: how far its labels lean one way, and how sure that is.
+
+        The first is about the shift of the log-odds, long and recent together. The second is about
+        the number of rare labels to be expected among its examples.
+        """
+        lean = information = 0.0
+        for which in (1, 0):
+            total = excess = 0.0
+            for c in range(len(priors.weight)):
+                total += self.tmp_count[which, c]
+            for c in range(len(priors.weight)):
+                excess += class_value(c) * (self.tmp_count[which, c] - total * priors.tmp_share[c])
+            information = total * variance
+            lean += excess / (information + _SMOOTHING)
+        return lean, information
 
     def learn(self, key: Any, column: Any, now: int, y: int, w: float) -> None:
         new = self.table.find(key) == ABSENT

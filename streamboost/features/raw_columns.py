@@ -73,8 +73,7 @@ class RawColumns(Columns):
         # What a batch must have been read with.
         texts = self._given_kinds.texts.union(self.first[TEXT])
         self.kinds = dataclasses.replace(self._given_kinds, texts=texts)
-        reference_time = min(self.first[TIME].values(), default=NO_COLUMN)
-        self._writer = RowWriter.of(len(keys), self._run_order(), reference_time)
+        self._writer = RowWriter.of(len(keys), self._run_order())
         self._table_names: tuple[Hashable, ...] | None = None
         self._last_event: Any = None
 

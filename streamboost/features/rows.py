@@ -46,17 +46,13 @@ class RowWriter(NamedTuple):
 
     d: int
     order: Ints  # (runs, 2)
-    reference_time: int  # the column of the time from which the others' days are counted
     # By column, for the row being written:
     tmp_cell: Ints  # the cell that belongs to it, or -1
     tmp_token: Ints  # where that cell's tokens start
-    tmp_days: Floats
 
     @classmethod
-    def of(cls, d: int, order: Ints, reference_time: int) -> "RowWriter":
-        return cls(
-            d, order, reference_time, np.zeros(d, np.int64), np.zeros(d, np.int64), np.zeros(d)
-        )
+    def of(cls, d: int, order: Ints) -> "RowWriter":
+        return cls(d, order, np.zeros(d, np.int64), np.zeros(d, np.int64))
 
     def place_cell(self, cell: Any, index: int, token: int, columns: Ints, row: Floats) -> int:
         """Fill the cell's columns. Returns a bit for each kind of column that its field lacks."""
@@ -97,11 +93,11 @@ class RowWriter(NamedTuple):
         day, second = divmod(seconds + utc_offset, _SECONDS_A_DAY)
         row[column] = second // 3600 + second // 60 % 60 / 60
         row[column + 1] = (day + 3) % 7  # 1970 began on a Thursday
-        self.tmp_days[column] = day + _DAYS_BEFORE_1970 + (second - utc_offset) / _SECONDS_A_DAY
+        row[column + 2] = day + _DAYS_BEFORE_1970 + (second - utc_offset) / _SECONDS_A_DAY
 
     def write_runs(self, cells: Any, hashes: Any, row: Floats) -> int:
         """Returns where the runs end. Those that would end past the row are not written."""
-        end, reference = self.d, self.reference_time
+        end = self.d
         for run in range(len(self.order)):
             kind, column = self.order[run, 0], self.order[run, 1]
             if self.tmp_cell[column] < 0:
@@ -128,10 +124,6 @@ class RowWriter(NamedTuple):
             else:
                 for i in range(count):
                     row[start + i] = _token(kind, hashes, first, i)
-        if reference != NO_COLUMN and self.tmp_cell[reference] >= 0:
-            for column in range(self.d):
-                if column != reference and not math.isnan(self.tmp_days[column]):
-                    row[column + 2] = self.tmp_days[column] - self.tmp_days[reference]
         return end
 
 
@@ -174,7 +166,7 @@ def _write_rows(
         for j in range(len(row)):
             row[j] = math.nan
         for j in range(writer.d):
-            writer.tmp_cell[j], writer.tmp_days[j] = -1, math.nan
+            writer.tmp_cell[j] = -1
         for index in range(cell_starts[i], cell_starts[i + 1]):
             cell, own = cells[index], -1
             if cell["flags"] & HAS_TOKENS:
@@ -191,7 +183,7 @@ def _examples() -> list[Any]:
     table, starts = np.zeros((2, 2), np.int64), np.zeros(1, np.int64)
     batch = starts, np.zeros(1, CELL), starts, np.zeros(1, TOKEN)
     return [
-        RowWriter.of(1, table, 0),
+        RowWriter.of(1, table),
         table,
         *batch,
         np.zeros((2, 2)),

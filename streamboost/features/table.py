@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamboost.core import rng
 from streamboost.core.jit import Ints, compiled, kernel
+from streamboost.features.prefetch import prefetch
 
 ABSENT = -1
 _WAYS = 4
@@ -60,8 +61,11 @@ class Table(NamedTuple):
 
     def take_over(self, old: "Table") -> None:
         """Rehash if the number of slots has changed, as with age or with wider values."""
-        if len(self.tag) == len(old.tag):
-            return
+        if len(self.tag) != len(old.tag):
+            self.rehash(old)
+
+    def rehash(self, old: "Table") -> None:
+        """Hold the keys of `old` and no others. Where they do not all fit, merit decides."""
         self.empty()
         held = np.flatnonzero(old.tag)
         first = _first_slot(old.tag[held], len(self.tag))
@@ -79,6 +83,12 @@ class Table(NamedTuple):
 
     def has_capacity(self) -> bool:
         return len(self.tag) == self.capacity or 2 * self.used[0] < len(self.tag)
+
+    def prefetch(self, key: Any) -> None:
+        """Call it for all of an event's keys before finding any."""
+        first = _first_slot(_tag(key), len(self.tag))
+        for way in range(_WAYS):
+            prefetch(self.tag, first + way)
 
     def find(self, key: Any) -> int:
         """The key's slot, or `ABSENT`."""

@@ -4,7 +4,8 @@ A row has one number for each column, NaN if it has none, and then runs of hashe
 
     kind | column | value | count | that many hashes | kind | ...
 
-It ends with the array or with a NaN.
+It ends with the array or with a NaN. A time has three columns: its hour, its weekday, and its days
+since the year 1. The first two also have a `CLOCK` run each.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.jit import Ints, compiled
+from streamboost.core.jit import Flags, Ints, compiled
+from streamboost.features.table import combine
 
 # Kinds of token that the reader writes.
 CATEGORY = 0  # a whole string, which also fills its column and the next two
@@ -37,7 +39,7 @@ MOST_HASHES = 4096
 
 @compiled
 class Tokens(NamedTuple):
-    """Those of the event that was looked at."""
+    """Those of the last forward pass."""
 
     tmp_count: Ints  # (1,)
     tmp_key: NDArray[np.uint64]
@@ -45,14 +47,23 @@ class Tokens(NamedTuple):
     tmp_kind: NDArray[np.uint8]
     tmp_column: NDArray[np.int32]
     tmp_other: NDArray[np.int32]  # the second column of a pair, else the same
+    tmp_for_trees: Flags  # it counts in the scores that the trees get as features
 
     @classmethod
     def blank(cls, most: int) -> "Tokens":
-        kinds = np.uint64, np.float32, np.uint8, np.int32, np.int32
+        kinds = np.uint64, np.float32, np.uint8, np.int32, np.int32, np.bool_
         return cls(np.zeros(1, np.int64), *(np.zeros(most, kind) for kind in kinds))  # type: ignore[arg-type]
 
-    def append(self, kind: int, column: int, other: int, key: Any, value: float) -> None:
+    def append(self, kind: int, column: int, key: Any, value: float, for_trees: bool) -> None:
         i = self.tmp_count[0]
         self.tmp_key[i], self.tmp_value[i], self.tmp_kind[i] = key, value, kind
-        self.tmp_column[i], self.tmp_other[i] = column, other
+        self.tmp_column[i] = self.tmp_other[i] = column
+        self.tmp_for_trees[i] = for_trees
         self.tmp_count[0] = i + 1
+
+    def append_pair(self, a: int, b: int) -> None:
+        """Of the tokens `a` and `b`."""
+        key = combine(self.tmp_key[a], self.tmp_key[b])
+        for_trees = self.tmp_for_trees[a] and self.tmp_for_trees[b]
+        self.append(PAIR, int(self.tmp_column[a]), key, 1.0, for_trees)
+        self.tmp_other[self.tmp_count[0] - 1] = self.tmp_column[b]

@@ -12,8 +12,8 @@ from streamboost.boosters._trees.lanes import LANES
 from streamboost.core.jit import Floats
 from streamboost.core.values import Key
 from streamboost.features import tokens
-from streamboost.features.encoder import Encoder
-from streamboost.features.regression import MODELS, place
+from streamboost.features.encoder import MODELS, Encoder
+from streamboost.features.regression import place
 from streamboost.features.table import ABSENT
 
 
@@ -29,16 +29,16 @@ class NaiveAttribution:
         number = {name: i for i, name in enumerate(self.fields)}
         self._encoder = encoder
         # The last stands for no column.
-        self._owner = np.array([*(number[name] for name, _ in keys), 0])
+        self.owner = np.array([*(number[name] for name, _ in keys), 0])
         seen, model = encoder.tokens, encoder.regression
         n, k = seen.tmp_count[0], len(model.tmp_p)
-        owners = self._owner[[seen.tmp_column[:n], seen.tmp_other[:n]]]
+        owners = self.owner[[seen.tmp_column[:n], seen.tmp_other[:n]]]
         loose = np.flatnonzero(seen.tmp_kind[:n] == tokens.SPARSE)
         owners[:, loose] = [number[name] for name in sparse[: len(loose)]]
 
         self.regression = np.zeros((MODELS, len(self.fields), k))
         self._coded = np.zeros_like(self.regression)
-        coded = seen.tmp_kind[:n] < tokens.SLOPE
+        coded = seen.tmp_for_trees[:n]
         width = model.tmp_shrink.shape[1]
         classes = [c for c in range(k) if place(c) < width]
         for m, by_field in enumerate(self.regression):
@@ -60,7 +60,7 @@ class NaiveAttribution:
         encoder, k = self._encoder, by_feature.shape[1]
         scores, columns = np.split(encoder.position, [len(encoder.position) - encoder.d])
         result = np.zeros((len(self.fields), k))
-        np.add.at(result, self._owner[:-1], by_feature[columns])
+        np.add.at(result, self.owner[:-1], by_feature[columns])
         by_model = self._coded[:, :, 1] - self._coded[:, :, 0]
         for feature, pushes in zip(scores, [*by_model, *self._coded.sum(0).T], strict=False):
             along = np.maximum(pushes * np.sign(pushes.sum()), 0.0)
@@ -87,6 +87,27 @@ def path_steps(forest: Forest, x: Floats) -> tuple[Floats, Floats]:
     return moved, splits
 
 
+def of_ids(state: Stack, attribution: NaiveAttribution) -> Floats:
+    """What the ids' labels and their activity add, of shape (2, fields, classes)."""
+    history, seen, k = state.history, state.encoder.tokens, len(state.scores.share)
+    result = np.zeros((2, len(attribution.fields), k))
+    n, spans = history.tmp_count[0], history.tmp_encoding.shape[1]
+    of_spans, of_count = np.split(history.weight[history.tmp_group[:n]], [spans], axis=1)
+    added = (of_spans[:, :, None] * history.tmp_encoding[:n]).sum(axis=1, dtype=float)
+    added += of_count * history.tmp_log_count[:n, None]
+    for columns in seen.tmp_column, seen.tmp_other:
+        np.add.at(result[0], attribution.owner[columns[history.tmp_token[:n]]], added / 2)
+
+    model, seen = state.activity.regression, state.activity.tokens
+    slot = model.tmp_slot[0, : seen.tmp_count[0]]
+    value = np.where(slot == ABSENT, 0.0, model.tmp_value[0, : len(slot)])
+    by_place = value[:, None] * model.table.values[slot, ::2] * model.tmp_shrink[0]
+    added = np.pad(by_place, ((0, 0), (0, 1)))[:, list(map(place, range(k)))]
+    np.add.at(result[1], attribution.owner[seen.tmp_column[: len(slot)]], added)
+    result[1] *= state.activity.helps[0]
+    return result
+
+
 def contributions(
     state: Stack, keys: Sequence[Key], sparse: Sequence[Hashable], label: int, rival: int
 ) -> dict[Hashable, float]:
@@ -101,7 +122,7 @@ def contributions(
     logits = np.zeros((parts.PARTS, len(attribution.fields), k))
     logits[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
     logits[parts.LONG] = attribution.by_field(path_steps(state.long.forest, features)[0])
-    logits[parts.LONG] += parts.LEAN * attribution.regression[0]
+    logits[parts.LONG] += state.scores.lean[0] * attribution.regression[0]
     steps, splits = path_steps(quick.forest, features)
     slopes = quick.linear.tmp_z[1:, None] * quick.linear.coefficients[1:, :k]
     logits[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)
@@ -117,6 +138,8 @@ def contributions(
     logits[parts.QUICK] -= logits[parts.LONG]
     logits[[parts.QUICK, parts.CORRECTION, parts.SLOW_CORRECTION]] *= state.scores.tmp_trust
     logits[parts.QUICK] += logits[parts.LONG]
+
+    logits[parts.HISTORY], logits[parts.ACTIVITY] = of_ids(state, attribution)
 
     by_class = np.tensordot(mixer.weight, logits, 1)
     amounts = by_class[:, label] - by_class[:, rival]

@@ -4,6 +4,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from streamboost.boosters import StreamBoost
+from streamboost.core.batches import read_batch, run_batch
+
 WORDS = ["coffee", "fuel", "online", "order", "ticket", "hotel", "taxi", "books", "gift"]
 
 
@@ -34,3 +37,20 @@ def payments(n, seed=0, classes=2):
 def accuracy(model, events, labels, last=500):
     """Of the last predictions, each made before its event is learned."""
     return np.mean((model.predict_then_learn(events, labels) == np.asarray(labels))[-last:])
+
+
+def log_losses(events, labels, known=None, model=None):
+    """Of each event, when 100 are predicted and then the labels known by then are learned.
+
+    `known` has the number of the event at which each label comes. There are two classes.
+    """
+    model, y, n = model or StreamBoost(seed=1), np.asarray(labels, bool), len(labels)
+    block = np.arange(n) // 100
+    due = block if known is None else known // 100
+    order = np.argsort(np.r_[2 * block, 2 * due + 1], kind="stable")
+    rows, ask = order % n, order < n
+    table = events.iloc[rows] if hasattr(events, "iloc") else [events[row] for row in rows]
+    taught = [None if asked else bool(y[row]) for row, asked in zip(rows, ask, strict=True)]
+    p = run_batch(model, read_batch(model, table), taught, ask=ask.copy())[ask]
+    given = np.where(y, p[:, model.classes.index(True)], p[:, model.classes.index(False)])
+    return -np.log(np.maximum(given, 1e-6))

@@ -112,12 +112,12 @@ def test_it_resumes_bit_for_bit_while_labels_are_late_and_its_window_is_full():
     assert dumps(pieces) == dumps(whole)
 
 
-def test_predicting_changes_no_answer():
-    events, labels = payments(1500)
+def test_predicting_changes_no_answer_where_activity_tells_nothing():
+    events, labels = payments(4000)
     model = StreamBoost(seed=1)
-    model.learn_many(events[:500], labels[:500])
-    before = model.predict_proba_one(events[-1])
-    model.predict_proba_many(events)
+    model.learn_many(events[:3000], labels[:3000])
+    before = loads(dumps(model)).predict_proba_one(events[-1])
+    model.predict_proba_many(events[:-1])
     assert model.predict_proba_one(events[-1]) == before
 
 
@@ -213,10 +213,11 @@ def test_reasons_are_the_fields_and_add_up_to_the_answer(classes):
     model.predict_one(events[0])
     before, baselines = dumps(model), []
     probes = payments(40, seed=1)[0]
-    explained = [(model.explain_one(x), model.explain_one(x, 1)) for x in probes]
+    model.explain_one(probes[0])
     model.debug_one(probes[0])
     assert dumps(model) == before
-    for x, (reasons, for_one) in zip(probes, explained, strict=True):
+    for x in probes:
+        reasons, for_one = model.explain_one(x), model.explain_one(x, 1)
         p = model.predict_proba_one(x)
         best, second = sorted(p.values(), reverse=True)[:2]
         assert set(reasons) == {*flatten(x), model.BASELINE}
@@ -259,6 +260,9 @@ def test_reasons_and_importances_name_the_fields_that_matter():
     [
         ("encoder.position", 99),
         ("encoder.regression.gain", np.nan),
+        ("encoder.gaps.clock", 5),
+        ("encoder.giveaways.rounds", 64),
+        ("activity.evidence", np.nan),
         ("long.bins.top", 256),
         ("long.bins.code", 255),
         ("long.cursor", 10**6),

@@ -11,9 +11,9 @@ from streamboost.core.jit import Floats, compiled, not_inlined
 from streamboost.core.state import require_finite
 from streamboost.core.vectors import softmax
 
-_FIRST_WEIGHTS = (1.0, 0.4, 0.2, 0.3, 0.0, 0.25, 0.2, 0.0)
+_FIRST_WEIGHTS = (1.0, 0.4, 0.2, 0.3, 0.0, 0.25, 0.2, 0.0, 0.1, 0.5)
 # The precision of the weights' prior, and the mistakes that the weights remember.
-_FIRMNESS, _MEMORY = 20.0, 1000.0
+_FIRMNESS, _MEMORY = 10.0, 3000.0
 _INTERCEPT_FIRMNESS, _INTERCEPT_MEMORY = 1000.0, 3000.0
 # A weight may be negative: when labels are late, the last few can point the wrong way.
 _LEAST_WEIGHT = -1.0
@@ -50,12 +50,16 @@ class Mixer(NamedTuple):
     def check(self) -> None:
         require_finite(self)
 
-    def predict(self, logits: Singles, out: Floats) -> None:
+    def add_up(self, logits: Singles, parts: int, out: Floats) -> None:
+        """The mixed logits of the first `parts`."""
         k = len(out)
         for c in range(k):
             out[c] = self.intercept[c]
-            for part in range(PARTS):
+            for part in range(parts):
                 out[c] += self.weight[part] * logits[part * k + c]
+
+    def predict(self, logits: Singles, out: Floats) -> None:
+        self.add_up(logits, PARTS, out)
         softmax(out)
 
     @not_inlined

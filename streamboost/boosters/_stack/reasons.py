@@ -15,7 +15,7 @@ from streamboost.core.entries import EntryPoint
 from streamboost.core.jit import Floats, Ints, kernel
 from streamboost.core.values import Features, Key
 from streamboost.features.attribution import WORDS, Attribution, number_fields
-from streamboost.features.regression import MODELS
+from streamboost.features.encoder import MODELS
 
 BASELINE = "(baseline)"
 PREDICTED = -1  # in place of a class: the likeliest of each row
@@ -87,6 +87,7 @@ def _explain_rows(
         _credit_features(state, weights, by_feature)
         attribution.add_regressions(state.encoder, i, weights, amounts[i])
         attribution.add_features(state.encoder, by_feature, amounts[i])
+        _credit_ids(state, attribution.column_field, label, rival, amounts[i])
 
         rest = mixer.intercept[label] - mixer.intercept[rival]
         for part in range(parts.PARTS):
@@ -118,7 +119,7 @@ def _weigh_scores(state: Stack, label: int, rival: int, weights: Floats) -> None
         weights[_LONG_TREES, c] = long
         for m in range(MODELS):
             weights[m, c] = mixed[parts.PLAIN + m] * contrast
-        weights[0, c] += parts.LEAN * long
+        weights[0, c] += state.scores.lean[0] * long
 
 
 @kernel
@@ -141,6 +142,20 @@ def _credit_features(state: Stack, weights: Floats, out: Floats) -> None:
             for c in range(len(trusted)):
                 correction += weight * trusted[c] * on_leaf[c * LANES + lane]
         explain.share_along_path(forest, t, x, correction, out)
+
+
+@kernel
+def _credit_ids(state: Stack, column_field: Ints, label: int, rival: int, out: Floats) -> None:
+    """Add to each field what its ids' labels and activity add. A pair's fields get half each."""
+    history, activity, seen = state.history, state.activity, state.encoder.tokens
+    mixed = state.mixer.weight
+    for i in range(history.tmp_count[0]):
+        half = 0.5 * mixed[parts.HISTORY] * (history.term(i, label) - history.term(i, rival))
+        out[column_field[seen.tmp_column[history.tmp_token[i]]]] += half
+        out[column_field[seen.tmp_other[history.tmp_token[i]]]] += half
+    for i in range(activity.tokens.tmp_count[0] if activity.helps[0] else 0):
+        lead = activity.regression.term(0, i, label) - activity.regression.term(0, i, rival)
+        out[column_field[activity.tokens.tmp_column[i]]] += mixed[parts.ACTIVITY] * lead
 
 
 def by_size(found: Contributions, row: int, x: Features) -> dict[Hashable, float]:
@@ -185,7 +200,8 @@ def importances(state: Stack, keys: Sequence[Key]) -> dict[Hashable, float]:
     impact = encoder.regression.impact
     amounts = impact * weight[[parts.LONG, parts.PLAIN, parts.PAIRED]].sum() / MODELS
     amounts += by_feature[scores].sum() * impact / (impact.sum() or 1.0)
-    amounts[1:] += by_feature[columns]
+    amounts[1:] += by_feature[columns] + weight[parts.HISTORY] * state.history.impact / MODELS
+    amounts += state.activity.helps * weight[parts.ACTIVITY] * state.activity.regression.impact
     names = [WORDS, *(name for name, _ in keys)]
     first = 0 if amounts[0] else 1
     return explain.importances(names[first:], amounts[first:])

@@ -13,10 +13,14 @@ from streamboost.features.priors import Priors
 
 # The parts. Each has one score a class, and all but the first add to the first.
 PRIOR, LONG, QUICK, CORRECTION, SLOW_CORRECTION, PLAIN, PAIRED, TREND = range(8)
-PARTS = 8
+HISTORY, ACTIVITY = 8, 9
+PARTS = 10
+# Those from `LONG` on whose logits are kept until the label comes. The classes' shares are taken as
+# they are by then, and the activity is scored again from its summaries.
+KEPT_PARTS = 8
 SLOW_LANE = 1
 # The long trees are grown on top of this much of the plain regression.
-LEAN = 0.7
+_LEAN = 0.4
 # The quick trees have half a say on a class with this share of the recent events.
 _RARE = 0.02
 # Below this share, a class is not expected to come in runs.
@@ -28,6 +32,7 @@ class Scores(NamedTuple):
     share: Floats  # (classes,) of about as many events as the quick trees remember
     last_label: Ints  # (1,)
     repeats: Floats  # (1,) of that label in a row, if it is uncommon
+    lean: Floats  # (1,) `_LEAN` as it was when the model was made, since its trees depend on it
     tmp_offset: Singles  # what the long trees add to
     tmp_trust: Floats  # (classes,) in the quick trees
     tmp_logits: Singles  # (PARTS * classes,)
@@ -35,7 +40,7 @@ class Scores(NamedTuple):
     @classmethod
     def blank(cls, k: int) -> "Scores":
         scratch = singles(padded(k)), np.zeros(k), singles(PARTS * k)
-        return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), *scratch)
+        return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), np.full(1, _LEAN), *scratch)
 
     def read_encoder(self, priors: Priors, score: Floats, intercept: Floats) -> None:
         """Take the classes' shares, and the scores and intercepts of the regressions."""
@@ -45,7 +50,13 @@ class Scores(NamedTuple):
             logits[TREND * k + c] = priors.tmp_trend[c]
             for m in range(len(score)):
                 logits[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
-            self.tmp_offset[c] = priors.tmp_log_share[c] + LEAN * score[0, c]
+            self.tmp_offset[c] = priors.tmp_log_share[c] + self.lean[0] * score[0, c]
+
+    def read_ids(self, history: Floats, activity: Floats) -> None:
+        k = len(self.share)
+        for c in range(k):
+            self.tmp_logits[HISTORY * k + c] = history[c]
+            self.tmp_logits[ACTIVITY * k + c] = activity[c]
 
     def read_trees(self, long: Singles, quick: Singles, linear: Singles, blend: Blend) -> None:
         """Take the scores of both sets of trees, and make all relative to the commonest class."""

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+from streamboost.boosters._stack.activity import Activity
+from streamboost.boosters._stack.coverage import Coverage
+from streamboost.boosters._stack.history import LabelHistory
 from streamboost.boosters._stack.mixer import Mixer
 from streamboost.boosters._stack.pending import Pending
-from streamboost.boosters._stack.scores import PARTS, Scores
+from streamboost.boosters._stack.scores import ACTIVITY, Scores
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.long_memory import LongMemory
@@ -13,6 +16,13 @@ from streamboost.features.encoder import Encoder
 
 # The quick trees are those of `BoostedTrees()`.
 _QUICK_SHAPE, _QUICK_WINDOW, _QUICK_RATE = (32, 64, 8), 5000, 0.25
+# A column takes 70 kB of the windows. So that a model stays within its bound, the tables of the
+# ids' history are halved from each of these numbers of columns on.
+_HALVED_FROM = (100, 150, 175, 188, 194)
+
+
+def history_size(d: int) -> float:
+    return 0.5 ** sum(d >= columns for columns in _HALVED_FROM)
 
 
 @compiled
@@ -20,22 +30,28 @@ class Stack(NamedTuple):
     encoder: Encoder
     quick: TreeEnsemble
     long: LongMemory
+    history: LabelHistory
+    activity: Activity
     scores: Scores
     mixer: Mixer
     pending: Pending
+    coverage: Coverage
 
     @classmethod
-    def blank(cls, d: int, k: int, room: int, window: int, seed: int) -> "Stack":
-        encoder = Encoder.blank(d, k, room)
+    def blank(cls, d: int, k: int, size_factor: int, window: int, seed: int) -> "Stack":
+        encoder = Encoder.blank(d, k, size_factor)
         width = len(encoder.tmp_features)
         forest = Forest.blank(width, k, *_QUICK_SHAPE)
         return cls(
             encoder,
-            TreeEnsemble.blank(forest, _QUICK_WINDOW, room, _QUICK_RATE, seed),
-            LongMemory.blank(width, k, window, room, seed + 1),
+            TreeEnsemble.blank(forest, _QUICK_WINDOW, size_factor, _QUICK_RATE, seed),
+            LongMemory.blank(width, k, window, size_factor, seed + 1),
+            LabelHistory.blank(d, k, size_factor, history_size(d)),
+            Activity.blank(d, k, size_factor, history_size(d)),
             Scores.blank(k),
             Mixer.blank(k),
-            Pending.blank(d, PARTS, k, room),
+            Pending.blank(d, k, size_factor),
+            Coverage.blank(k),
         )
 
     def has_capacity(self) -> bool:
@@ -43,15 +59,21 @@ class Stack(NamedTuple):
             self.quick.window.has_capacity()
             & self.long.window.has_capacity()
             & self.encoder.has_capacity()
+            & self.history.table.has_capacity()
+            & self.activity.has_capacity()
         )
 
     @not_inlined
     def forward(self, x: Floats) -> None:
         encoder, quick, long, scores = self.encoder, self.quick, self.long, self.scores
-        regression = encoder.regression
-        self.pending.forward(x)
+        regression, activity = encoder.regression, self.activity
         encoder.forward(x)
+        self.history.forward(encoder)
+        activity.summarize(encoder)
+        self.pending.forward(x, activity.tmp_summary, encoder.gate.tmp_signal)
+        activity.forward(encoder)
         scores.read_encoder(encoder.priors, regression.tmp_score, regression.intercept)
+        scores.read_ids(self.history.tmp_logits, activity.tmp_logits)
         long.forward(encoder.tmp_features, scores.tmp_offset)
         quick.forward(encoder.tmp_features)
         scores.read_trees(
@@ -60,21 +82,38 @@ class Stack(NamedTuple):
 
     @not_inlined
     def predict(self, x: Floats, out: Floats) -> None:
-        logits = self.scores.tmp_logits
+        logits, pending = self.scores.tmp_logits, self.pending
         self.mixer.predict(logits, out)
-        self.pending.keep(logits)
+        if not (pending.tmp_paused[0] or pending.is_waiting()):
+            self.observe()
+            pending.keep(self.activity.tmp_summary, self.encoder.gate.tmp_signal, logits)
+
+    def observe(self) -> None:
+        self.encoder.observe()
+        self.activity.observe(self.encoder)
 
     @not_inlined
     def learn(self, x: Floats, y: int, w: float) -> None:
         encoder, quick, scores, mixer = self.encoder, self.quick, self.scores, self.mixer
-        relative = encoder.learn(y, w)
+        activity, logits = self.activity, scores.tmp_logits
+        was_waiting = self.pending.is_waiting()
+        known = self.pending.recall(logits)
+        if known and not was_waiting:  # it has never been predicted
+            self.observe()
+        activity.note_label(encoder, y)
         # A run of one uncommon label, as from a file of chargebacks, is no drift, and says little
         # about the parts.
         repeats = scores.count_label(y, min(quick.events[0] + 1, _QUICK_WINDOW))
         if repeats:
             quick.alarm.dismiss()
-        if self.pending.recall(scores.tmp_logits):
-            mixer.learn(scores.tmp_logits, y, relative / (1.0 + repeats))
+        fairness = self.coverage.weigh(y, scores.share[y], known)
+        relative = encoder.learn(y, w, fairness)
+        self.history.learn(encoder, y, relative)
+        if known:
+            weight = fairness * relative / (1.0 + repeats)
+            mixer.add_up(logits, ACTIVITY, mixer.tmp_p)
+            activity.learn(mixer.tmp_p, y, weight)
+            mixer.learn(logits, y, weight)
         self.long.learn(encoder.tmp_features, scores.tmp_offset, y, relative)
         seen = quick.window.seen[0]
         quick.learn(encoder.tmp_features, y, w)

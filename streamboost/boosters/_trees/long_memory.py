@@ -23,7 +23,7 @@ _SAMPLE_SIZE = 4096
 # A node tries this many features more than twice the square root of their number.
 _EXTRA_FEATURES = 8
 # See `Splitter`, `LeafFitter` and `Forest`.
-_MIN_GAIN_TO_SPLIT, _SPLIT_SHRINKAGE = 2.0, 2.0
+_MIN_GAIN_TO_SPLIT, _SPLIT_SHRINKAGE = 2.0, 5.0
 _EVALUATION_MEMORY, _FADE = 10_000.0, 2e-6
 # An example's weight fades by a factor of e in this many events.
 _HORIZON = 200_000.0
