@@ -118,7 +118,7 @@ def fidelity(bench: Bench) -> None:
             bench.send(topics)
         with bench.workers(path, 2) as workers:
             for worker in workers:
-                worker.wait_ready()
+                worker.wait_ready(900)
             if rate:
                 bench.send(topics, rate)
             bench.wait(path, workers[0])
@@ -129,7 +129,7 @@ def fidelity(bench: Bench) -> None:
 def scaling(bench: Bench) -> None:
     """CPU time for one backlog. It is sent while the workers are frozen, so none starts early."""
     rows = []
-    for shards, share in (1, 1.0), (1, 0.1), (4, 1.0), (4, 0.1):
+    for shards, share in (1, 1.0), (1, 0.1), (4, 0.1):
         settings = {"shards": shards, "learn_share": share}
         path = bench.pipeline(topics := bench.topics(), **settings, session_seconds=120)
         with bench.workers(path, shards) as workers:
@@ -149,21 +149,15 @@ def scaling(bench: Bench) -> None:
             bench.wait(path, workers[0])
             after = [worker.scrape().process("cpu_seconds_total") for worker in workers]
         seconds = max(map(float.__sub__, after, before))
-        rows.append([shards, share, seconds, bench.streamed(path), bench.back_test(**settings)])
+        rows.append([shards, share, seconds, bench.streamed(path)])
     common.print_table(
-        [
-            "Shards",
-            "`learn_share`",
-            "Most CPU s of a worker",
-            "Of the first",
-            "PR AUC",
-            "Back-test",
-        ],
+        ["Shards", "`learn_share`", "Most CPU s of a worker", "Of the first", "PR AUC"],
         (
-            [shards, share, f"{cpu:.1f}", f"{cpu / rows[0][2]:.2f}", f"{live:.3f}", f"{tried:.3f}"]
-            for shards, share, cpu, live, tried in rows
+            [shards, share, f"{cpu:.1f}", f"{cpu / rows[0][2]:.2f}", f"{auc:.3f}"]
+            for shards, share, cpu, auc in rows
         ),
     )
+    print(f"The back-test of the last has a PR AUC of {bench.back_test(**settings):.3f}.")
 
 
 def memory(bench: Bench) -> None:

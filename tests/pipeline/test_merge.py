@@ -99,3 +99,27 @@ def test_a_slow_partition_holds_up_a_backlog_but_not_a_live_stream():
     assert [inputs.wait(1.5), inputs.wait(1.5)] == [False, True]
     taken = inputs.take(True, None)
     assert (inputs["events"].exhausted, taken.settled) == (True, 0)
+
+
+@pytest.mark.parametrize("rising", [True, False])
+def test_events_of_one_time_go_by_their_ids_in_any_batches_and_no_partition_is_reordered(rising):
+    timed, rng = pipeline(events={"time": "time"}), random.Random(0)
+    logs = {input_name("events", p, 0): [] for p in range(5)}
+    ids = list(range(600)) if rising else rng.sample(range(600), 600)
+    for i, identity in enumerate(ids):
+        log = rng.choice(list(logs.values()))
+        log.append(PlainRecord(len(log), 0, b'{"id": %d, "time": %d}' % (identity, i // 20)))
+
+    def taken(most):
+        inputs, found = Inputs(timed, dict.fromkeys(logs, 0)), []
+        for name, log in logs.items():
+            inputs[name].extend(Decoder(timed).decode("events", log), len(log), len(log))
+        while not inputs.events_read:
+            events = inputs.take(True, most).events
+            found += zip(events.ids, events.partitions, events.records, strict=True)
+        return found
+
+    whole = taken(None)
+    assert whole == taken(7)
+    assert [[r for _, p, r in whole if p == number] for number in range(5)] == list(logs.values())
+    assert ([identity for identity, *_ in whole] == ids) == rising

@@ -1,14 +1,15 @@
 """Merges a processor's inputs by time."""
 
 import bisect
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamboost.core.jit import Ints
+from streamboost.core.jit import Floats, Ints
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.inputs.mending import LOOKAHEAD
 from streamboost.pipeline.inputs.partition import (
@@ -55,6 +56,7 @@ class Inputs(dict[str, Input]):
         self.odd_times = 0
         self._table_topics = {name: table.topic for name, table in pipeline.tables.items()}
         self._tables_read = False
+        self._has_time_field = pipeline.events.time is not None
         self._idle_seconds = (pipeline.labels or Labels(topic="none")).idle_seconds
         self._caught_up = False  # it has been at the end of every partition at once
         self.add(offsets)
@@ -147,8 +149,13 @@ class Inputs(dict[str, Input]):
         if not sources or sizes.min() <= 0:
             return Taken(EventBatch.empty(), EventBatch.empty(), [], [], 0, 0)
 
+        sizes = np.minimum(sizes, most)
         times = np.concatenate([s.merge_times()[:n] for s, n in zip(sources, sizes, strict=True)])
         order = times.argsort(kind="stable")
+        if self._has_time_field and len(self.events) > 1:
+            own = zip(sources, sizes.tolist(), strict=True)
+            ids = [s.pending.ids[:n] for s, n in own if s.topic == self.events[0].topic]
+            _order_ties(order, times, ids)
         owners = np.repeat(np.arange(len(sources)), sizes)[order]
         last_turns = np.zeros(len(sources), np.int64)
         last_turns[owners] = np.arange(1, len(order) + 1)
@@ -218,6 +225,24 @@ class Inputs(dict[str, Input]):
         for name, times in stored.header["times"].items():
             if name in self:
                 self[name].last_time, self[name].last_merge_time = times
+
+
+def _order_ties(order: Ints, times: Floats, ids: list[list[Any]]) -> None:
+    """Put events of one time in the order of their ids, as far as each partition's own allows.
+
+    Times are often whole seconds, and ids mostly rise, so this is the order of a file of them.
+    `ids` are those of each partition, whose rows come first in `times`.
+    """
+    same = np.pad(times[order[1:]] == times[order[:-1]], 1)
+    turns = np.flatnonzero((same[1:] | same[:-1]) & (order < sum(map(len, ids))))
+    rows, keys = np.sort(order[turns]), []
+    owners = np.cumsum(list(map(len, ids))).searchsorted(rows, side="right").tolist()
+    flat, group, highest = list(itertools.chain.from_iterable(ids)), None, (0, "")
+    for row, owner, time in zip(rows.tolist(), owners, times[rows].tolist(), strict=True):
+        own = len(text := str(flat[row])), text
+        highest, group = max(highest, own) if group == (owner, time) else own, (owner, time)
+        keys.append((time, highest, row))
+    order[turns] = [row for *_, row in sorted(keys)]
 
 
 def _interleaved(batches: Sequence[EventBatch], places: Ints) -> EventBatch:

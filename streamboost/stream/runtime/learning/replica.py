@@ -75,8 +75,12 @@ class Replica:
         )
 
     def examples_of(self, shard: Processor, steps: Steps) -> Steps:
-        """Those of a shard's steps that the models need, by their events' places."""
-        asks = shard.join is not None and self.wants_predictions
+        """Those of a shard's steps that the models need, by their events' places.
+
+        Which events `learn_share` will keep is not known when they are predicted, and every worker
+        would predict them all. So with it the models judge an event when they learn it.
+        """
+        asks = bool(shard.join) and self.wants_predictions and shard.pipeline.learn_share == 1
         steps = steps.select(steps.weights > 0 if asks else steps.lessons())
         return replace(steps, offsets=shard.numbering.places(steps.offsets))
 

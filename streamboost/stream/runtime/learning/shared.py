@@ -48,6 +48,7 @@ class SharedLearning(Learning, FollowerListener, Collector):
         self._replica = self._follower.replica
         self._writer = secrets.randbits(62)  # this process, in the records that it writes
         self._written = self._returned = 0  # steps
+        self._predicted = 0  # events
         self._awaited_since = time.monotonic()
         self._told_finished: WeakKeyDictionary[Shard, dict[int, int]] = WeakKeyDictionary()
         self._forwarded = 0  # the id of the last command
@@ -104,8 +105,11 @@ class SharedLearning(Learning, FollowerListener, Collector):
         lead = min(max(self._replica.examples // _LEAD, _LEAST_LEAD), _MOST_LEAD)
         ready = [owned for owned in self._assignment if owned.shard.has_news]
         # A batch has a fixed cost, but a long one from one shard runs ahead of the others.
-        size = lead // (2 if len(ready) == 1 else 4)
-        while ready and self._in_flight + size <= lead and not self.worker.outbox.full:
+        steps = lead // (2 if len(ready) == 1 else 4)
+        # Where few events make a step, it takes more of them to make so many.
+        events = steps * self._predicted // (self._written + 1)
+        size = max(steps, min(events, self._predicted // _LEAD, _MOST_LEAD))
+        while ready and self._in_flight + steps <= lead and not self.worker.outbox.full:
             owned = min(ready, key=_next_timestamp)
             owned.shard.follow_classes(self._replica.models.probation.register.classes)
             before = owned.shard.offsets
@@ -114,6 +118,7 @@ class SharedLearning(Learning, FollowerListener, Collector):
                 ready.remove(owned)
 
     def review(self, outcome: Outcome) -> None:
+        self._predicted += len(outcome.event_times)
         outcome.learned = 0  # that is known only when the steps have come back
 
     def on_examples(self, records: list[Examples]) -> None:
