@@ -10,7 +10,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/streamboost.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/streamboost.md", "docs/fields.md"]
+)
 def test_python_examples_print_what_they_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```pycon\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)

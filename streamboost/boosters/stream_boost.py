@@ -19,7 +19,6 @@ from streamboost.core.params import Seed
 from streamboost.core.state import State
 from streamboost.core.values import Features, is_missing
 from streamboost.features.classifier import RawClassifier
-from streamboost.features.values import plain_event
 
 
 @dataclass(eq=False)
@@ -84,7 +83,7 @@ class StreamBoost(RawClassifier):
         how common the classes are and have lately been. All add up to the log-odds of
         `predict_proba_one`. The result is empty until two classes have been learned.
         """
-        return self._explain(plain_event(x), label)[1]
+        return self._explain(self._columns.plain(x), label)[1]
 
     def _explain(self, x: Features, label: Any) -> tuple[list[float], dict[Hashable, float]]:
         with self._engine.lock:
@@ -116,7 +115,7 @@ class StreamBoost(RawClassifier):
 
     def debug_one(self, x: Features) -> str | None:
         """`explain_one` as text, with the probabilities. None before the first example."""
-        event = plain_event(x)
+        event = self._columns.plain(x)
         p, found = self._explain(event, None)
         return framed(reasons.report(event, found), p, self.classes)
 

@@ -97,7 +97,7 @@ def command(
     inputs += [text.partition("=")[2] for text in table_files]
     check_outputs(inputs, predictions, plot, save, called="the data file")
     given = load_pipeline(pipeline_file) if pipeline_file else None
-    replay = open_replay(file, given, **reading)
+    replay = open_replay(file, given, models=specs, **reading)
     tables = open_tables(table_files, given, replay.names.time)
     for name, table in given.tables.items() if given else ():
         if table.topic not in tables:

@@ -1,7 +1,8 @@
 """A batch of events, read once into typed columns, for every model and every part of a pipeline.
 
 Events need not have the same fields, so the layout is that of a sparse matrix: one *cell* for each
-value, in the order of the rows. The columns are those of `CELL`.
+value, in the order of the rows. The columns are those of `CELL`. After a row's own cells come those
+that are derived from them: see `features.shapes`.
 """
 
 import functools
@@ -32,7 +33,8 @@ CELL = np.dtype(
 )
 TOKEN = np.dtype("<u4")
 
-# A cell's flags, which are stored. The first two say what the value was; a missing one has none.
+# A cell's flags, which are stored. The first two say what the value was; a missing one has none,
+# and a derived one neither of them.
 IS_NUMBER, IS_STRING = 1, 2
 # The others say how else it can be read. `features.reading` sets them.
 HAS_HASH = 4  # `hash` and both lengths are filled in
@@ -41,6 +43,13 @@ HAS_TOKENS = 16  # the row's tokens include this cell's
 HAS_NUMBER = 32  # a string that spells `number`
 HAS_TIME = 64  # a string that spells the time `number`
 LOOKS_LIKE_TIME = 128  # in a form that cannot be mistaken for a code
+LOOKS_LIKE_NUMBER = 256  # a string with a decimal mark or a currency, which few codes have
+HAS_BASE64 = 512  # a string whose bytes in Base64 are the integer `number`
+LOOKS_LIKE_BASE64 = 1024  # with padding, unlike a word of four letters
+IS_CLOCK = 2048  # `number` is Unix time, because a pipeline says so
+IN_LIST = 4096
+IS_SUMMARISED = 8192  # a member of a list whose place in it means nothing
+IS_VECTOR = 16384  # its tokens are the components of a long list of numbers
 
 _PLAIN_TYPES = frozenset((float, int, bool, str, type(None), np.float64, np.int64))
 # A few rows of a batch keep all its names, unless there are more than this.
@@ -128,10 +137,12 @@ class Batch:
             pairs = iter(zip(_names_of(extra, names), _numbers_of(extra), strict=True))
             more = (dict(itertools.islice(pairs, count)) for count in extra.lengths.tolist())
             events = [x if x is None else {**x, **y} for x, y in zip(events, more, strict=True)]
-        every_name, fields = _number_names([*self.names, *names])
-        renumbered = Ragged(extra.starts, extra.values.copy())
-        renumbered.values["field"] = fields[len(self.names) :][extra.values["field"]]
-        return Batch(every_name, self.cells.extend_rows(renumbered), self.tokens, events)
+        return Batch(*self._extended(names, extra), self.tokens, events)
+
+    def with_cells(self, other: "Batch") -> "Batch":
+        """The same rows and events, each followed by the cells and tokens of a row of `other`."""
+        tokens = self.tokens.extend_rows(other.tokens) if len(other.tokens.values) else self.tokens
+        return Batch(*self._extended(other.names, other.cells), tokens, self.events)
 
     def without_events(self) -> "Batch":
         """The same rows with no string left in them."""
@@ -141,9 +152,10 @@ class Batch:
         return np.array([event is not None for event in self.events], bool)
 
     def present_names(self) -> set[Hashable]:
-        """The fields that have a value in any row."""
+        """The events' own fields that have a value in any row."""
         cells = self.cells.values
-        return {self.names[j] for j in np.unique(cells["field"][cells["flags"] != 0]).tolist()}
+        present = cells["flags"] & (IS_NUMBER | IS_STRING) != 0
+        return {self.names[j] for j in np.unique(cells["field"][present]).tolist()}
 
     def dump(self) -> "StoredBatch":
         """The names must be strings, and the events JSON."""
@@ -171,6 +183,14 @@ class Batch:
             and (abs(cells["number"]) <= VALUE_LIMIT).all()
         ):
             raise FormatError("its rows are malformed")
+
+    def _extended(
+        self, names: Sequence[Hashable], extra: Ragged
+    ) -> tuple[tuple[Hashable, ...], Ragged]:
+        every_name, fields = _number_names([*self.names, *names])
+        renumbered = Ragged(extra.starts, extra.values.copy())
+        renumbered.values["field"] = fields[len(self.names) :][extra.values["field"]]
+        return every_name, self.cells.extend_rows(renumbered)
 
     def _without_unused_names(self) -> "Batch":
         """Where names keep changing, as in a bag of words, most of them belong to other rows."""

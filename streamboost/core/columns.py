@@ -63,7 +63,7 @@ class Columns(abc.ABC):
 
     def admit(self, unknown: Iterable[Key]) -> list[Key]:
         """Those of one row's new keys that fit the limits, sorted so that no order matters."""
-        fitting = sorted(filter(self.fits, unknown), key=_sort_key)
+        fitting = sorted(filter(self.fits, unknown), key=lambda key: sort_key(key[0]))
         free = self._max_features - len(self._index)
         if len(fitting) > free:
             self._warn_of_max_features(fitting[free][0])
@@ -72,6 +72,9 @@ class Columns(abc.ABC):
     def fits(self, key: Key) -> bool:
         """Whether the limits allow a column for this key. If they do not, it warns."""
         return self._has_space(1, key[0])
+
+    def note_unknown(self, unknown: Sequence[Key]) -> None:  # noqa: B027
+        """A row is learned without columns for these keys. That may make them fit later."""
 
     def is_number(self, name: Hashable) -> bool:
         return (name, None) in self._index
@@ -90,6 +93,11 @@ class Columns(abc.ABC):
                 "Give the names and types that it learned, such as "
                 + ", ".join(f"{name!r:.40}" for name in known)
             )
+
+    def warn_of_null(self, label: str) -> None:
+        if "null" not in self._warned:
+            self._warned.add("null")
+            warn_caller(f"{label!r} counts as no label, so {self._owner} does not learn from it")
 
     def _has_space(self, count: int, name: Hashable) -> bool:
         if len(self._index) + count <= self._max_features:
@@ -117,8 +125,8 @@ def warn_caller(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=len(ours) + 1)
 
 
-def _sort_key(key: Key) -> tuple[bool, Any, str]:
-    name = key[0]
+def sort_key(name: Hashable) -> tuple[bool, Any, str]:
+    """Orders names of any types."""
     if isinstance(name, numbers.Real):
         return False, name, ""
     return True, str(name), "" if isinstance(name, str) else type(name).__name__

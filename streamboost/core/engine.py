@@ -1,5 +1,6 @@
 """Runs examples through a state, and grows it when they bring new features or classes."""
 
+import itertools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -20,6 +21,7 @@ from streamboost.core.labels import (
     ClassIndex,
     check_label,
     read_weights,
+    spells_null,
 )
 from streamboost.core.loop import prequential
 from streamboost.core.state import Arrays, State, stored_arrays
@@ -137,12 +139,16 @@ class Engine:
                 y = self._index.numbers[label]
             except (KeyError, TypeError):
                 check_label(label)
-                (y,), _ = self._index.preview([label if w else None])
-                new = [label]
-            if w == 0.0:
+                (y,), classes = self._index.preview([label if w else None])
+                new = classes[len(self.classes) :]
+                if w and y == NO_LABEL:
+                    self.columns.warn_of_null(label)
+            if w == 0.0 or y == NO_LABEL:
                 return
-            if (unknown or new) and self._register(unknown, new):
-                X, _ = self.columns.encode_one(x)
+            while (unknown or new) and self._register(unknown, new):
+                (X, unknown), new = self.columns.encode_one(x), []
+            if unknown:
+                self.columns.note_unknown(unknown)
             self._y[0], self._w[0], self._ask[0] = y, w, False
             self._run_one(X)
 
@@ -159,6 +165,8 @@ class Engine:
             labels = [label if weight else None for label, weight in zip(labels, w, strict=True)]
         with self.lock:
             y, classes = self._index.preview(labels)
+            if null := next((x for x in set(labels) if spells_null(x) and x not in classes), None):
+                self.columns.warn_of_null(null)
             out = np.zeros((n, len(classes)))
             start, size = 0, n
             while start < n:
@@ -178,12 +186,16 @@ class Engine:
         """
         k, (X, unknown) = len(self.classes), self.columns.encode(rows)
         stop, keys = int(min([len(rows), *np.flatnonzero(y >= k)[:1]])), list[Key]()
-        for row, key in unknown:
+        for row, group in itertools.groupby(unknown, key=lambda pair: pair[0]):
             if row > stop:
                 break
-            if y[row] != NO_LABEL and self.columns.fits(key):
-                stop = row
-                keys.append(key)
+            if y[row] != NO_LABEL:
+                lacking = [key for _, key in group]
+                if keys := list(filter(self.columns.fits, lacking)):
+                    stop = row
+                    break
+                if row < stop:
+                    self.columns.note_unknown(lacking)
         end = min(stop + 1, len(rows))
         taught = y[:end].copy()
         taught[stop:] = NO_LABEL

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from streamboost.core.amounts import quoted_number
 from streamboost.core.batch import IS_NUMBER, IS_STRING, Batch
 from streamboost.core.columns import Columns, Encoding
 from streamboost.core.errors import InputError
@@ -23,7 +24,10 @@ _NO_COLUMN = -1
 
 
 class OneHotColumns(Columns):
-    """A number that is absent is NaN in a row, and a category that is absent is 0."""
+    """A number that is absent is NaN in a row, and a category that is absent is 0.
+
+    In a field that has had numbers, a number in quotes is one too, unless it is a known category.
+    """
 
     def __init__(self, max_features: int, max_categories: int, owner: str) -> None:
         super().__init__(max_features, owner)
@@ -52,7 +56,10 @@ class OneHotColumns(Columns):
         if not super().fits(key):
             return False
         if category is not None and self._categories[name] >= self._max_categories:
-            self._warn_once(key[:1], name, f"max_categories={self._max_categories}")
+            limit = f"max_categories={self._max_categories}"
+            if quoted_number(category) is not None:
+                limit += " with numbers in quotes, which only StreamBoost and Encoded read as such"
+            self._warn_once(key[:1], name, limit)
             return False
         return True
 
@@ -77,7 +84,7 @@ class OneHotColumns(Columns):
             if value is None:
                 continue
             if isinstance(value, str):
-                key, number = _shortened((name, value)), 1.0
+                key, number = self._read_string(_shortened((name, value)))
             else:
                 key, number = (name, None), value
             column = self._index.get(key)
@@ -87,6 +94,14 @@ class OneHotColumns(Columns):
                 row[column] = number
         self._pack(self._buffer, 0, *row)
         return self._row, unknown
+
+    def _read_string(self, key: Key) -> tuple[Key, float]:
+        """The key of the column that a string fills, and with what."""
+        name, text = key
+        if key in self._index or not text or not self.is_number(name):
+            return key, 1.0
+        number = quoted_number(text)
+        return (key, 1.0) if number is None else ((name, None), number)
 
     def last_row(self) -> bytes:
         return bytes(self._buffer)
@@ -100,6 +115,10 @@ class OneHotColumns(Columns):
             strings, values = list(categories), values.copy()
             columns[strings] = [find(key, _NO_COLUMN) for key in categories.values()]
             present[strings], values[strings] = True, 1.0
+            among_numbers = present & (columns == _NO_COLUMN) & (by_field[cells["field"]] >= 0)
+            for cell in np.flatnonzero(among_numbers).tolist():
+                key, values[cell] = self._read_string(categories[cell])
+                columns[cell] = find(key, _NO_COLUMN)
         X = np.empty((len(batch), len(self)))
         X[:] = self._blank
         places, known = rows * len(self) + columns, present & (columns != _NO_COLUMN)

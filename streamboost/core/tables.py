@@ -11,7 +11,7 @@ import numpy as np
 from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats
-from streamboost.core.values import Features, as_text, is_missing
+from streamboost.core.values import LONG_ID, Features, as_text, is_missing
 
 # Whether a model has learned the feature of this name as a number.
 IsNumber = Callable[[Hashable], bool]
@@ -37,6 +37,16 @@ class Matrix:
     @property
     def width(self) -> int:
         return len(self.names)
+
+    def has_long_ids(self) -> bool:
+        numbers = self.numbers.data if hasattr(self.numbers, "tocsr") else self.numbers
+        if numbers.dtype.itemsize < 8:
+            return False
+        extremes = (
+            np.fmax.reduce(numbers, None, initial=0),
+            np.fmin.reduce(numbers, None, initial=0),
+        )
+        return any(abs(float(extreme)) >= LONG_ID for extreme in extremes)
 
     def cut(self, start: int, stop: int) -> Batch:
         return Batch.from_numbers(self.names, _dense(self.numbers[start:stop]))
@@ -64,6 +74,16 @@ def read_table(table: Any, is_number: IsNumber) -> Matrix | Sequence[Features]:
         return [dict(zip(*row, strict=True)) for row in zip(lists.rows, lists.data, strict=True)]
     names = range(cells.shape[1])
     return Matrix(names, cells, lambda: [dict(enumerate(row)) for row in _dense(cells).tolist()])
+
+
+def categorical_columns(table: Any) -> frozenset[Hashable]:
+    """The columns that a data frame itself says are categories."""
+    import narwhals as nw
+
+    if isinstance(table, list | np.ndarray) or (frame := _as_frame(table)) is None:
+        return frozenset()
+    kinds = nw.Categorical, nw.Enum
+    return frozenset(name for name, kind in frame.schema.items() if kind in kinds)
 
 
 def read_column(column: Any, what: str) -> Any:
@@ -114,7 +134,11 @@ def _as_numbers(frame: Any) -> Floats | None:
         numeric = all(kind.kind in "biuf" for kind in native.dtypes)
         return native.to_numpy(float, na_value=np.nan) if numeric else None
     numeric = all(kind.is_numeric() or kind == nw.Boolean for kind in frame.schema.values())
-    return frame.select(nw.all().cast(nw.Float64)).to_numpy() if numeric else None
+    if not numeric:
+        return None
+    # Arrow refuses to cast an integer that a float would round.
+    columns = [np.asarray(column.to_numpy(), np.float64) for column in frame.iter_columns()]
+    return np.column_stack(columns) if columns else np.empty((len(frame), 0))
 
 
 def _values(column: Any, is_number: IsNumber) -> list[Any]:

@@ -16,6 +16,10 @@ Key = tuple[Hashable, str | None]
 
 # Sums of squares of such values stay finite.
 VALUE_LIMIT = 1e30
+# Whole numbers below this keep all their digits as floats.
+EXACT_FLOATS = 2**53
+# From here on a whole number is also read by its digits, as an id.
+LONG_ID = 1e15
 # For compiled code, where `int` would leave an unsigned number unsigned.
 int64: Any = np.int64
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streamboost.core.batch import Batch
@@ -10,12 +10,16 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.columns import warn_caller
 from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
+from streamboost.core.formats import Learned
 from streamboost.core.jit import Floats
-from streamboost.core.tables import Matrix
+from streamboost.core.tables import Matrix, categorical_columns, read_table
 from streamboost.core.values import Features
+from streamboost.features.candidates import Sightings
+from streamboost.features.kinds import BASE64, CATEGORY, NUMBER, TEXT, TIME, VECTOR
 from streamboost.features.raw_columns import RawColumns
 from streamboost.features.reading import FieldKinds
-from streamboost.features.rows import CATEGORY, NUMBER, TEXT, TIME
+from streamboost.features.shapes.derived import shape_of, source_field
+from streamboost.features.shapes.lists import has_lists
 
 Names = tuple[str | int, ...] | None
 
@@ -34,9 +38,9 @@ class RawClassifier(Classifier):
     texts
         Fields to read as text, even if they have no spaces.
     times
-        Fields that hold times: in any ISO 8601 form, or as Unix time in any unit.
+        Fields that hold only times: in any ISO 8601 form, or as Unix time in any unit.
     numbers
-        Fields that hold numbers, even if they come as strings or look like counts of words.
+        Fields that hold only numbers, even if they look like codes, times or counts of words.
     """
 
     categories: Names = None
@@ -61,13 +65,24 @@ class RawClassifier(Classifier):
         self._giveaways: dict[int, Hashable] = {}  # the columns that have been warned of
         return Engine(self._fresh, self._columns, self.max_classes)
 
-    def _read_events(self, events: Sequence[Features]) -> Batch:
-        return self._columns.read(events)
+    def _read_table(self, X: Any) -> Batch | Matrix:
+        table = read_table(X, self._is_number)
+        if isinstance(table, Matrix):
+            # Codes need the numbers as they came, since long ones run together as floats.
+            has_codes = self.categories or self.texts or table.has_long_ids()
+            if not (has_codes or has_lists(table.names)):
+                return table
+            table = table.dicts()
+        return self._columns.read(table, categorical_columns(X))
 
-    @property
-    def _takes_matrix(self) -> bool:
-        """Codes need the numbers as they came, since long ones run together as floats."""
-        return not (self.categories or self.texts)
+    def _export(self) -> Learned:
+        learned = super()._export()
+        return replace(learned, arrays={**learned.arrays, **self._columns.sightings.arrays()})
+
+    def _import(self, learned: Learned) -> None:
+        sightings = Sightings()
+        super()._import(replace(learned, arrays=sightings.restore(learned.arrays)))
+        self._columns.sightings = sightings
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn one example with weight `w`."""
@@ -100,23 +115,31 @@ class RawClassifier(Classifier):
     def field_kinds(self) -> dict[Hashable, str]:
         """How each field is read: as a "number", "time", "category", "unique id" or "text".
 
-        A field that has had values of several kinds has them all, as in "number or category".
-        Strings with spaces that keep coming back count as a category, though their words are read
-        too. The words of a bag are not listed, but for the first few.
+        A field that is read in several ways has them all, as in "number or category". Those of
+        values with parts are "address", "coordinates", "list", "tags" and "vector". Strings with
+        spaces that keep coming back count as a category, though their words are read too. The
+        words of a bag and the keys of a map are listed only if they have columns.
         """
         engine: Any = self._engine
         with engine.lock:
             first, novelty = self._columns.first, engine.state.encoder.rates.novelty
-            kinds: dict[Hashable, list[str]] = {name: [] for name, _ in engine.columns.keys}
-            for group, kind in (NUMBER, "number"), (TIME, "time"):
-                for name in first[group]:
-                    kinds[name].append(kind)
-            for name, column in first[CATEGORY].items():
-                new = novelty[column]
-                if name in first[TEXT] and (new >= _OFTEN_NEW or name in (self.texts or ())):
-                    kinds[name].append("text")
-                else:
-                    kinds[name].append("unique id" if new >= _ALWAYS_NEW else "category")
+            kinds: dict[Hashable, dict[str, None]] = {name: {} for name, _ in engine.columns.keys}
+            for kind in NUMBER, BASE64, TIME, CATEGORY, VECTOR:
+                for name, column in first[kind].items():
+                    if source_field(name) in kinds and source_field(name) != name:
+                        name, word = source_field(name), shape_of(name)
+                    elif kind != CATEGORY:
+                        word = "time" if kind == TIME else "number"
+                    elif name in first[TEXT] and (
+                        novelty[column] >= _OFTEN_NEW or name in (self.texts or ())
+                    ):
+                        word = "text"
+                    else:
+                        word = "unique id" if novelty[column] >= _ALWAYS_NEW else "category"
+                    kinds[name][word] = None
+            for found in kinds.values():
+                if "tags" in found or "vector" in found:  # which are lists
+                    found.pop("list", None)
             return {name: " or ".join(found) or "text" for name, found in kinds.items()}
 
 

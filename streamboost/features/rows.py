@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from streamboost.core.batch import (
     CELL,
-    HAS_HASH,
-    HAS_NUMBER,
     HAS_TIME,
     HAS_TOKENS,
-    HAS_WORDS,
     IS_NUMBER,
-    LOOKS_LIKE_TIME,
+    IS_STRING,
+    IS_SUMMARISED,
     TOKEN,
 )
 from streamboost.core.entries import EntryPoint
@@ -22,19 +20,26 @@ from streamboost.core.jit import Floats, Ints, compiled, kernel
 from streamboost.core.times import unix_seconds
 from streamboost.core.values import int64
 from streamboost.features import tokens
+from streamboost.features.kinds import ANY, CATEGORY, TEXT, TIME, VECTOR, readings
+from streamboost.features.shapes.derived import FIXED_POINT
 from streamboost.features.text import TOKEN_HEADER
 
-# The kinds of column that a field may have. In a field's row of the table, each is the index of
-# its first column of that kind, or `NO_COLUMN`.
-NUMBER, CATEGORY, TEXT, TIME = range(4)
-# The table's last entry: the one of those kinds that the user has given the field, or `ANY`.
-GIVEN, ANY = 4, -1
+# A field's row of the table has its first column of each kind, or `NO_COLUMN`. Last comes the kind
+# that the user has given it.
+GIVEN = VECTOR + 1
 NO_COLUMN = tokens.NO_COLUMN
+# What a cell lacks has a bit for each kind of column, shifted by this if the reading is doubtful.
+DOUBTFUL_SHIFT = 8
+UNREADABLE = 1 << GIVEN  # the cell does not fit the kind that was given
+# In the order of runs, this stands for those of a vector's components.
+COMPONENTS = -1
 
 _SECONDS_A_DAY = 86_400
 _DAYS_BEFORE_1970 = 719_163  # as `date.toordinal` counts them
 # Letter groups are kept apart from words by this, and a pair's hash is made with these.
 _LETTER_GROUP_SHIFT, _PAIR_FACTOR = 2**32, 65_599
+# The length of a vector, where that of a text is 1.
+_COMPONENT_SCALE = 1.0
 
 
 @compiled
@@ -55,38 +60,31 @@ class RowWriter(NamedTuple):
         return cls(d, order, np.zeros(d, np.int64), np.zeros(d, np.int64))
 
     def place_cell(self, cell: Any, index: int, token: int, columns: Ints, row: Floats) -> int:
-        """Fill the cell's columns. Returns a bit for each kind of column that its field lacks."""
-        flags, given = cell["flags"], columns[GIVEN]
-        if given == NUMBER or (given == ANY and flags & IS_NUMBER):
-            if not flags & (IS_NUMBER | HAS_NUMBER | LOOKS_LIKE_TIME):
-                return 0
-            if columns[NUMBER] == NO_COLUMN:
-                return 1 << NUMBER
-            row[columns[NUMBER]] = cell["number"]
+        """Fill the cell's columns. Returns what it lacks."""
+        flags, number = int64(cell["flags"]), cell["number"]
+        sure, doubtful, allowed = readings(flags, number, columns[GIVEN])
+        kinds, absent = sure | doubtful | allowed, 0
+        if not kinds:
+            return UNREADABLE if flags & (IS_STRING | IS_NUMBER) else 0
+        for kind in range(GIVEN):
+            column = columns[kind]
+            if not kinds >> kind & 1:
+                continue
+            if column == NO_COLUMN:
+                absent |= 1 << kind
+            elif kind == TIME:
+                seconds = number if flags & HAS_TIME else unix_seconds(number)
+                self.place_time(math.floor(seconds), int64(cell["utc_offset"]), column, row)
+                self.tmp_cell[column] = self.tmp_cell[column + 1] = index
+            elif kind == CATEGORY:
+                self.tmp_cell[column] = index
+            else:
+                row[column] = cell["length"] if kind == TEXT else number
+                if token >= 0 and (kind == TEXT or kind == VECTOR):  # noqa: SIM109
+                    self.tmp_cell[column], self.tmp_token[column] = index, token
+        if flags & IS_SUMMARISED and columns[GIVEN] == ANY:
             return 0
-        if given == TIME or (given == ANY and flags & LOOKS_LIKE_TIME):
-            seconds = cell["number"] if flags & HAS_TIME else unix_seconds(cell["number"])
-            if math.isnan(seconds) or not flags & (IS_NUMBER | HAS_TIME):
-                return 0
-            if columns[TIME] == NO_COLUMN:
-                return 1 << TIME
-            self.place_time(math.floor(seconds), int64(cell["utc_offset"]), columns[TIME], row)
-            self.tmp_cell[columns[TIME]] = self.tmp_cell[columns[TIME] + 1] = index
-            return 0
-        if not flags & HAS_HASH:
-            return 0
-        lacking = 0
-        if columns[CATEGORY] == NO_COLUMN:
-            lacking |= 1 << CATEGORY
-        else:
-            self.tmp_cell[columns[CATEGORY]] = index
-        if columns[TEXT] != NO_COLUMN:
-            row[columns[TEXT]] = cell["length"]
-            if token >= 0:
-                self.tmp_cell[columns[TEXT]], self.tmp_token[columns[TEXT]] = index, token
-        elif given == TEXT or (given == ANY and flags & HAS_WORDS):
-            lacking |= 1 << TEXT
-        return lacking
+        return sure & absent | (doubtful & absent) << DOUBTFUL_SHIFT
 
     def place_time(self, seconds: int, utc_offset: int, column: int, row: Floats) -> None:
         """The hour and the weekday are those of the time's own zone."""
@@ -101,6 +99,9 @@ class RowWriter(NamedTuple):
         for run in range(len(self.order)):
             kind, column = self.order[run, 0], self.order[run, 1]
             if self.tmp_cell[column] < 0:
+                continue
+            if kind == COMPONENTS:
+                end = self.write_components(column, hashes, row, end)
                 continue
             count, first = 1, 0
             if kind >= tokens.WORD:
@@ -124,6 +125,20 @@ class RowWriter(NamedTuple):
             else:
                 for i in range(count):
                     row[start + i] = _token(kind, hashes, first, i)
+        return end
+
+    def write_components(self, column: int, hashes: Any, row: Floats, end: int) -> int:
+        """Each is a word that has its own value. Returns where those end that a row may have."""
+        header = self.tmp_token[column]
+        room = (self.d + tokens.MOST_HASHES - end) // (tokens.RUN_HEADER + 1)
+        for i in range(min(int64(hashes[header]), room)):
+            end += tokens.RUN_HEADER + 1
+            if end <= len(row):
+                row[end - 5], row[end - 4] = tokens.WORD, column
+                row[end - 3] = _COMPONENT_SCALE * (
+                    hashes[header + TOKEN_HEADER + i] / FIXED_POINT - 1.0
+                )
+                row[end - 2], row[end - 1] = 1, i
         return end
 
 
@@ -154,7 +169,7 @@ def _write_rows(
     hashes: Any,
     rows: Floats,
     ends: Ints,
-    lacking: NDArray[np.uint8],
+    lacking: NDArray[np.uint16],
 ) -> tuple[int, bool]:
     """Fills `rows`, where each one's runs end, and the kinds of column that each cell lacks.
 
@@ -188,7 +203,7 @@ def _examples() -> list[Any]:
         *batch,
         np.zeros((2, 2)),
         starts,
-        np.zeros(1, np.uint8),
+        np.zeros(1, np.uint16),
     ]
 
 

@@ -11,7 +11,7 @@ import functools
 import unicodedata
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,17 +64,27 @@ def hashed(text: str) -> int:
     return zlib.crc32(text.encode("utf-8", "surrogatepass"))
 
 
-def hash_strings(batch: Batch, strings: Strings, is_text: Flags) -> None:
+class CodePoints(NamedTuple):
+    """A batch's strings for compiled code: all in one array, where each starts, and its cell."""
+
+    characters: Words
+    starts: Ints
+    places: Ints
+
+    @classmethod
+    def of(cls, strings: Strings) -> "CodePoints":
+        return cls(*_code_points(strings.texts), np.array(strings.cells, np.int64))
+
+
+def hash_strings(batch: Batch, strings: Strings, points: CodePoints, is_text: Flags) -> None:
     """Fill in the strings' cells, and the batch's tokens.
 
     `is_text` says of each field whether its strings are split into words. A field becomes text at
     its first string that has several, and is marked so there.
     """
-    cells, places = batch.cells.values, np.array(strings.cells, np.int64)
+    cells, (characters, ends, places) = batch.cells.values, points
     chosen = np.empty(len(places), np.int64)
-    count = _hash_all(
-        *_code_points(strings.texts), _character_classes(), cells, places, is_text, chosen
-    )
+    count = _hash_all(characters, ends, _character_classes(), cells, places, is_text, chosen)
     if not count:
         return
     chosen = chosen[:count]
@@ -170,6 +180,7 @@ def _hash_strings(
         cell["flags"] |= HAS_HASH
         if has_words and not cell["flags"] & LOOKS_LIKE_TIME:
             cell["flags"] |= HAS_WORDS
+        if cell["flags"] & HAS_WORDS:
             is_text[cell["field"]] = True
         if is_text[cell["field"]]:
             cell["flags"] |= HAS_TOKENS

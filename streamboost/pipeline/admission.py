@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamboost.core.jit import Flags
+from streamboost.core.labels import unquoted
 from streamboost.pipeline.classes import SIGHTINGS, ClassRegister
 from streamboost.pipeline.events import BadLabelError, EventBatch
 from streamboost.pipeline.inputs import Taken
@@ -49,7 +50,7 @@ class Admission:
         is_label = np.array(taken.order, bool) if taken.order else np.zeros(events.size, bool)
         settled = np.arange(len(is_label)) < taken.settled
         rejected = any(events.rejections) or any(labels.rejections)
-        if not rejected and self.register.see_all(events.labels + labels.labels):
+        if not rejected and self.register.see_all(events.labels, labels.labels):
             return Admitted(events, labels, taken.label_times, is_label, settled)
 
         passed, keys = np.ones(len(is_label), bool), set[int]()
@@ -60,6 +61,7 @@ class Admission:
             reported = error is None or not side or self._reports(batch.partitions[row])
             if error is None and label is not None:
                 error = self._check(label, not side or key in keys or has_event(key))
+                batch.labels[row] = self.register.classes.spelling(label)
             if error and reported:
                 outcome.reject(self._topics[side], batch, row, error)
             if error:
@@ -90,17 +92,18 @@ class Admission:
         if not register.fits(label):
             why = f"the label {label!r} would be a class past max_classes={register.limit}"
             return BadLabelError("too_many_classes", why)
-        has_place = label in self._strays or len(self._strays) < _MOST_STRAYS
+        stray = unquoted(label)
+        has_place = stray in self._strays or len(self._strays) < _MOST_STRAYS
         # A label whose event may never come should not take the place of a class.
         is_evidence = has_event or label in register.classes or not has_place
         if is_evidence and register.see(label):
-            if label in self._strays:
-                self._strays.remove(label)
+            if stray in self._strays:
+                self._strays.remove(stray)
         elif not has_place:
             why = f"among many stray labels, {label!r} must come {SIGHTINGS} times to be a class"
             return BadLabelError("too_many_classes", why)
-        elif label not in self._strays:
-            self._strays.append(label)
+        elif stray not in self._strays:
+            self._strays.append(stray)
         return None
 
     def dump(self) -> StoredPart:
@@ -108,4 +111,4 @@ class Admission:
 
     def restore(self, stored: StoredPart) -> None:
         self.register.restore(stored.header)
-        self._strays = stored.header["strays"][:]
+        self._strays = list(map(unquoted, stored.header["strays"]))

@@ -2,18 +2,21 @@
 
 import operator
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
+from streamboost.core.amounts import quoted_number
 from streamboost.core.errors import InputError
-from streamboost.core.labels import MAX_WEIGHT
+from streamboost.core.labels import MAX_WEIGHT, spells_null
 from streamboost.core.times import read_time
 from streamboost.features.nested import flatten, parse_json
 from streamboost.pipeline.events import BadLabelError, EventBatch, Record, RejectedError
 from streamboost.pipeline.failures import TryAgain, is_passing
+from streamboost.pipeline.features.named import whole_strings
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.store.index import fingerprints
 from streamboost.pipeline.times import record_times
@@ -22,6 +25,7 @@ _MAX_FIELDS = 10_000
 _MAX_TEXT = 256  # characters of an id or a label
 _MAX_INTEGER = 2**128
 _TOO_LONG = f"is longer than {_MAX_TEXT} characters or 128 bits"
+_JSON_IN_A_STRING = re.compile(rb'"[{[]')
 _NESTED = object()  # stands for a label that is an object or a list
 _key, _value, _timestamp = map(operator.attrgetter, ("key", "value", "timestamp"))
 _flat_json = msgspec.json.Decoder(dict[str, int | float | str | bool | None]).decode
@@ -61,6 +65,7 @@ class Decoder:
         self._settings = settings = pipeline.events
         self._deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.weight) if name]
+        self._whole = whole_strings(pipeline)
         self._labels_topic = pipeline.labels.topic if pipeline.labels else None
         self._key_fields = {
             topic: [table.by for table in pipeline.tables.values() if table.topic == topic]
@@ -94,11 +99,13 @@ class Decoder:
         if topic in self._key_fields:
             return self._table_rows(topic, records, rejections, fields, times)
         ids = [x.pop(settings.id, None) for x in fields]
-        labels = [None if (y := x.pop(settings.label, None)) == "" else y for x in fields]
+        labels = [x.pop(settings.label, None) for x in fields]
+        if nulls := {label for label in set(labels) if label == "" or spells_null(label)}:
+            labels = [None if label in nulls else label for label in labels]
         reject(ids, _too_long, "bad_id", f"the id {_TOO_LONG}")
         weights = [1.0] * n
         if settings.weight:
-            given = [1.0 if (w := x.pop(settings.weight, None)) is None else w for x in fields]
+            given = [_weight(x.pop(settings.weight, None)) for x in fields]
             why = f"the weight is not a number from 0 to {MAX_WEIGHT}"
             reject(given, _bad_weight, "bad_weight", why)
             weights = [1.0 if bad else float(w) for w, bad in zip(given, rejections, strict=True)]
@@ -151,6 +158,8 @@ class Decoder:
             longest_key = max(map(len, filter(None, map(_key, records))), default=0)
             if max(map(len, values)) + longest_key > self._settings.max_bytes:
                 return None
+            if _JSON_IN_A_STRING.search(b"".join(values)):
+                return None
             fields: list[dict[str, Any]] = list(map(_flat_json, values))
         except (TypeError, ValueError):  # a tombstone; nested or broken JSON
             return None
@@ -178,7 +187,7 @@ class Decoder:
         label = self._settings.label
         has_nested_label = type(event.get(label)) in (dict, list)
         try:  # the parts of a nested label must not become features
-            fields = flatten(event | {label: None} if has_nested_label else event)
+            fields = flatten(event | {label: None} if has_nested_label else event, self._whole)
         except InputError as error:
             raise RejectedError("bad_nesting", str(error)) from None
         if fields is not event:
@@ -227,6 +236,12 @@ def _label_fault(label: Any) -> BadLabelError | None:
     if label is _NESTED:
         return BadLabelError("bad_nesting", "the label must be a single value")
     return BadLabelError("bad_label", f"the label {_TOO_LONG}") if _too_long(label) else None
+
+
+def _weight(value: Any) -> Any:
+    if type(value) is str:
+        return quoted_number(value)
+    return 1.0 if value is None else value
 
 
 def _bad_weight(value: Any) -> bool:

@@ -152,4 +152,7 @@ def _lay_out(proba: Floats, model: Classifier, classes: ClassIndex) -> Predictio
     if len(columns):
         predictions.answered[:], predictions.choice[:, 0] = True, columns[proba.argmax(axis=1)]
         predictions.known[:, 0, columns], predictions.probabilities[:, 0, columns] = True, proba
+    if len(set(columns.tolist())) < len(columns):  # a stored model that has both 1 and "1"
+        predictions.probabilities[:, 0] = proba @ np.eye(len(classes))[columns]
+        predictions.choice[:, 0] = predictions.probabilities[:, 0].argmax(axis=1)
     return predictions

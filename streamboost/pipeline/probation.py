@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamboost.core.labels import unquoted
 from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.steps import Steps
@@ -32,7 +33,7 @@ class Probation:
         An example that is held back, or that no model has a place for, loses its label. Those of
         a label that proves itself follow the step in which it does.
         """
-        register, labels = self.register, steps.labels
+        register, labels = self.register, steps.labels[:]
         if not steps.weights.all():
             labels = [y if w else None for y, w in zip(labels, steps.weights.tolist(), strict=True)]
         if register.see_all(labels):
@@ -42,14 +43,20 @@ class Probation:
         for i, label in enumerate(labels):
             if label is None:
                 continue
+            key = unquoted(label)
             if not register.see(label):
                 passed.labels[i] = None
                 lesson = replace(steps.cut(i, i + 1), ask=np.zeros(1, bool))
-                self._held.setdefault(label, []).append(pack_steps(lesson))
+                self._held.setdefault(key, []).append(pack_steps(lesson))
                 for forgotten in self._held.keys() - register.unproven.keys():
                     del self._held[forgotten]
-            elif label in self._held:
-                parts += [passed.cut(start, i + 1), *map(unpack_steps, self._held.pop(label))]
+                continue
+            passed.labels[i] = spelling = register.classes.spelling(label)
+            if key in self._held:
+                held = (
+                    replace(unpack_steps(one), labels=[spelling]) for one in self._held.pop(key)
+                )
+                parts += [passed.cut(start, i + 1), *held]
                 start = i + 1
         return Steps.concatenate([*parts, passed.cut(start, len(steps))])
 
@@ -61,4 +68,4 @@ class Probation:
         self.register.restore(stored.header)
         self._held = {}
         for lesson in msgspec.json.decode(stored.arrays["held"].tobytes(), type=list[StoredSteps]):
-            self._held.setdefault(lesson.labels[0], []).append(lesson)
+            self._held.setdefault(unquoted(lesson.labels[0]), []).append(lesson)

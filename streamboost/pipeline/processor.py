@@ -88,7 +88,7 @@ class Processor:
         self.board.positive = pipeline.decision.positive if pipeline.decision else None
         self.watch = DriftWatch(lambda: getattr(self.models.champion, "feature_importances", {}))
         self.add_part("watch", self.watch)
-        self._reader = EventReader(self.models, keep_strings=pipeline.gossip is not None)
+        self._reader = EventReader(self.models, pipeline.events, pipeline.gossip is not None)
         self.add_part("reader", self._reader)
         self.tables = Tables(pipeline)
         if self.tables:
@@ -114,7 +114,7 @@ class Processor:
         self.decider = self.predictor.decider
         if self.decider:
             self.add_part("decision", self.decider)
-        self._remarks = Remarks(pipeline, self.board, self.join, self.windows)
+        self.remarks = Remarks(pipeline, self.board, self.join, self.windows)
 
     def _new_admission(self, definitions: ModelDefinitions) -> Admission:
         """Without a stored one, the classes are all the labels that have been let in so far."""
@@ -160,7 +160,7 @@ class Processor:
         """Admit labels by these classes, which other shards have given the shared models."""
         register = self._admission.register
         register.admit(classes)
-        if not register.classes.keys() >= set(classes):  # its own have taken their places
+        if not all(map(register.classes.__contains__, classes)):  # its own have taken their places
             self._admission.reset()
 
     @property
@@ -293,7 +293,7 @@ class Processor:
     def _finish(self, events: EventBatch, outcome: Outcome) -> Outcome:
         outcome.seconds = dict(self.models.seconds)
         self.models.seconds.clear()
-        outcome.remarks = dict(self._remarks.on(events, outcome, self.shard_count))
+        outcome.remarks = dict(self.remarks.on(events, outcome, self.shard_count))
         return outcome
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from streamboost.core.values import as_text
 from streamboost.pipeline.events import EventBatch
+from streamboost.pipeline.features.unmatched import SettingsCheck
 from streamboost.pipeline.features.windows import Windows
 from streamboost.pipeline.join import LabelJoin
 from streamboost.pipeline.outcome import Outcome
@@ -24,8 +25,12 @@ class Remarks:
     join: LabelJoin | None
     windows: Windows
 
+    def __post_init__(self) -> None:
+        self.settings = SettingsCheck(self.pipeline)
+
     def on(self, events: EventBatch, outcome: Outcome, shards: int) -> Iterator[Remark]:
-        """A kind comes again with every batch that shows it."""
+        """A kind comes again with every batch that shows it, but for those on settings."""
+        yield from self.settings.on(events)
         yield from self._on_labels(events, outcome)
         yield from self.windows.remarks(outcome.window_drops)
         if outcome.odd_times:

@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from streamboost.core.labels import unquoted
+from streamboost.core.times import parse_time
 from streamboost.readers.cells import is_number
 from streamboost.readers.records import FileRecord, Options, Unreadable, shown
 from streamboost.readers.times import time_reader
@@ -40,7 +42,7 @@ def check_labels(name: str, sample: Sequence[FileRecord], warn: Callable[[str], 
 
 
 def check_features(sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:
-    """Warns of columns that only count the rows, and of numbers or dates read as words."""
+    """Warns of columns that only count the rows, of mixed units, and of dates read as words."""
     columns = defaultdict(list)
     for row in sample:
         for name, value in row.features.items():
@@ -49,11 +51,13 @@ def check_features(sample: Sequence[FileRecord], warn: Callable[[str], None]) ->
         distinct = set(values)
         words = [value for value in distinct if type(value) is str]
         if words and time_reader(name, words, Options(warn, dates="dmy")):
-            warn(f"the column {shown(name)} has dates, read as categories; write them as ISO 8601")
+            if not any(map(parse_time, words)):
+                warn(f"the column {shown(name)} has unreadable dates; write them as ISO 8601")
         elif all(type(value) is str and _WITH_UNIT.fullmatch(value) for value in distinct):
-            if len(distinct) > 5 and not any(map(is_number, distinct)):
-                example = f"like {shown(values[0])}, read as categories"
-                warn(f"the column {shown(name)} has numbers with units or signs, {example}")
+            units = {re.sub(r"[\W\d]", "", value) for value in distinct}
+            if len(distinct) > 5 and len(units) > 1 and not any(map(is_number, distinct)):
+                mixed = " and ".join(map(shown, sorted(units)[:2]))
+                warn(f"the column {shown(name)} mixes the units {mixed}, which are not converted")
         elif len(distinct) >= 5 and all(type(v) in (int, float) and v % 1 == 0 for v in distinct):
             steps = {after - before for before, after in itertools.pairwise(values)}
             if steps in ({1}, {-1}):
@@ -70,7 +74,7 @@ def watch_labels(
     first_lines: dict[Any, int] = {}
     runs, last = 0, None
     for record in records:
-        label = record.label
+        label = record.label if record.label in seen else unquoted(record.label)
         if label in seen:
             seen[label] += 1
         elif len(seen) < _TRACKED_CLASSES:

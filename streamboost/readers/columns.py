@@ -4,7 +4,9 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from streamboost.features.patterns import FieldPatterns
 from streamboost.readers.records import LABEL_FIELD, Options, Unreadable, shown
 
 LABEL_NAMES = ("label", "class", "target", "y")
@@ -16,16 +18,30 @@ class Roles:
 
     label: str | None
     id: str | None
-    categories: frozenset[str]
+    categories: FieldPatterns
+    ignored: FieldPatterns
     features: dict[str, str]
+
+
+class WholeStrings:
+    """The fields that are taken as one value, even if that is a string with JSON in it."""
+
+    def __init__(self, options: Options) -> None:
+        named = *options.fields, options.label or "", *options.categories
+        self._folded, self._codes = set(map(folded, named)), options.codes
+        self._categories = FieldPatterns(options.categories)
+
+    def __contains__(self, name: Any) -> bool:
+        return folded(name) in self._folded or name in self._categories or name in self._codes
 
 
 def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def assign_roles(names: Sequence[str], options: Options) -> Roles:
-    ignored = {_require(name, names, "--ignore") for name in options.ignore}
+def assign_roles(names: Sequence[str], options: Options, inner: Sequence[str] = ()) -> Roles:
+    """`inner` are the names of the values in cells that hold JSON."""
+    ignored = _patterns(options.ignore, [*names, *inner], "--ignore")
     id_field, label_field = options.fields
     label: str | None
     if options.label is not None:
@@ -47,8 +63,8 @@ def assign_roles(names: Sequence[str], options: Options) -> Roles:
         while features[LABEL_FIELD] in names:
             features[LABEL_FIELD] += "_"
         options.warn(f"the column 'label' is used as a feature, named {features[LABEL_FIELD]!r}")
-    categories = frozenset(_require(name, names, "--categories") for name in options.categories)
-    return Roles(label, id_column, categories, features)
+    categories = _patterns(options.categories, [*names, *inner], "--categories")
+    return Roles(label, id_column, categories, ignored, features)
 
 
 def holds_numbers(name: str, numbers: int, words: int, options: Options) -> bool:
@@ -75,6 +91,19 @@ def _find(wanted: str, names: Sequence[str]) -> str | None:
     if len(matches) > 1:
         raise Unreadable(f"{shown(wanted)} may mean {' or '.join(map(shown, matches))}")
     return matches[0] if matches else None
+
+
+def _patterns(wanted: Sequence[str], names: Sequence[str], option: str) -> FieldPatterns:
+    """Each is a column, or else a pattern or an object as in a pipeline's `ignore`."""
+    columns, patterns = [], []
+    for one in wanted:
+        pattern = FieldPatterns([one])
+        is_column = one in names and any(wildcard in one for wildcard in "*?")
+        if not is_column and any(name in pattern for name in names):
+            patterns.append(one)
+        else:
+            columns.append(_require(one, names, option))
+    return FieldPatterns(patterns, exact=columns)
 
 
 def _require(wanted: str, names: Sequence[str], option: str) -> str:

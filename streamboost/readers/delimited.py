@@ -6,8 +6,12 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from streamboost.core.amounts import CURRENCY, to_number
+from streamboost.core.errors import InputError
+from streamboost.core.values import EXACT_FLOATS, as_text
+from streamboost.features.nested import flatten
 from streamboost.readers import cells as cell
-from streamboost.readers.columns import assign_roles, holds_numbers, stray_word
+from streamboost.readers.columns import WholeStrings, assign_roles, holds_numbers, stray_word
 from streamboost.readers.layout import Layout, Row, find_layout, is_blank, is_comment, split_rows
 from streamboost.readers.records import SAMPLE_LINES, FileRecord, Options, Parsed, Unreadable, shown
 from streamboost.readers.times import time_reader
@@ -71,7 +75,9 @@ class _Converter:
 
     def __init__(self, layout: Layout, sample: Sequence[Row], options: Options) -> None:
         position = {name: i for i, name in enumerate(layout.names) if name}
-        roles = assign_roles(list(position), options)
+        self._whole = WholeStrings(options)
+        inner = self._inner_names(position, sample) if options.ignore or options.categories else []
+        self._roles = roles = assign_roles(list(position), options, inner)
         self.label, self._options = roles.label, options
         self._label_at = None if roles.label is None else position[roles.label]
         self._id_at = None if roles.id is None else position[roles.id]
@@ -86,7 +92,8 @@ class _Converter:
             else:
                 self._judge(name, at, [cells[at] for _, cells in sample])
 
-        numeric = [at for at in (*self._numbers.values(), self._label_at) if at is not None]
+        given = (at for name, (at, _) in self._words.items() if name in options.numbers)
+        numeric = [at for at in (*self._numbers.values(), *given, self._label_at) if at is not None]
         self._decimal = options.decimal or cell.decimal_mark(
             ((line, cells[at]) for line, cells in sample for at in numeric), layout.delimiter
         )
@@ -94,18 +101,45 @@ class _Converter:
             options.warn("numbers are read with decimal commas")
         self._to_label = functools.lru_cache(4096)(lambda text: cell.to_label(text, self._decimal))
 
+    def _inner_names(self, position: dict[str, int], sample: Sequence[Row]) -> list[str]:
+        rows = (
+            (line, {name: cells[at] for name, at in position.items()}) for line, cells in sample
+        )
+        names = {name: None for line, row in rows for name in self._flat(row, line)}
+        return [name for name in names if name not in position]
+
+    def _flat(self, features: dict[str, Any], line: int) -> dict[str, Any]:
+        try:
+            return flatten(features, self._whole)
+        except InputError as error:
+            raise Unreadable(str(error), line) from None
+
     def _judge(self, name: str, at: int, values: Sequence[str]) -> None:
         others = list(itertools.filterfalse(cell.is_number, values))
         words = list(itertools.filterfalse(cell.is_missing_number, others))
         numbers = len(values) - len(others)
         if not numbers and not words:
             self._unseen[name] = at
+        elif self._options.has_kind(name) and (
+            numbers > len(words) or name in self._options.numbers
+        ):
+            self._words[name] = at, functools.partial(self._of_given_kind, name)
         elif holds_numbers(name, numbers, len(words), self._options):
             self._numbers[name] = at
-            if len(found := sorted(set(cell.CURRENCY.findall(" ".join(values))))) > 1:
+            if len(found := sorted(set(CURRENCY.findall(" ".join(values))))) > 1:
                 self._options.warn(f"the column {shown(name)} mixes {' and '.join(found)}")
         else:
             self._words[name] = at, time_reader(name, words, self._options) or cell.to_category
+
+    def _of_given_kind(self, name: str, text: str) -> Any:
+        """A number wherever that loses nothing, for the sake of models that were told no kind."""
+        number, written, options = to_number(text, self._decimal), text.strip(), self._options
+        if number is None or not math.isfinite(number):
+            return None if cell.is_missing_number(text) else cell.to_category(text)
+        if name in options.codes and as_text(number) != written:
+            return written
+        is_date = name in options.times and len(written) == len("20260301") and written.isdecimal()
+        return written if is_date else number
 
     def record(self, line: int, cells: list[str]) -> FileRecord:
         if self._unseen or self._unnamed:
@@ -117,6 +151,14 @@ class _Converter:
                     features[name] = value
         except Unreadable as fault:
             raise Unreadable(str(fault), line) from None
+        if self._words and (flat := self._flat(features, line)) is not features:
+            features = {
+                name: as_text(value)
+                if name in self._roles.categories and name not in features
+                else value
+                for name, value in flat.items()
+                if value is not None and (name in features or name not in self._roles.ignored)
+            }
         label = "" if self._label_at is None else cells[self._label_at]
         if "\n" in label:
             raise Unreadable("a quote opens in the label and does not close on this line", line)
@@ -131,16 +173,19 @@ class _Converter:
             features = {name: float(cells[at]) for name, at in self._numbers.items()}
         except ValueError:
             return None
-        return features if math.isfinite(sum(features.values())) else None
+        return features if math.hypot(*features.values()) < EXACT_FLOATS else None
 
     def _any_numbers(self, line: int, cells: list[str]) -> dict[str, Any]:
         features = {}
         for name, at in self._numbers.items():
-            number = cell.to_number(cells[at], self._decimal)
+            number = to_number(cells[at], self._decimal)
             if number is None and not cell.is_missing_number(cells[at]):
                 raise stray_word(name, cells[at], line)
             if number is not None and math.isfinite(number):
-                features[name] = number
+                is_id = (
+                    abs(number) >= EXACT_FLOATS and cells[at].strip().removeprefix("-").isdecimal()
+                )
+                features[name] = int(cells[at]) if is_id else number
         return features
 
     def _look_at_empty_columns(self, line: int, cells: list[str]) -> None:

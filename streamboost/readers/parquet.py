@@ -9,6 +9,7 @@ from typing import Any
 from streamboost.core.errors import InputError
 from streamboost.features.nested import flatten
 from streamboost.readers import cells, typed
+from streamboost.readers.columns import WholeStrings
 from streamboost.readers.records import SAMPLE_LINES, Objects, Options, Parsed, Unreadable
 from streamboost.readers.source import Source
 
@@ -19,14 +20,14 @@ _JSON = frozenset((int, bool, str, type(None)))
 def parse(source: Source, options: Options) -> Parsed:
     if not source.data.seekable():
         raise Unreadable("a Parquet file cannot be read from a pipe; give its path")
-    objects = _objects(source)
+    objects = _objects(source, WholeStrings(options))
     first = list(itertools.islice(objects, SAMPLE_LINES))
     # The last column stays last, whatever nested names later rows bring.
     names = list({name: None for _, fields in first for name in reversed(fields)})[::-1]
     return typed.parse(itertools.chain(first, objects), options, names)
 
 
-def _objects(source: Source) -> Objects:
+def _objects(source: Source, whole: WholeStrings) -> Objects:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
@@ -43,7 +44,7 @@ def _objects(source: Source) -> Objects:
             source.share_read = line / total
             for name in codes:
                 row[name] = None if row.get(name) is None else str(cells.whole(row[name]))
-            yield line, {name: _plain(value) for name, value in flatten(row).items()}
+            yield line, {name: _plain(value) for name, value in flatten(row, whole).items()}
     except (ArrowException, InputError, OverflowError, ValueError) as error:
         raise Unreadable(f"cannot read the Parquet file: {error}") from None
 

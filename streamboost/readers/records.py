@@ -1,6 +1,6 @@
 """What every format's parser takes and gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -29,6 +29,10 @@ class Options:
     label: str | None = None
     ignore: Sequence[str] = ()
     categories: Sequence[str] = ()  # columns to read so, even if they hold numbers or times
+    # What a pipeline or a model says of fields. Unlike `categories`, these need not be there.
+    codes: Container[str] = ()  # or text: a value keeps the form in which it is written
+    times: Container[str] = ()
+    numbers: Container[str] = ()
     header: bool = True
     encoding: str | None = None
     delimiter: str | None = None
@@ -38,6 +42,10 @@ class Options:
     holds: Literal["examples", "events", "labels"] = "examples"
     fields: tuple[str, str] = (ID_FIELD, LABEL_FIELD)  # as a pipeline calls them
     verbatim: bool = False  # leave JSON Lines to a decoder, unless an option changes a column
+
+    def has_kind(self, name: str) -> bool:
+        """If so, it is for the models to judge a value that is unlike the rest of its column."""
+        return name in self.codes or name in self.times or name in self.numbers
 
 
 class Parsed(NamedTuple):

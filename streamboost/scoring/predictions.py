@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.values import as_text
+from streamboost.core.labels import unquoted
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -95,7 +95,7 @@ def find_class(classes: Sequence[Any], wanted: Any) -> int | None:
     """The index of a class that the settings name, also if they have 1 for "1"."""
     if wanted in classes:
         return classes.index(wanted)
-    return next((k for k, label in enumerate(classes) if as_text(label) == as_text(wanted)), None)
+    return next((k for k, label in enumerate(classes) if unquoted(label) == unquoted(wanted)), None)
 
 
 def plain(labels: Sequence[Any]) -> tuple[Any, ...]:

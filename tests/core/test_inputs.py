@@ -194,7 +194,7 @@ def test_a_column_that_was_learned_as_a_number_stays_one():
 def test_asking_with_no_known_feature_warns():
     X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]})
     model = trained(X.to_dict("records"), "xy")
-    for table in X.to_numpy(), X.rename(columns=str.upper), X.astype(str):
+    for table in X.to_numpy(), X.rename(columns=str.upper), X.astype(str) + "!":
         with pytest.warns(RuntimeWarning, match="knows none of these.*'a', 'b'") as caught:
             model.predict_many(table)
         assert caught[0].filename == __file__

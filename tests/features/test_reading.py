@@ -35,6 +35,7 @@ def test_it_says_how_it_reads_each_field():
         "device.age": "number",
         "hotel": "category",
         "mixed": "number or category",
+        "tags": "tags",
         "tags.0": "category",
     }
 
@@ -164,7 +165,7 @@ def test_huge_texts_and_too_many_fields_stay_within_bounds():
     model = learned([dict.fromkeys("abcdef", text)] * 3)
     assert sum(model.explain_one(dict.fromkeys("abcdef", text)).values()) > 0
     with pytest.warns(RuntimeWarning, match="max_features=7"):
-        model = learned([{f"f{i}": "x"} for i in range(10)], max_features=7)
+        model = learned([{f"f{i}": "x"} for i in range(10) for _ in range(10)], max_features=7)
     assert list(model.field_kinds) == ["f0", "f1"]
 
 

@@ -396,7 +396,7 @@ def test_a_column_that_fills_late_and_an_accent_that_comes_late(load, encoding):
     [
         (range(7, 47), "ab" * 20, "'x' looks like a row number"),
         (["$5", "€7"] * 20, "ab" * 20, "'x' mixes $ and €"),
-        ([f"{i % 9} kg" for i in range(40)], "ab" * 20, "numbers with units"),
+        ([f"{i % 9} {'k' * (i % 2)}g" for i in range(40)], "ab" * 20, "units 'g' and 'kg'"),
         (["2", "3", "4", "5more"] * 10, "ab" * 20, "mixes numbers and words"),
         ([1, 2] * 20, "a" * 20 + "b" * 20, "sorted by label"),
         ([1, 2] * 20, "a" * 40, "every row has the label 'a'"),

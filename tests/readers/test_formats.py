@@ -1,6 +1,7 @@
 import collections
 import io
 import itertools
+import json
 import sys
 import tracemalloc
 from decimal import Decimal
@@ -231,11 +232,11 @@ def test_a_long_name_is_not_repeated_for_every_nested_value():
         flatten({"a" * 300: [0] * 10})
 
 
-def test_dates_that_a_typed_file_keeps_as_text_are_warned_of(file):
-    lines = (f'{{"on": "{d}.03.2026", "at": "2026-03-{d}", "label": {d % 2}}}\n' for d in (13, 14))
+def test_dates_that_no_model_can_read_in_a_typed_file_are_warned_of(file):
+    rows = [{"on": f"{d}/03/26", "at": f"{d}.03.2026", "label": d % 2} for d in (13, 14)]
     warnings = []
-    data = read(file("".join(lines)), warn=warnings.append)
-    assert data.sample[0].features == {"on": "13.03.2026", "at": "2026-03-13"}
+    data = read(file("\n".join(map(json.dumps, rows))), warn=warnings.append)
+    assert next(iter(list(data)))[0] == {"on": "13/03/26", "at": "13.03.2026"}
     assert [warning.partition(": ")[2] for warning in warnings] == [
-        "the column 'on' has dates, read as categories; write them as ISO 8601"
+        "the column 'on' has unreadable dates; write them as ISO 8601"
     ]

@@ -127,7 +127,7 @@ class Backtest:
                     decoded = decode(source.topic, source.position, batch)
                     source.extend(decoded, stop, stop if len(batch) < size else None)
             if self._replica:
-                shard.follow_classes(self._replica.models.probation.register.classes)
+                shard.follow_classes(self._replica.models.probation.register.classes.labels)
             outcome = shard.advance(size if self._replica else None)
             if self._replica:
                 self._replica.learn(self._examples)
@@ -212,6 +212,9 @@ class Journal:
             say(f"Warning: {remarks[kind]}")
 
     def conclude(self, shards: Sequence[Processor]) -> None:
+        for kind, remark in shards[0].remarks.settings.conclude():
+            if kind not in self._said:
+                say(f"Warning: {remark}")
         counts = Counter[str]()
         for join in filter(None, (shard.join for shard in shards)):
             counts.update({"still waiting": join.waiting_events, **join.counts})

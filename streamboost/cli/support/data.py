@@ -35,7 +35,12 @@ _OPTIONS = (
         metavar="COL",
         help="The label's column. [default: label, class, target or y, else the last one]",
     ),
-    click.option("--ignore", metavar="COL", multiple=True, help="Leave a column out (repeatable)."),
+    click.option(
+        "--ignore",
+        metavar="COL",
+        multiple=True,
+        help="Leave out a column, a nested object or a pattern with * and ? (repeatable).",
+    ),
     click.option(
         "--categories",
         metavar="COL",
@@ -92,17 +97,26 @@ def open_replay(
     delay: int | None,
     time: str | None,
     late: bool = False,
+    models: Sequence[str] = (),
     **options: Any,
 ) -> "Replay":
-    """Opens a file and its labels. With `late`, labels leave their rows even without a delay."""
+    """Opens a file and its labels. With `late`, labels leave their rows even without a delay.
+
+    What the pipeline and the written `models` say of fields goes to the reader.
+    """
     import msgspec
 
     from streamboost.cli.support.replay import Replay
+    from streamboost.features.patterns import FieldPatterns
+    from streamboost.pipeline.features.named import written_kinds
     from streamboost.pipeline.settings import EventSettings
 
     names = pipeline.events if pipeline else EventSettings()
     names = msgspec.structs.replace(names, time=time or names.time)
     topic: dict[str, Any] = {"fields": (names.id, names.label), "verbatim": pipeline is not None}
+    kinds = written_kinds(pipeline.models.values() if pipeline else models)
+    codes = FieldPatterns(names.categories, exact=kinds.categories | kinds.texts)
+    options |= {"codes": codes, "times": kinds.times, "numbers": kinds.numbers}
     data = open_data(path, holds="events" if labels else "examples", **topic, **options)
     spelling: dict[str, Any] = {name: options.get(name) for name in _SPELLING}
     label_file = open_data(labels, holds="labels", **topic, **spelling) if labels else None

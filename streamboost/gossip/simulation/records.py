@@ -10,7 +10,7 @@ from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
-from streamboost.core.labels import NO_LABEL, ClassIndex
+from streamboost.core.labels import ClassIndex
 from streamboost.core.one_hot import OneHotColumns
 from streamboost.core.values import Features
 from streamboost.gossip.simulation.newscast import MAX_NODES
@@ -44,8 +44,7 @@ class Records:
         for key in dict.fromkeys(key for _, key in columns.encode(rows).unknown):
             columns.extend(columns.admit([key]))
         y, classes = ClassIndex(limit=model.max_classes).preview(labels)
-        numbers = ClassIndex(classes).numbers
-        test_y = np.array([numbers.get(label, NO_LABEL) for label in test_labels])
+        test_y = np.array(list(map(ClassIndex(classes).find, test_labels)))
         X, test_X = columns.encode(rows).rows, columns.encode(test_rows).rows
         return cls(X, y, test_X, test_y, len(classes))
 

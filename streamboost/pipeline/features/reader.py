@@ -6,8 +6,10 @@ from typing import Any
 from streamboost.core.batch import Batch
 from streamboost.core.values import Features
 from streamboost.features.classifier import RawClassifier, needed_kinds
+from streamboost.features.patterns import FieldPatterns
 from streamboost.features.reading import FieldKinds, fields_with_words, read_events
 from streamboost.pipeline.parts import StoredPart
+from streamboost.pipeline.settings import EventSettings
 
 # As many as a model has columns by default, so that changing names cannot fill a snapshot.
 _MOST_TEXT_FIELDS = 1024
@@ -22,8 +24,16 @@ class EventReader:
 
     version = 1
 
-    def __init__(self, models: Mapping[str, Any], keep_strings: bool = False) -> None:
+    def __init__(
+        self,
+        models: Mapping[str, Any],
+        settings: EventSettings | None = None,
+        keep_strings: bool = False,
+    ) -> None:
         self._models, self._keep_strings = models, keep_strings
+        codes = FieldPatterns(settings.categories if settings else ())
+        self._is_code = codes.__contains__ if codes else None
+        self._clock = settings.time if settings else None
         self._texts: list[Any] = []
         self._sources: list[Any] = []  # what `_field_kinds` was made from
         self._field_kinds = FieldKinds()
@@ -36,7 +46,7 @@ class EventReader:
             self._sources, self._field_kinds = sources, FieldKinds(texts=frozenset(self._texts))
             for kinds in sources:
                 self._field_kinds |= kinds
-        batch = read_events(events, self._field_kinds)
+        batch = read_events(events, self._field_kinds, self._is_code, self._clock)
         if remember and len(batch.tokens.values):
             self._note_texts(fields_with_words(batch))
         return batch if self._keep_strings or len(sources) < len(models) else batch.without_events()

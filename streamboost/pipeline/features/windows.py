@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamboost.core.amounts import quoted_number
 from streamboost.core.batch import number_cells
 from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.ragged import Ragged
@@ -164,7 +165,7 @@ def _values(
     numbers = [
         (value if abs(value) <= VALUE_LIMIT else VALUE_LIMIT * (1 if value > 0 else -1))
         if type(value) in _NUMBER_TYPES
-        else math.nan
+        else (None if value is None else quoted_number(value))
         for value in column(feature.of)
     ]
-    return np.array(numbers, float)
+    return np.array(numbers, float)  # in which None is NaN

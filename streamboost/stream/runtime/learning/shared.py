@@ -111,7 +111,7 @@ class SharedLearning(Learning, FollowerListener, Collector):
         size = max(steps, min(events, self._predicted // _LEAD, _MOST_LEAD))
         while ready and self._in_flight + steps <= lead and not self.worker.outbox.full:
             owned = min(ready, key=_next_timestamp)
-            owned.shard.follow_classes(self._replica.models.probation.register.classes)
+            owned.shard.follow_classes(self._replica.models.probation.register.classes.labels)
             before = owned.shard.offsets
             self.worker.advance(owned, size)
             if owned.shard.offsets == before or not owned.shard.has_news:
