@@ -131,13 +131,13 @@ def test_a_string_that_only_starts_like_json_or_is_named_as_text_stays_whole():
     assert set(model.field_kinds) == {"a", "b", "c", "d.k"}
 
 
-@pytest.mark.filterwarnings("ignore:.*gives the label away")
 @pytest.mark.parametrize("table", [pa.table, pd.DataFrame])
 @pytest.mark.parametrize("categories", [None, ["user"]])
 def test_long_ids_in_a_table_of_numbers_stay_apart(table, categories):
     y = [0, 1, 1, 0] * 50
     rows = table({"user": [1234567890123456789 + c for c in y], "amount": [9.5] * len(y)})
-    predicted = StreamBoost(seed=1, categories=categories).predict_then_learn(rows, y)
+    labels = [c ^ (i % 13 == 0) for i, c in enumerate(y)]  # or the id would give them away
+    predicted = StreamBoost(seed=1, categories=categories).predict_then_learn(rows, labels)
     assert list(predicted[100:]) == y[100:]
 
 
