@@ -15,6 +15,7 @@ from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format, Revision
 from streamboost.core.jit import Floats
+from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.params import Seed
 from streamboost.core.state import State
 from streamboost.core.values import Features, is_missing
@@ -107,9 +108,9 @@ class StreamBoost(RawClassifier):
         with self._leaving_no_trace():
             engine, classes, index = self._engine, self.classes, reasons.PREDICTED
             if label is not None and len(classes) > 1:
-                if label not in classes:
+                index = ClassIndex(classes).find(label)
+                if index == NO_LABEL:
                     raise InputError(f"the model has not learned the label {label!r:.80}")
-                index = classes.index(label)
             state, keys = engine.lend_state(), engine.columns.keys
             return reasons.contributions(state, keys, rows, index, sparse)
 

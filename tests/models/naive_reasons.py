@@ -122,7 +122,7 @@ def contributions(
     logits = np.zeros((parts.PARTS, len(attribution.fields), k))
     logits[parts.PLAIN : parts.PLAIN + MODELS] = attribution.regression
     logits[parts.LONG] = attribution.by_field(path_steps(state.long.forest, features)[0])
-    logits[parts.LONG] += state.scores.lean[0] * attribution.regression[0]
+    logits[parts.LONG] += state.scores.tmp_lean[0] * attribution.regression[0]
     steps, splits = path_steps(quick.forest, features)
     slopes = quick.linear.tmp_z[1:, None] * quick.linear.coefficients[1:, :k]
     logits[parts.QUICK] = attribution.by_field(blend.weights[0] * steps + blend.weights[1] * slopes)

@@ -246,6 +246,7 @@ def test_reasons_and_importances_name_the_fields_that_matter():
         reasons = model.explain_one({**usual, "amount": 20.0, name: value}, 1)
         del reasons[model.BASELINE]
         assert max(reasons, key=reasons.get) == name
+    assert model.explain_one(usual, "1") == model.explain_one(usual, 1)
     with pytest.raises(InputError, match="has not learned the label 'x'"):
         model.explain_one(usual, "x")
 

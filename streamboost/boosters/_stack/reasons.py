@@ -119,7 +119,7 @@ def _weigh_scores(state: Stack, label: int, rival: int, weights: Floats) -> None
         weights[_LONG_TREES, c] = long
         for m in range(MODELS):
             weights[m, c] = mixed[parts.PLAIN + m] * contrast
-        weights[0, c] += state.scores.lean[0] * long
+        weights[0, c] += state.scores.tmp_lean[0] * long
 
 
 @kernel

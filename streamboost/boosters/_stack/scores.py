@@ -9,18 +9,20 @@ from streamboost.boosters._trees.lanes import LANES, Singles, padded, singles
 from streamboost.core.jit import Floats, Ints, compiled
 from streamboost.core.state import require_finite, require_within
 from streamboost.core.vectors import argmax
-from streamboost.features.priors import Priors
+from streamboost.features import tokens
+from streamboost.features.encoder import Encoder
 
 # The parts. Each has one score a class, and all but the first add to the first.
 PRIOR, LONG, QUICK, CORRECTION, SLOW_CORRECTION, PLAIN, PAIRED, TREND = range(8)
 HISTORY, ACTIVITY = 8, 9
 PARTS = 10
-# Those from `LONG` on whose logits are kept until the label comes. The classes' shares are taken as
-# they are by then, and the activity is scored again from its summaries.
-KEPT_PARTS = 8
+# Those from `LONG` on, whose logits are kept until the label comes. The classes' shares are taken
+# as they are by then.
+KEPT_PARTS = PARTS - LONG
 SLOW_LANE = 1
-# The long trees are grown on top of this much of the plain regression.
-_LEAN = 0.4
+# The long trees are grown on top of this much of the plain regression: the first for an event of
+# numbers and ids, which trees can model themselves, and the second for one of words.
+_LEAN, _LEAN_ON_WORDS = 0.4, 0.7
 # The quick trees have half a say on a class with this share of the recent events.
 _RARE = 0.02
 # Below this share, a class is not expected to come in runs.
@@ -33,24 +35,31 @@ class Scores(NamedTuple):
     last_label: Ints  # (1,)
     repeats: Floats  # (1,) of that label in a row, if it is uncommon
     lean: Floats  # (1,) `_LEAN` as it was when the model was made, since its trees depend on it
+    tmp_lean: Floats  # (1,) for this event
     tmp_offset: Singles  # what the long trees add to
     tmp_trust: Floats  # (classes,) in the quick trees
     tmp_logits: Singles  # (PARTS * classes,)
 
     @classmethod
     def blank(cls, k: int) -> "Scores":
-        scratch = singles(padded(k)), np.zeros(k), singles(PARTS * k)
+        scratch = np.zeros(1), singles(padded(k)), np.zeros(k), singles(PARTS * k)
         return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), np.full(1, _LEAN), *scratch)
 
-    def read_encoder(self, priors: Priors, score: Floats, intercept: Floats) -> None:
+    def read_encoder(self, encoder: Encoder) -> None:
         """Take the classes' shares, and the scores and intercepts of the regressions."""
-        logits, k = self.tmp_logits, len(self.share)
+        logits, k, priors, seen = self.tmp_logits, len(self.share), encoder.priors, encoder.tokens
+        score, intercept = encoder.regression.tmp_score, encoder.regression.intercept
+        words = 0
+        for i in range(seen.tmp_count[0]):
+            words += tokens.WORD <= seen.tmp_kind[i] <= tokens.SPARSE
+        of_words = words / max(seen.tmp_count[0], 1)
+        lean = self.tmp_lean[0] = self.lean[0] + of_words * (_LEAN_ON_WORDS - self.lean[0])
         for c in range(k):
             logits[PRIOR * k + c] = priors.tmp_log_share[c]
             logits[TREND * k + c] = priors.tmp_trend[c]
             for m in range(len(score)):
                 logits[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
-            self.tmp_offset[c] = priors.tmp_log_share[c] + self.lean[0] * score[0, c]
+            self.tmp_offset[c] = priors.tmp_log_share[c] + lean * score[0, c]
 
     def read_ids(self, history: Floats, activity: Floats) -> None:
         k = len(self.share)

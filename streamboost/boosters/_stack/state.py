@@ -66,13 +66,13 @@ class Stack(NamedTuple):
     @not_inlined
     def forward(self, x: Floats) -> None:
         encoder, quick, long, scores = self.encoder, self.quick, self.long, self.scores
-        regression, activity = encoder.regression, self.activity
+        activity = self.activity
         encoder.forward(x)
         self.history.forward(encoder)
         activity.summarize(encoder)
         self.pending.forward(x, activity.tmp_summary, encoder.gate.tmp_signal)
         activity.forward(encoder)
-        scores.read_encoder(encoder.priors, regression.tmp_score, regression.intercept)
+        scores.read_encoder(encoder)
         scores.read_ids(self.history.tmp_logits, activity.tmp_logits)
         long.forward(encoder.tmp_features, scores.tmp_offset)
         quick.forward(encoder.tmp_features)
@@ -117,5 +117,6 @@ class Stack(NamedTuple):
         self.long.learn(encoder.tmp_features, scores.tmp_offset, y, relative)
         seen = quick.window.seen[0]
         quick.learn(encoder.tmp_features, y, w)
-        if quick.window.seen[0] <= seen:  # it has noticed a drift
+        # The window is cut at a drift. With late labels a loose mixer would chase what has passed.
+        if quick.window.seen[0] <= seen and not self.pending.late[0]:
             mixer.loosen()
