@@ -1,24 +1,28 @@
-"""LightGBM, refitted 18 times, and Vowpal Wabbit on raw event streams. Needs the `peers` extra.
+"""`StreamBoost` beside its four peers on raw event streams. Needs the `peers` extra.
 
-Both follow the protocol of `raw_streams.py`, and get their features prepared as a team would.
-The CPU time leaves that preparation out: it is that of LightGBM's fits, and of Vowpal Wabbit's
-parsing, predicting and learning under the one setting that turns out best.
+All follow the protocol of `raw_streams.py`, and the peers get their features prepared as a team
+would. Their CPU time leaves that preparation out: it is that of the fits, and of Vowpal Wabbit's
+parsing, predicting and learning under the one setting that turns out best. A peer is left out where
+it does not apply: CatBoost on text or many classes, and the feature store there or without ids.
 """
 
 import functools
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
-from benchmarks import common, raw_streams
+from benchmarks import common, feature_store, raw_streams
 from benchmarks.raw_streams import BLOCK, Scores, Stream
+from streamboost.boosters import StreamBoost
 
-# Refits come after 10%, 15%, ... and 95% of the stream.
-REFIT_SHARES = np.arange(2, 20) / 20
+# Refits come at even steps from a tenth of the stream on. The slower peers get half as many.
+REFITS, FEWER_REFITS = 18, 9
+SEEDS = (1, 2, 3)
 VALIDATE_EVERY = 7
 PATIENCE = 30
 QUANTILES = 20
@@ -26,6 +30,9 @@ VW_SETTINGS = ("", "--ftrl", "--ftrl --ftrl_alpha 0.05 -q ::")
 # All pairs of words would be too many, so text gets a larger step instead.
 VW_TEXT_SETTINGS = ("", "--ftrl", "--ftrl --ftrl_alpha 1")
 WORD = re.compile(r"\w+")
+
+# Gives the probabilities of some rows: with two classes, those of the second.
+Predictor = Callable[[slice], np.ndarray]
 
 
 class Result(NamedTuple):
@@ -64,18 +71,52 @@ class Fields(NamedTuple):
         }
         return pd.DataFrame(parts, self.times.index)
 
+    def seconds(self) -> list[pd.Series]:
+        return [(time - time.min()).dt.total_seconds() for _, time in self.times.items()]
+
+    def matrix(self) -> np.ndarray:
+        """The ids as codes, and then all else but the texts."""
+        codes = [np.where(ids.isna(), np.nan, ids.factorize()[0]) for _, ids in self.ids.items()]
+        return np.column_stack([*codes, self.numbers, self.calendar(), *self.seconds()])
+
+
+def stream_boost(stream: Stream) -> Result:
+    """The mean of several seeds."""
+    spent, scores = [], []
+    for seed in SEEDS:
+        run = functools.partial(raw_streams.run, StreamBoost(seed=seed), stream)
+        cpu_seconds, proba = common.cpu_seconds(run)
+        spent.append(cpu_seconds)
+        scores.append(raw_streams.score(stream, proba))
+    return Result(Scores(*np.mean(scores, axis=0)), float(np.median(spent)))
+
 
 def lightgbm(stream: Stream) -> Result:
-    import lightgbm
     from scipy import sparse
 
     fields = Fields.of(stream.X)
-    codes = [np.where(ids.isna(), np.nan, ids.factorize()[0]) for _, ids in fields.ids.items()]
-    seconds = [(time - time.min()).dt.total_seconds() for _, time in fields.times.items()]
-    X = np.column_stack([*codes, fields.numbers, fields.calendar(), *seconds])
+    X = fields.matrix()
     if not fields.texts.empty:
         bag = CountVectorizer(token_pattern=WORD.pattern, min_df=2, dtype=np.float64)
         X = sparse.hstack([X, *(bag.fit_transform(t) for _, t in fields.texts.items())], "csr")
+    return _run_lightgbm(stream, X, fields.ids.shape[1], REFITS)
+
+
+def lightgbm_history(stream: Stream) -> Result | None:
+    """On a feature store's features in place of the ids."""
+    fields = Fields.of(stream.X)
+    if stream.n_classes > 2 or fields.ids.empty or not fields.texts.empty:
+        return None
+    seconds = [*fields.seconds(), np.arange(len(stream.y))][0]
+    history = feature_store.history(stream, fields.ids, fields.calendar(), np.array(seconds, float))
+    X = np.column_stack([fields.matrix()[:, fields.ids.shape[1] :], history])
+    return _run_lightgbm(stream, X, 0, FEWER_REFITS)
+
+
+def _run_lightgbm(stream: Stream, X: Any, categories: int, refits: int) -> Result:
+    """The first `categories` columns are codes."""
+    import lightgbm
+
     binary = stream.n_classes == 2
     parameters = {
         **(
@@ -93,24 +134,59 @@ def lightgbm(stream: Stream) -> Result:
         "verbose": -1,
     }
 
-    def fit(rows: np.ndarray) -> lightgbm.Booster:
-        held_out = np.arange(len(rows)) % VALIDATE_EVERY == 0
-        fitted, checked = rows[~held_out], rows[held_out]
-        ids = list(range(len(codes)))
+    def fit(fitted: np.ndarray, checked: np.ndarray) -> Predictor:
+        ids = list(range(categories))
         train = lightgbm.Dataset(X[fitted], stream.y[fitted], categorical_feature=ids)
-        return lightgbm.train(
-            parameters, train, 500, [train.create_valid(X[checked], stream.y[checked])]
-        )
+        valid = train.create_valid(X[checked], stream.y[checked])
+        model = lightgbm.train(parameters, train, 500, [valid])
+        return lambda asked: model.predict(X[asked], num_threads=1)
 
+    return _refit(stream, fit, refits)
+
+
+def catboost(stream: Stream) -> Result | None:
+    import catboost
+
+    fields = Fields.of(stream.X)
+    if stream.n_classes > 2 or not fields.texts.empty:
+        return None
+    ids = list(range(fields.ids.shape[1]))
+    X = pd.DataFrame(fields.matrix()).fillna(dict.fromkeys(ids, -1)).astype(dict.fromkeys(ids, int))
+
+    def fit(fitted: np.ndarray, checked: np.ndarray) -> Predictor:
+        model = catboost.CatBoostClassifier(
+            iterations=600,
+            learning_rate=0.1,
+            early_stopping_rounds=PATIENCE,
+            cat_features=ids,
+            thread_count=1,
+            random_seed=1,
+            verbose=False,
+            allow_writing_files=False,
+        )
+        model.fit(X.iloc[fitted], stream.y[fitted], eval_set=(X.iloc[checked], stream.y[checked]))
+        return lambda asked: model.predict_proba(X.iloc[asked], thread_count=1)[:, 1]
+
+    return _refit(stream, fit, FEWER_REFITS)
+
+
+def _refit(
+    stream: Stream, fit: Callable[[np.ndarray, np.ndarray], Predictor], refits: int
+) -> Result:
+    """`fit` gets the known rows in two parts, the second of which is for stopping early."""
     proba, cpu_seconds = np.zeros((len(stream.y), stream.n_classes)), 0.0
-    starts = sorted({max(int(share * len(stream.y)) // BLOCK, 1) for share in REFIT_SHARES})
+    events = len(stream.y) * (refits + 9 * np.arange(refits)) // (10 * refits)
+    starts = np.unique(np.maximum(events // BLOCK, 1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(stream.y)], strict=True):
         known = stream.order[stream.known[stream.order] < start]
-        spent, model = common.cpu_seconds(functools.partial(fit, known))
+        held_out = np.arange(len(known)) % VALIDATE_EVERY == 0
+        spent, predict = common.cpu_seconds(
+            functools.partial(fit, known[~held_out], known[held_out])
+        )
         cpu_seconds += spent
         asked = slice(start * BLOCK, stop * BLOCK)
-        said = model.predict(X[asked], num_threads=1)
-        proba[asked] = np.column_stack([1 - said, said]) if binary else said
+        said = predict(asked)
+        proba[asked] = np.column_stack([1 - said, said]) if said.ndim == 1 else said
     return Result(raw_streams.score(stream, proba), cpu_seconds)
 
 
@@ -164,7 +240,12 @@ def _run_vw(stream: Stream, lines: list[str], setting: str) -> Result:
     return Result(raw_streams.score(stream, proba), cpu_seconds, setting or "default")
 
 
-PEERS: dict[str, Callable[[Stream], Result]] = {"LightGBM": lightgbm, "VW": vowpal_wabbit}
+PEERS: dict[str, Callable[[Stream], Result | None]] = {
+    "LightGBM": lightgbm,
+    "LightGBM-history": lightgbm_history,
+    "CatBoost": catboost,
+    "VW": vowpal_wabbit,
+}
 
 
 def main() -> None:
@@ -172,15 +253,29 @@ def main() -> None:
     parser.add_argument("--streams", nargs="+", default=raw_streams.STREAMS)
     parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
     args = parser.parse_args()
+    systems = {"StreamBoost": stream_boost, **{peer: PEERS[peer] for peer in args.peers}}
+    ratios: dict[str, float] = {}
 
-    def row(name: str, peer: str) -> list[str]:
-        scores, cpu_seconds, setting = PEERS[peer](raw_streams.read(args.data, name))
-        figures = f"{scores.log_loss:.5f}", f"{scores.roc_auc:.4f}", f"{cpu_seconds:.1f}"
-        return [name, peer, *figures, setting]
+    def rows(name: str) -> Iterator[list[str]]:
+        stream, losses = raw_streams.read(args.data, name), []
+        for system, run in systems.items():
+            if result := run(stream):
+                scores, cpu_seconds, setting = result
+                losses.append(scores.log_loss)
+                figures = f"{scores.log_loss:.5f}", f"{scores.roc_auc:.4f}", f"{cpu_seconds:.1f}"
+                yield [name, system, *figures, setting]
+        if losses[1:]:
+            ratios[name] = losses[0] / min(losses[1:])
 
     common.print_table(
-        ["Stream", "Peer", "Log loss", "ROC AUC", "CPU s", "Setting"],
-        (row(name, peer) for name in args.streams for peer in args.peers),
+        ["Stream", "System", "Log loss", "ROC AUC", "CPU s", "Setting"],
+        (row for name in args.streams for row in rows(name)),
+    )
+    if ratios:
+        ratios["Geometric mean"] = statistics.geometric_mean(ratios.values())
+    common.print_table(
+        ["Stream", "Log loss over the best peer's"],
+        ([name, f"{ratio:.3f}"] for name, ratio in ratios.items()),
     )
 
 

@@ -17,7 +17,7 @@ from streamboost.boosters.catalog import parse_model
 
 STREAMS = (
     *("flights", "access", "adult", "bank", "card-fraud", "mammography", "sms", "questions"),
-    "hotels",
+    *("ticket-routing", "council-cases", "hotels", "loans"),
 )
 BLOCK = 100
 PROBABILITY_FLOOR = 1e-6
