@@ -154,6 +154,29 @@ def rare_class() -> list[Json]:
     ]
 
 
+def early_estimate() -> list[Json]:
+    found, allows = total("early_flagged_positives", RANKED), "It allows for labels still to come."
+    return [
+        row("Early estimate, from events that still wait"),
+        series(
+            "Early PR AUC",
+            f"On the same recent events for every model, as a mean of the shards. {allows}",
+            {MODEL_CLASS: mean("early_pr_auc", RANKED)},
+            width=12,
+        ),
+        series(
+            "Early precision and recall",
+            f"At the pipeline's decision, or else of the likeliest class. {allows}",
+            {
+                f"{MODEL_CLASS} precision": f"{found} / ({total('early_flagged', RANKED)} > 0)",
+                f"{MODEL_CLASS} recall": f"{found} / ({total('early_positives', RANKED)} > 0)",
+            },
+            "percentunit",
+            width=12,
+        ),
+    ]
+
+
 def real_classes() -> str:
     """Each model's classes but the strays, as `scoring.strays.stray_classes` tells them."""
     actual = total("lifetime_class_actual", RANKED)
@@ -210,6 +233,7 @@ def quality() -> Json:
             {MODEL: total("lifetime_drift_alarms", "model", 'kind="model"')},
         ),
         *rare_class(),
+        *early_estimate(),
         row("Since the start"),
         series(
             "Cohen's kappa",
@@ -303,7 +327,7 @@ def health() -> Json:
                 "{{outcome}}": rate("labels_total", "outcome"),
                 **{
                     f"event {name}": rate(f"events_{name}_total")
-                    for name in ("expired", "evicted", "defaulted", "repeated", "stale")
+                    for name in ("expired", "evicted", "defaulted", "repeated", "stale", "unknown")
                 },
             },
         ),
@@ -311,6 +335,18 @@ def health() -> Json:
             "Dead letters a second",
             "The dead-letter topic has each record, with the reason.",
             {"{{reason}}": rate("events_rejected_total", "reason")},
+        ),
+        series(
+            "Delays of labels",
+            "The age by which each share of the labels has come, allowing for those still to come.",
+            {"{{class}}: {{quantile}}": mean("label_delay_seconds", "class, quantile")},
+            "s",
+            width=16,
+        ),
+        series(
+            "Labels have stopped",
+            "1 while labels that were due fail to come. Silence is then not taken for a label.",
+            {"stopped": f"max({metric('labels_stopped')})"},
         ),
         row("Event time"),
         series(

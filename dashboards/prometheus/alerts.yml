@@ -106,14 +106,44 @@ groups:
         expr: |
           sum by (pipeline) (process:streamboost_counter:increase10m{counter="labels", outcome="orphan"})
           > 0.01 * sum by (pipeline) (process:streamboost_counter:increase10m{counter="labels"})
+          # A label becomes an orphan only after the wait, so this shows the fault far sooner.
+          or (
+            sum by (pipeline) (max by (pipeline, partition) (delta(streamboost_waiting_labels[1h]))) > 100
+            unless sum by (pipeline) (process:streamboost_counter:increase1h{counter="labels", outcome="matched"}) > 0
+          )
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.pipeline }} gets labels whose events never came to their partition"
-          description: >-
-            Java and librdkafka producers put the same key in different partitions by default.
-            Give events and labels the same key, and set partitioner=murmur2_random in librdkafka.
+          summary: "{{ $labels.pipeline }} gets labels whose events never come"
+          description: Check that events and labels have the same ids, in the field that events.id names.
+
+      - alert: StreamboostLabelsStopped
+        expr: max by (pipeline) (last_over_time(streamboost_labels_stopped[6m])) == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pipeline }}: labels that were due have not come; check their producer"
+
+      - alert: StreamboostLateLabels
+        expr: |
+          sum by (pipeline) (process:streamboost_counter:increase1h{counter="labels", outcome="late"})
+          > 5 + 0.05 * sum by (pipeline) (process:streamboost_counter:increase1h{counter="labels", outcome!="elsewhere"})
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }} drops labels that come after their events have left; raise max_wait_seconds"
+
+      - alert: StreamboostFlaggedGetNoLabels
+        expr: |
+          sum by (pipeline, model) (max by (pipeline, partition, model, class) (last_over_time(streamboost_early_flagged_expected[6m])))
+          > 20 + 4 * sum by (pipeline, model) (max by (pipeline, partition, model, class) (last_over_time(streamboost_early_flagged_positives[6m])))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }}: what {{ $labels.model }} flags draws far fewer labels than foretold; if it is stopped, set decision.let_through"
 
       - alert: StreamboostEventsNotLearned
         expr: |

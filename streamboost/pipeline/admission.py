@@ -13,6 +13,7 @@ from streamboost.pipeline.events import BadLabelError, EventBatch
 from streamboost.pipeline.inputs import Taken
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.parts import StoredPart
+from streamboost.pipeline.settings import Labels
 
 # So many labels that are no class get through, to be scored. Each stays among the scores for good.
 _MOST_STRAYS = 10
@@ -32,12 +33,17 @@ class Admission:
     version = 1
 
     def __init__(
-        self, register: ClassRegister, topics: tuple[str, ...], reports: Callable[[int], bool]
+        self,
+        register: ClassRegister,
+        topics: tuple[str, ...],
+        reports: Callable[[int], bool],
+        labels: Labels | None,
     ) -> None:
         """Every shard reads every label, so `reports` says of which partitions' faults it tells."""
         self.register = register
         self._topics, self._reports = topics, reports
         self._strays: list[Any] = []
+        self._is_unknown = labels.is_unknown if labels else lambda label: False
 
     def reset(self) -> None:
         """The models have been replaced, which frees the places of classes that they lack."""
@@ -59,7 +65,7 @@ class Admission:
             batch, row = batches[side], next(next_row[side])
             error, label, key = batch.rejections[row], batch.labels[row], batch.join_keys[row]
             reported = error is None or not side or self._reports(batch.partitions[row])
-            if error is None and label is not None:
+            if error is None and label is not None and not self._is_unknown(label):
                 error = self._check(label, not side or key in keys or has_event(key))
                 batch.labels[row] = self.register.classes.spelling(label)
             if error and reported:

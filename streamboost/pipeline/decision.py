@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from streamboost.core.jit import Floats
+from streamboost.core.jit import Floats, Ints
 from streamboost.pipeline.parts import Gauge, StoredPart
 from streamboost.pipeline.settings import Decision
+from streamboost.pipeline.store.index import NO_KEY, fingerprints
 from streamboost.scoring.predictions import Predictions, find_class
 
 _FLAGS_REMEMBERED = 25  # the quantile is taken over the events that should bring this many flags
@@ -50,6 +51,18 @@ class _FlagRate:
         self.scores.append(score)
         bisect.insort(self._ranked, score)
         return threshold
+
+
+def let_through_multiples(ids: Sequence[Any], share: float) -> Ints:
+    """For flagged events: 0 if one is stopped, and else the number of them that it stands for.
+
+    That is 1 / `share`, rounded up or down by chance so that its mean is right. The chance is the
+    id's, so a replay and a request get the same. An event without an id is stopped.
+    """
+    keys = fingerprints(ids)
+    # Other bits of the key decide when the event is learned.
+    draw, rounding = (keys >> 40 & 2**24 - 1) / 2**24, (keys & 2**16 - 1) / 2**16
+    return ((draw < share) & (keys != NO_KEY)) * np.floor(1 / share + rounding).astype(np.int64)
 
 
 class Decider:

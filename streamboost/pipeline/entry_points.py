@@ -6,7 +6,7 @@ from streamboost.core.entries import EntryPoint
 from streamboost.features import text
 from streamboost.pipeline import repeats, watermark
 from streamboost.pipeline.features import sliding
-from streamboost.pipeline.join import matcher, rates
+from streamboost.pipeline.join import debts, matcher, rates
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.store import index
 
@@ -20,6 +20,6 @@ def entry_points(pipeline: Pipeline) -> Iterator[EntryPoint]:
     if pipeline.features:
         yield sliding.slide
     if pipeline.labels:
-        yield matcher.match
+        yield from (matcher.match, debts.pay_debts)
         if pipeline.labels.has_rates:
             yield rates.follow_sightings

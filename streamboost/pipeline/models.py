@@ -22,7 +22,7 @@ from streamboost.pipeline.river_models import RiverRunner
 from streamboost.pipeline.steps import Steps
 from streamboost.scoring.predictions import Predictions
 
-_CONTROLS = ("paused", "command", "rolled_back_at")
+_CONTROLS = ("paused", "command", "rolled_back_at", "suspect_from", "suspect_to")
 
 
 class Models(dict[str, Any]):
@@ -39,6 +39,7 @@ class Models(dict[str, Any]):
         self.paused = False
         self.command = 0  # the id of the last one obeyed
         self.rolled_back_at = 0.0
+        self.suspect_from = self.suspect_to = 0.0
         self.learned = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         register = ClassRegister(self, definitions.named_classes, definitions.trusts_labels)
@@ -48,6 +49,11 @@ class Models(dict[str, Any]):
     @property
     def champion(self) -> Any:
         return next(iter(self.values()))
+
+    @property
+    def suspect_labels(self) -> tuple[float, float]:
+        """The wall times between which the labels were read that the last roll-back has undone."""
+        return float(self.suspect_from), float(self.suspect_to)
 
     def replace(self, models: Mapping[str, Any]) -> None:
         """Put these in the place of the models of the same names."""

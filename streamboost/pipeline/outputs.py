@@ -27,6 +27,7 @@ class Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     offset: int | None
     flagged: bool | None = None
     threshold: float | None = None
+    let_through: bool | None = None
     challengers: dict[str, dict[str, float]] | None = None
     reasons: list[dict[str, Any]] | None = None
 

@@ -9,10 +9,10 @@ import numpy as np
 from streamboost.boosters.stream_boost import StreamBoost, largest_reasons
 from streamboost.core.batch import Batch
 from streamboost.core.errors import InputError
-from streamboost.core.jit import Floats
+from streamboost.core.jit import Floats, Ints
 from streamboost.core.labels import ClassIndex
 from streamboost.pipeline import outputs
-from streamboost.pipeline.decision import Decider
+from streamboost.pipeline.decision import Decider, let_through_multiples
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.settings import Decision
@@ -97,6 +97,11 @@ class Predictor:
             limits = np.minimum(thresholds, 1.0).tolist()
             for record, flag, threshold in zip(records, flags, limits, strict=True):
                 record.flagged, record.threshold = flag, threshold
+        if self.settings.let_through:
+            for record, multiple in zip(
+                records, self.multiples(events.ids, forecast, classes), strict=True
+            ):
+                record.let_through = bool(record.flagged and multiple)
         if self.settings.challengers:
             others = range(1, len(self.models))
             columns = (outputs.probabilities(predictions[:, i], classes) for i in others)
@@ -105,6 +110,14 @@ class Predictor:
         for record, found in zip(records, reasons, strict=False):
             record.reasons = found
         return records
+
+    def multiples(self, ids: Sequence[Any], forecast: Forecast, classes: Sequence[Any]) -> Ints:
+        """How many events each stands for: 1, or if flagged its `let_through_multiples`."""
+        multiples, share = np.ones(len(ids), np.int64), self.settings.let_through
+        if share and (positive := find_class(classes, self.settings.positive)) is not None:
+            rows = np.flatnonzero(forecast.predictions[:, 0].chose(positive))
+            multiples[rows] = let_through_multiples([ids[row] for row in rows.tolist()], share)
+        return multiples
 
     def _decided(
         self, predictions: Predictions, classes: ClassIndex, reasons: list[Reasons], follow: bool

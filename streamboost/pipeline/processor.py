@@ -3,20 +3,20 @@
 decode → tables → per-key windows → predict → decide → (wait for its label) → score → learn
 """
 
-import functools
 import operator
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamboost.core.batch import Batch
-from streamboost.core.jit import Flags, Floats, Ints
+from streamboost.core.jit import Flags, Ints
 from streamboost.core.labels import NO_LABEL
 from streamboost.pipeline import outputs
 from streamboost.pipeline.admission import Admission, Admitted
+from streamboost.pipeline.batch_run import BatchRun
 from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.events import EventBatch
@@ -30,7 +30,7 @@ from streamboost.pipeline.join import ARRIVAL, LabelJoin
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
-from streamboost.pipeline.predictor import Forecast, Predictor
+from streamboost.pipeline.predictor import Predictor
 from streamboost.pipeline.remarks import Remarks
 from streamboost.pipeline.repeats import Repeats, can_tell_repeats
 from streamboost.pipeline.settings import Decision, Pipeline
@@ -38,11 +38,10 @@ from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.thinning import Thinning
 from streamboost.pipeline.watch import DriftWatch
 from streamboost.scoring import Scoreboard
-from streamboost.scoring.predictions import Predictions
 
 # A quiet stream's clock is worth a snapshot this often.
 _QUIET_SECONDS = 60.0
-_offset, _key, _timestamp = map(operator.attrgetter, ("offset", "key", "timestamp"))
+_offset, _timestamp = map(operator.attrgetter, ("offset", "timestamp"))
 
 
 class Processor:
@@ -105,8 +104,8 @@ class Processor:
             self._repeats = Repeats(timed=bool(pipeline.events.time))
             self.add_part("repeats", self._repeats)
         if pipeline.labels:
-            names, read = self.board.names, self._reader.read
-            self.join = LabelJoin(pipeline.labels, pipeline.events.time, names, read)
+            read = self._reader.read
+            self.join = LabelJoin(pipeline.labels, pipeline.events.time, self.board, read)
             self.add_part("join", self.join)
         self._admission = self._new_admission(definitions)
         self.add_part("admission", self._admission)
@@ -121,7 +120,7 @@ class Processor:
         register = ClassRegister(self.models, definitions.named_classes, definitions.trusts_labels)
         if "admission" not in self._stored:
             register.admit([*self.board.classes, *(self.join.labels.labels if self.join else ())])
-        return Admission(register, self.pipeline.inputs, self.looks_after)
+        return Admission(register, self.pipeline.inputs, self.looks_after, self.pipeline.labels)
 
     def add_part(self, name: str, part: Part) -> None:
         """Have a part dumped with the others. It takes over what was stored under its name."""
@@ -184,9 +183,13 @@ class Processor:
             rows = self.join.rates.describe(rows)
         return self.predictor.peek(events, rows, self.board.index.labels, reasons)
 
-    def advance(self, most: int | None = None) -> Outcome:
-        """Take the records in `inputs` whose turn has come, or at `most` so many of them."""
+    def advance(self, most: int | None = None, now: float = 0.0) -> Outcome:
+        """Take the records in `inputs` whose turn has come, or at `most` so many of them.
+
+        `now` is the wall time, by which a roll-back knows the labels that came after it.
+        """
         outcome, dropped = Outcome(), self.windows.dropped
+        self._follow_rollbacks(outcome)
         taken = self.inputs.take(timed=bool(self.join or self.windows), most=most)
         outcome.odd_times = taken.odd_times
         admitted = self._admission.admit(taken, self._has_event, outcome)
@@ -201,44 +204,49 @@ class Processor:
             self.revision += 1
         events = admitted.events
         numbers = self.numbering.assign(events, self.join)
-        new = self._find_new(admitted, numbers, outcome)
+        new = self._find_new(admitted, numbers, outcome, now)
         rows, weights = self._read(events, new), np.array(events.weights, float)
         outcome.window_drops = self.windows.dropped - dropped
         outcome.event_times = list(map(_timestamp, events.records))
         outcome.event_partitions = events.partitions
-        predict = functools.partial(self._predict, _Unanswered(events), outcome)
+        run = self._run(events, outcome)
         if self.join:
             self.join.add_rows(rows, weights)
-            outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
+            outcome.waiting += self.join.run(run)
         elif events.size:
             steps = Steps(numbers, rows, events.labels, weights, np.ones(events.size, bool))
-            self._score(outcome, steps, predict(steps).take(np.flatnonzero(steps.labelled())))
+            predictions, _ = run.predict(steps, int(np.count_nonzero(steps.lessons())))
+            labels = self.board.index.encode(steps.labels)
+            run.score(
+                labels[labels != NO_LABEL], predictions.take(np.flatnonzero(labels != NO_LABEL))
+            )
         return self._finish(events, outcome)
 
     def tick(self, seconds: float, now: float) -> Outcome | None:
         """Let wall time pass. Returns what came of it, if anything did."""
         if not (self.join and self.pipeline.labels):
             return None
+        outcome, revision = Outcome(), self.revision
+        self._follow_rollbacks(outcome)
         self._ticked += seconds
         self.inputs.settle(self._ticked)
         self.join.tick(seconds, self.inputs.labels_read, self.inputs.events_read, now)
         self._quiet += seconds * bool(self.join.waiting_events)
-        if not self.join.has_news and self._quiet < _QUIET_SECONDS:
+        if not self.join.has_news and self._quiet < _QUIET_SECONDS and self.revision == revision:
             return None
         self._quiet = 0.0
         self.revision += 1
-        outcome, none = Outcome(), EventBatch.empty()
-        predict = functools.partial(self._predict, _Unanswered(none), outcome)
-        outcome.waiting = self.join.run_steps(predict, functools.partial(self._score, outcome))
+        none = EventBatch.empty()
+        outcome.waiting += self.join.run(self._run(none, outcome))
         return self._finish(none, outcome)
 
     def _has_event(self, key: int) -> bool:
         return self.join is not None and self.join.knows(key)
 
-    def _find_new(self, admitted: Admitted, numbers: Ints, outcome: Outcome) -> Flags:
+    def _find_new(self, admitted: Admitted, numbers: Ints, outcome: Outcome, now: float) -> Flags:
         """The events that were not sent before, and that are not older than their wait."""
         if self.join:
-            return self.join.match(_arrivals(admitted, numbers, self.join))
+            return self.join.match(_arrivals(admitted, numbers, self.join), now)
         new = self._repeats.sift(admitted.events) if self._repeats else np.ones(len(numbers), bool)
         outcome.waiting += Counter(repeated=len(new) - int(np.count_nonzero(new)))
         return new
@@ -250,47 +258,17 @@ class Processor:
             return rows
         return rows.with_numbers(list(self.windows), self.windows.describe(events, new))
 
-    def _predict(self, unanswered: "_Unanswered", outcome: Outcome, steps: Steps) -> Predictions:
-        """Run the steps. Returns every model's and baseline's predictions of those asked."""
-        board, events = self.board, unanswered.take(int(np.count_nonzero(steps.ask)))
-        if self._thinning:
-            steps = self._thinning.thinned(steps, board.index.encode(steps.labels))
-        forecast, learned = self.predictor.run(steps, board.index)
-        outcome.learned += learned
-        labels = board.index.encode(steps.labels)
-        predictions = board.with_baselines(forecast.predictions, labels, steps.ask)
-        if events.size:
-            board.observe(predictions)
-            scores = self._watched_scores(predictions)
-            self.watch.observe(steps.asked_rows(), np.array(events.times, float), scores)
-            if self.pipeline.predictions:
-                outcome.predictions += self._messages(events, forecast)
-        return predictions
+    def _run(self, events: EventBatch, outcome: Outcome) -> BatchRun:
+        parts = self.predictor, self.board, self.watch, self._thinning
+        return BatchRun(events, outcome, *parts, bool(self.pipeline.predictions))
 
-    def _messages(self, events: EventBatch, forecast: Forecast) -> Iterator[outputs.Message]:
-        offsets = list(map(_offset, events.records))
-        records = self.predictor.records(events, offsets, forecast, self.board.classes)
-        return zip(map(_key, events.records), map(outputs.encode, records), strict=True)
-
-    def _watched_scores(self, predictions: Predictions) -> Floats:
-        """The champion's probability of the positive class, or else of the first class."""
-        k = self.decider.positive(self.board.classes) if self.decider else 0
-        if k is None or k >= predictions.n_classes:
-            return np.full(len(predictions), np.nan)
-        return np.where(predictions.known[:, 0, k], predictions.probabilities[:, 0, k], np.nan)
-
-    def _score(self, outcome: Outcome, steps: Steps, predictions: Predictions) -> None:
-        """`predictions` are those that were made, in their time, for the steps with a label."""
-        labels = self.board.index.encode(steps.labels)
-        labels = labels[labels != NO_LABEL]
-        self.board.score(labels, predictions)
-        outcome.labelled += len(labels)
-        asked, correct = predictions.asked.sum(0), predictions.chose(labels[:, None]).sum(0)
-        for name, n, right in zip(self.board.names, asked.tolist(), correct.tolist(), strict=True):
-            before = outcome.scored.get(name, (0, 0))
-            outcome.scored[name] = before[0] + n, before[1] + right
+    def _follow_rollbacks(self, outcome: Outcome) -> None:
+        if self.join and self.join.set_aside(self.models.suspect_labels):
+            self.revision += 1
+            outcome.waiting += self.join.run(self._run(EventBatch.empty(), outcome))
 
     def _finish(self, events: EventBatch, outcome: Outcome) -> Outcome:
+        outcome.learned = max(outcome.learned, 0)
         outcome.seconds = dict(self.models.seconds)
         self.models.seconds.clear()
         outcome.remarks = dict(self.remarks.on(events, outcome, self.shard_count))
@@ -309,22 +287,8 @@ def _arrivals(admitted: Admitted, numbers: Ints, join: LabelJoin) -> Any:
     ):
         if batch.size:
             arrivals["key"][rows], arrivals["time"][rows] = batch.join_keys, times
-            arrivals["label"][rows] = join.labels.encode(batch.labels)
+            arrivals["label"][rows] = join.encode(batch.labels)
     return arrivals
-
-
-@dataclass
-class _Unanswered:
-    """The events of a batch, handed out in order as their steps are run."""
-
-    events: EventBatch
-    _taken: int = field(default=0, init=False)
-
-    def take(self, count: int) -> EventBatch:
-        start, self._taken = self._taken, self._taken + count
-        if count == self.events.size:
-            return self.events
-        return self.events.select(range(start, self._taken))
 
 
 @dataclass

@@ -74,6 +74,12 @@ class Remarks:
                     f"cannot tell events apart.{advice * one_sided}"
                 )
                 yield "one class", text
+        if join and labels and labels.default is not None and join.labels_stopped:
+            text = (
+                f"Labels that were due have not come on {labels.topic}. Until they do, silence is "
+                "not taken for a label, and events wait on."
+            )
+            yield "labels stopped", text
         if outcome.waiting["evicted"] and labels:
             text = (
                 f"More than max_waiting = {labels.max_waiting} events wait for labels, so the "

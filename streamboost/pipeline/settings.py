@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, field
 
 from streamboost.core.errors import InputError
+from streamboost.core.values import as_text
 
 DEFAULT_BROKER = "127.0.0.1:9092"
 
@@ -53,17 +54,24 @@ class Labels(_Table, frozen=True, kw_only=True):
     """Labels that arrive later than their events, on a topic of their own."""
 
     topic: _Topic
-    max_waiting: _Count = 100_000
+    max_waiting: _Count | None = None
     max_wait_seconds: _Seconds = 7 * 86_400
     max_early_seconds: _Seconds | None = None  # by default, max_wait_seconds
     idle_seconds: _Seconds = 2
     default: _Label | None = None
+    unknown: _Label | None = None  # says that the outcome will never be known
     in_order: bool = False
     rates: bool = True
 
     def __post_init__(self) -> None:
         if type(self.default) is float and not math.isfinite(self.default):
             raise ValueError("default must be a label, and nan and inf are none")
+        if self.is_unknown(self.default):
+            raise ValueError("unknown and default must be different labels")
+
+    def is_unknown(self, label: Any) -> bool:
+        """Whether it is `unknown`, which is no class."""
+        return None not in (self.unknown, label) and as_text(label) == as_text(self.unknown)
 
     @property
     def has_rates(self) -> bool:
@@ -113,6 +121,7 @@ class Decision(_Table, frozen=True, kw_only=True):
     positive: _Label | None = None
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     flag_rate: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    let_through: Annotated[float, Meta(ge=0.001, le=1)] | None = None
     challengers: bool = False
     reasons: Annotated[int, Meta(ge=0, le=100)] = 0
 
@@ -120,6 +129,8 @@ class Decision(_Table, frozen=True, kw_only=True):
         rules = (self.threshold is not None) + (self.flag_rate is not None)
         if rules != (self.positive is not None):
             raise ValueError("give `positive` and one of `threshold` and `flag_rate`")
+        if self.let_through and self.positive is None:
+            raise ValueError("let_through is a share of the flagged events, so it needs `positive`")
 
 
 class HistorySettings(_Table, frozen=True, kw_only=True):
@@ -230,6 +241,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
             topics.append(self.examples_topic)
         if len(set(topics)) < len(topics):
             raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
+        if self.decision and self.decision.let_through and not self.labels:
+            raise ValueError("decision.let_through is for labels that come later: add [labels]")
         taken = {self.events.label, self.events.weight} - {None}
         for name, feature in self.features.items():
             if used := taken & {name, feature.by, feature.of}:

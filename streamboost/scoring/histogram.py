@@ -58,10 +58,20 @@ class ProbabilityHistogram:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ProbabilityHistogram) and np.array_equal(self.counts, other.counts)
 
-    def add(self, positive: NDArray[Any], bins: NDArray[Any], flagged: NDArray[Any]) -> None:
+    def add(
+        self, positive: NDArray[Any], bins: NDArray[Any], flagged: NDArray[Any], *, amount: int = 1
+    ) -> None:
         starts, cells = positive * (N_BINS + 1), self.counts.reshape(-1)
-        np.add.at(cells, starts + bins, 1)
-        np.add.at(cells, starts[flagged] + N_BINS, 1)
+        np.add.at(cells, starts + bins, amount)
+        np.add.at(cells, starts[flagged] + N_BINS, amount)
+
+    def without_deficits(self) -> "ProbabilityHistogram":
+        """A bin that has lost more events than it had takes them from the less likely bins."""
+        if self.counts.min() >= 0:
+            return self
+        from_top = np.maximum.accumulate(self.counts[:, -2::-1].cumsum(axis=1).clip(0), axis=1)
+        bins = np.diff(from_top, prepend=0)[:, ::-1]
+        return ProbabilityHistogram(np.hstack([bins, self.counts[:, -1:].clip(0)]))
 
     @property
     def events(self) -> int:
@@ -78,6 +88,12 @@ class ProbabilityHistogram:
     @property
     def flagged_positives(self) -> int:
         return int(self.counts[1, -1])
+
+    @property
+    def expected_among_flagged(self) -> float:
+        """The sum of the flagged events' probabilities, if they were the likeliest ones."""
+        from_top = self.counts[:, -2::-1].sum(axis=0).cumsum().clip(max=self.flagged)
+        return float(np.diff(from_top, prepend=0) @ _MIDDLES[::-1])
 
     def bands(self) -> tuple[Ints, Ints, Floats]:
         """For each of `BANDS`: its events, its positives, and the sum of its probabilities."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamboost.core.labels import NO_LABEL
 from streamboost.scoring.histogram import BANDS, Ints, ProbabilityHistogram, bins_of, ratio
 from streamboost.scoring.predictions import Flags, Predictions
 
@@ -19,6 +20,7 @@ class Ranking:
 
     The recent events are two blocks. The newer takes the older's place once it has 200 events of
     the class, 200 of the rest and a window's worth in all, so that a rare class is still in them.
+    The early estimate has two such blocks, of the examples that are learned before they settle.
     """
 
     predicted: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
@@ -26,6 +28,8 @@ class Ranking:
     fair: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
     older: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
     newer: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    early_older: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    early_newer: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
 
     def __add__(self, other: "Ranking") -> "Ranking":
         return Ranking(*map(ProbabilityHistogram.__add__, self._histograms(), other._histograms()))
@@ -46,7 +50,11 @@ class Ranking:
 
     @property
     def recent(self) -> ProbabilityHistogram:
-        return self.older + self.newer
+        return (self.older + self.newer).without_deficits()
+
+    @property
+    def early(self) -> ProbabilityHistogram:
+        return (self.early_older + self.early_newer).without_deficits()
 
     @property
     def flag_rate(self) -> float | None:
@@ -79,13 +87,53 @@ class Ranking:
                 self.older, self.newer = self.newer, ProbabilityHistogram()
             rest = [column[last + 1 :] for column in rest]
 
+    def unscore(
+        self,
+        labels: NDArray[np.intp],
+        predictions: Predictions,
+        index: int,
+        answered: Flags,
+        fair: Flags,
+    ) -> None:
+        positive, (bins, flags) = labels == index, _bins_and_flags(predictions, index)
+        self.scored.add(positive, bins, flags, amount=-1)
+        for histogram, rows in ((self.fair, fair), (self.newer, answered)):
+            histogram.add(positive[rows], bins[rows], flags[rows], amount=-1)
+
+    def estimate(
+        self, added: Ints, removed: Ints, predictions: Predictions, index: int, window: int
+    ) -> None:
+        """Each event counts once more for the class `added`, and once less for `removed`."""
+        bins, flags = _bins_and_flags(predictions, index)
+        start = 0
+        while start < len(bins):
+            gains, losses = added[start:], removed[start:]
+            positives = np.cumsum((gains == index) * 1 - (losses == index))
+            events = np.cumsum((gains != NO_LABEL) * 1 - (losses != NO_LABEL))
+            positives += self.early_newer.positives
+            events += self.early_newer.events
+            full = (np.minimum(positives, events - positives) >= _BLOCK_POSITIVES) & (
+                events >= window
+            )
+            stop = start + (int(full.argmax()) + 1 if full.any() else len(full))
+            for labels, amount in ((added, 1), (removed, -1)):
+                rows = start + np.flatnonzero(labels[start:stop] != NO_LABEL)
+                self.early_newer.add(labels[rows] == index, bins[rows], flags[rows], amount=amount)
+            if full.any():
+                self.early_older, self.early_newer = self.early_newer, ProbabilityHistogram()
+            start = stop
+
+    def restart_comparison(self) -> None:
+        self.fair, self.early_older, self.early_newer = (ProbabilityHistogram() for _ in range(3))
+
     def scores(self) -> dict[str, Any]:
-        recent = self.recent
+        recent, early = self.recent, self.early
         columns = (self.predicted.bands()[0], *self.scored.bands())
         return {
             **self.scored.scores(),
             "flag_rate": self.flag_rate,
             "recent": {"events": recent.events, "positives": recent.positives, **recent.scores()},
+            "early": {"events": early.events, "positives": early.positives, **early.scores()},
             "bands": [
                 {
                     "from": start,

@@ -44,6 +44,7 @@ class Scoreboard:
         self._cards: dict[str, Scorecard] = {}
         self._observed: list[Predictions] = []
         self._scored: list[tuple[NDArray[np.intp], Predictions]] = []
+        self._estimated: list[tuple[Ints, Ints, Predictions]] = []
         self._gathered_rows = 0
         self.set_models(models)
 
@@ -111,6 +112,21 @@ class Scoreboard:
             self.events += len(labels)
             self._scored.append((labels, predictions))
             self._gathered(len(labels))
+
+    def unscore(self, labels: Ints, predictions: Predictions) -> None:
+        """Takes back what `score` has counted, for labels that were wrong."""
+        self._count()
+        self.events -= len(labels)
+        self._score(labels, self._joined([predictions]), -1)
+
+    def estimate(self, added: Ints, removed: Ints, predictions: Predictions) -> None:
+        """Counts examples of events that have not settled, whose mix of classes is the true one.
+
+        Each adds one of a class, or removes one, or both; `NO_LABEL` stands for neither. Only
+        those count that every model has answered, so that the models can be compared.
+        """
+        self._estimated.append((added, removed, predictions))
+        self._gathered(len(added))
 
     def totals(self) -> Totals:
         self._count()
@@ -193,12 +209,22 @@ class Scoreboard:
                 card.observe(predictions[:, position], ranked)
         if self._scored:
             indices, parts = zip(*self._scored, strict=True)
-            labels, predictions = np.concatenate(indices), self._joined(parts)
-            rows = Labelled.of(labels, predictions)
+            self._score(np.concatenate(indices), self._joined(parts), 1)
+        if self._estimated:
+            *sides, parts = zip(*self._estimated, strict=True)
+            (added, removed), predictions = map(np.concatenate, sides), self._joined(parts)
+            fair = np.flatnonzero(Labelled.of(added, predictions).fair)
+            added, removed, predictions = added[fair], removed[fair], predictions.take(fair)
             for position, (card, ranked) in enumerate(cards):
-                decided = bool(ranked) and self._positive is not None
-                card.score(rows, predictions[:, position], ranked, self.window, decided)
-        self._observed, self._scored, self._gathered_rows = [], [], 0
+                card.estimate(added, removed, predictions[:, position], ranked, self.window)
+        self._observed, self._scored, self._estimated, self._gathered_rows = [], [], [], 0
+
+    def _score(self, labels: Ints, predictions: Predictions, amount: int) -> None:
+        rows = Labelled.of(labels, predictions)
+        for position, (name, card) in enumerate(self._cards.items()):
+            ranked = self._ranked(name)
+            decided = bool(ranked) and self._positive is not None
+            card.score(rows, predictions[:, position], ranked, self.window, decided, amount)
 
     def _joined(self, parts: Sequence[Predictions]) -> Predictions:
         return Predictions.concatenate(parts).widened(len(self.index))

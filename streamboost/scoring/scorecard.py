@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamboost.scoring import drift
 from streamboost.scoring.baselines import BASELINES
 from streamboost.scoring.counts import Counts
-from streamboost.scoring.histogram import ProbabilityHistogram
+from streamboost.scoring.histogram import Ints
 from streamboost.scoring.predictions import Flags, Floats, Predictions
 from streamboost.scoring.ranking import Ranking
 from streamboost.scoring.strays import two_classes
@@ -68,7 +68,7 @@ class Scorecard:
     def restart_comparison(self) -> None:
         self._fair = Tally()
         for ranking in self._rankings:
-            ranking.fair = ProbabilityHistogram()
+            ranking.restart_comparison()
 
     def observe(self, predictions: Predictions, ranked: Sequence[int]) -> None:
         asked = predictions if predictions.asked.all() else predictions[predictions.asked]
@@ -82,8 +82,12 @@ class Scorecard:
         ranked: Sequence[int],
         window: int,
         decided: bool,
+        amount: int = 1,
     ) -> None:
-        """With `decided`, an answer is a decision, which need not be the likeliest class."""
+        """With `decided`, an answer is a decision, which need not be the likeliest class.
+
+        An `amount` of -1 takes back what was scored.
+        """
         (labels, informed, fair), asked = rows, predictions.asked
         if not asked.all():
             labels, informed, fair = labels[asked], informed[asked], fair[asked]
@@ -91,20 +95,32 @@ class Scorecard:
         answered, hit = predictions.answered, predictions.chose(labels)
         of_label = np.arange(len(labels)), labels
         given, has_given = predictions.probabilities[of_label], predictions.known[of_label]
-        self._tally.update(labels, predictions.choice[answered], hit, given[has_given], window)
-        self._drift.update((~hit).astype(float).tolist())
+        self._tally.update(
+            labels, predictions.choice[answered], hit, given[has_given], window, amount
+        )
 
         # A baseline takes no decision, so it is fair to compare it with the likeliest class.
         likeliest = (_likeliest(predictions) if decided else predictions.choice)[fair]
         right = likeliest == labels[fair]
-        self._fair.update(labels[fair], likeliest, right, given[fair & has_given], window)
+        self._fair.update(labels[fair], likeliest, right, given[fair & has_given], window, amount)
+        if amount < 0:
+            for ranking, index in zip(self._rankings, ranked, strict=True):
+                ranking.unscore(labels, predictions, index, informed & answered, fair)
+            return
 
+        self._drift.update((~hit).astype(float).tolist())
         recent = predictions[-window:].widened(2)
         later_classes = np.where(recent.known, recent.probabilities, np.nan)[:, 1:]
         latest = np.vstack((labels[-window:].astype(float), later_classes.T))
         self._window = np.concatenate((self._window, latest), axis=1)[:, -window:]
         for ranking, index in zip(self._rankings, ranked, strict=True):
             ranking.score(labels, predictions, index, informed & answered, fair, window)
+
+    def estimate(
+        self, added: Ints, removed: Ints, made: Predictions, ranked: Sequence[int], window: int
+    ) -> None:
+        for ranking, index in zip(self._rankings, ranked, strict=True):
+            ranking.estimate(added, removed, made, index, window)
 
     def counts(self, classes: Sequence[Any]) -> Counts:
         counts = self._tally.counts(classes)

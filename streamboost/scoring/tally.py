@@ -30,27 +30,29 @@ class Tally:
         hit: Flags,
         given: Floats,
         window: int,
+        amount: int = 1,
     ) -> None:
         """`answers` are those of the events that got one, and `hit` says which events' were right.
 
         `given` has the probability of each label whose class the model knew. An event of another
-        class has no log loss.
+        class has no log loss. An `amount` of -1 takes events back, from all but the window.
         """
         n_classes = max(labels.max(initial=-1), answers.max(initial=-1)) + 1
         if (missing := n_classes - self._by_class.shape[1]) > 0:
             self._by_class = np.pad(self._by_class, ((0, 0), (0, missing)))
         n_classes = self._by_class.shape[1]
-        self._by_class[_ACTUAL] += np.bincount(labels, minlength=n_classes)
-        self._by_class[_PREDICTED] += np.bincount(answers, minlength=n_classes)
-        self._by_class[_HITS] += np.bincount(labels[hit], minlength=n_classes)
+        self._by_class[_ACTUAL] += amount * np.bincount(labels, minlength=n_classes)
+        self._by_class[_PREDICTED] += amount * np.bincount(answers, minlength=n_classes)
+        self._by_class[_HITS] += amount * np.bincount(labels[hit], minlength=n_classes)
 
-        losses = -np.log(np.maximum(given, _SMALLEST_PROBABILITY))
+        losses = -amount * np.log(np.maximum(given, _SMALLEST_PROBABILITY))
         if len(losses):
             # Summed strictly in order, so that every split into batches gives the same bits.
             losses[0] += self._log_loss_sum
             self._log_loss_sum = float(losses.cumsum()[-1])
-            self._log_loss_events += len(losses)
-        self._window_hits = np.concatenate((self._window_hits, hit))[-window:]
+            self._log_loss_events += amount * len(losses)
+        if amount > 0:
+            self._window_hits = np.concatenate((self._window_hits, hit))[-window:]
 
     def counts(self, classes: Sequence[Any]) -> Counts:
         actual, predicted, hits = (

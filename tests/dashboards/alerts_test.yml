@@ -94,10 +94,8 @@ tests:
         exp_alerts:
           - exp_labels: {pipeline: p, severity: warning}
             exp_annotations:
-              summary: p gets labels whose events never came to their partition
-              description: >-
-                Java and librdkafka producers put the same key in different partitions by default.
-                Give events and labels the same key, and set partitioner=murmur2_random in librdkafka.
+              summary: p gets labels whose events never come
+              description: Check that events and labels have the same ids, in the field that events.id names.
 
   - name: events lost to retention
     interval: 1m

@@ -21,7 +21,7 @@ SETTINGS = {
     "window": 20,
     "events": {"ignore": ["b"]},
     "features": {"spent": {"by": "shop", "seconds": 60, "sum": "b"}},
-    "labels": {"topic": "labels", "default": "fine", "max_wait_seconds": 4200},
+    "labels": {"topic": "labels", "default": "fine", "max_wait_seconds": 4200, "in_order": True},
     "decision": {"positive": "fraud", "flag_rate": 0.3},
 }
 STORED, LATER = 4500, 200  # events, one a second; more than a segment of them wait

@@ -85,8 +85,8 @@ def test_events_expire_by_record_time():
         send_event(part, i, time)
     assert part.join.waiting_events == 8  # their labels may be on the way, stamped earlier
     assert send_label(part, 0, 10_000).waiting == {"matched": 1}
-    assert send_label(part, 1, 15_001).waiting == {"expired": 1, "late": 1}
-    assert [outcome.waiting for outcome in wait(part, 3)] == [{"expired": 1}]
+    assert send_label(part, 1, 15_001).waiting == {"late": 1}
+    assert [outcome.waiting for outcome in wait(part, 3)] == [{"expired": 2}]
 
 
 def test_a_label_that_overtakes_its_event_waits_for_it_and_does_not_leak():

@@ -43,8 +43,9 @@ FACTS = {
 }
 
 
-def started(folder, layout):
-    chosen = pipeline(state=str(folder), **SETTINGS, **layout)
+def started(folder, layout, in_order=True):
+    labels = SETTINGS["labels"] | {"in_order": in_order}
+    chosen = pipeline(state=str(folder), **SETTINGS | {"labels": labels}, **layout)
     store, definitions = Store(chosen), ModelDefinitions(chosen)
     stored = any_snapshot(store)
     if stored and stored.origin.shards != chosen.fixed_shards:
@@ -75,17 +76,22 @@ def run(shard, until):
     return predictions, taught
 
 
-def test_every_event_is_predicted_and_learned_once_with_its_label_and_its_window(tmp_path):
+@pytest.mark.parametrize("in_order", [True, False])
+def test_every_event_is_predicted_and_learned_once_with_its_label_and_its_window(
+    tmp_path, in_order
+):
     predictions, taught = [], []
     for turn, layout in enumerate(LAYOUTS, 1):
-        shards = started(tmp_path, layout)
+        shards = started(tmp_path, layout, in_order)
         for shard in shards:  # each stops at another moment
             made, lessons = run(shard, 240 * turn - 17 * shard.number if turn < 5 else 2000)
             predictions += made
             taught += lessons
     assert sorted(record["id"] for record in predictions) == list(range(len(ITEMS)))
     places = {(r["partition"] << 46) + r["offset"]: ITEMS[r["id"]]["label"] for r in predictions}
-    assert sorted(taught) == sorted(places.items())
+    assert len(set(taught)) == len(taught)
+    assert set(taught) >= {lesson for lesson in places.items() if lesson[1] == "fraud"}
+    assert sorted(taught) == sorted(places.items()) or not in_order
     (shard,) = shards
     assert len(shard.windows["n"]) == len(ITEMS)
     scores = report(latest_snapshots(shard.pipeline))

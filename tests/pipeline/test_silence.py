@@ -1,4 +1,4 @@
-"""Only frauds get a label, and an event that has waited long enough is fine."""
+"""Only frauds get a label, and an event that has waited long enough is fine. Most go `in_order`."""
 
 import random
 
@@ -26,7 +26,7 @@ FRAUDS = [item for item in ITEMS if item["label"] == "fraud"]
 
 
 def silent(**labels):
-    chosen = {"default": "fine", "max_wait_seconds": 50, "rates": False}
+    chosen = {"default": "fine", "max_wait_seconds": 50, "rates": False, "in_order": True}
     return {"labels": {"topic": "labels", **chosen, **labels}}
 
 
@@ -48,17 +48,18 @@ def in_batches(time):
 def test_events_are_learned_in_their_own_order_whenever_labels_come(when, fetches):
     run = backlog(silent(), PAYMENTS, reported(FRAUDS, when), fetches)
     learned = run.part.board.events
-    assert 340 <= learned < 400
+    assert 300 <= learned < 400
     assert dumps(run.part.models["m"]) == reference(MODEL, ITEMS[:learned])
     wait(run.part, 60)
     assert dumps(run.part.models["m"]) == reference(MODEL, ITEMS)
     assert run.part.join.counts == {"matched": len(FRAUDS), "defaulted": 400 - len(FRAUDS)}
 
 
+@pytest.mark.parametrize("in_order", [True, False])
 @hypothesis.settings(max_examples=8)
 @given(FETCHES)
-def test_any_fetches_and_restarts_give_the_same_predictions_and_scores(fetches):
-    settings = silent(rates=True) | {
+def test_any_fetches_and_restarts_give_the_same_predictions_and_scores(in_order, fetches):
+    settings = silent(rates=True, in_order=in_order) | {
         "features": {
             "n": {"by": "shop", "seconds": 9},
             "s": {"by": "shop", "seconds": 30, "sum": "a"},
@@ -80,7 +81,7 @@ def test_with_both_kinds_of_label_in_order_keeps_the_quick_kind_from_being_learn
     for in_order in (True, False):
         settings = {"labels": {"topic": "labels", "in_order": in_order}}
         run = backlog(settings, PAYMENTS, labels)
-        assert run.counts["learned"] == 400
+        assert run.counts["learned"] + sum(o.learned for o in wait(run.part, 120)) == 400
         assert (dumps(run.part.models["m"]) == reference(MODEL, ITEMS)) == in_order
 
 

@@ -17,7 +17,7 @@ from streamboost.scoring.predictions import Predictions
 from streamboost.stream.state.store import Store
 from tests.stream.support import feed, partition, pipeline
 
-LATE = {"labels": {"topic": "labels"}}
+LATE = {"labels": {"topic": "labels", "in_order": True}}
 NAMES = ("m", "majority")
 
 
@@ -43,7 +43,9 @@ def numbered_rows(numbers, classes):
     predictions = Predictions.blank(len(numbers), len(NAMES), classes)
     predictions.probabilities[:, :, 0] = 1 / np.array(numbers)[:, None]
     batch = Batch.from_dicts([{"n": n, f"field{n % 5}": 1} for n in numbers])
-    return EventRows(np.array(numbers), batch, 2.0 * np.array(numbers), predictions)
+    return EventRows(
+        np.array(numbers), batch, 2.0 * np.array(numbers), predictions, np.array(numbers) % 3
+    )
 
 
 @hypothesis.settings(max_examples=12)
@@ -62,6 +64,7 @@ def test_waiting_rows_are_found_again_in_memory_that_follows_their_number(seed, 
                 found = EventRows.concatenate(store.read(np.array(due)))
                 assert found.batch.events == [{"n": n, f"field{n % 5}": 1} for n in due]
                 assert found.weights.tolist() == [2 * n for n in due]
+                assert found.multiples.tolist() == [n % 3 for n in due]
                 assert found.predictions.probabilities[:, 1, 0].tolist() == [1 / n for n in due]
             waiting = [n for n in waiting if n not in due]
             store.discard(min(waiting, default=None), np.array(waiting).copy)

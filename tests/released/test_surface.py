@@ -31,7 +31,6 @@ DEFAULTS = {
         "max_bytes": 262_144,
     },
     "labels": {
-        "max_waiting": 100_000,
         "max_wait_seconds": 604_800,
         "idle_seconds": 2,
     },

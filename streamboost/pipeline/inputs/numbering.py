@@ -39,11 +39,11 @@ def partitions_and_offsets(places: Ints) -> tuple[Ints, Ints]:
 
 class WaitingEvents(Protocol):
     @property
-    def waiting_events(self) -> int: ...
+    def kept_events(self) -> int: ...
     @property
     def oldest_number(self) -> int | None: ...
     @property
-    def waiting_numbers(self) -> Callable[[], Ints]: ...
+    def kept_numbers(self) -> Callable[[], Ints]: ...
 
 
 class Numbering:
@@ -96,8 +96,8 @@ class Numbering:
         )
         partitions, offsets = partitions_and_offsets(gone["place"])
         self.finished.update(zip(partitions.tolist(), (offsets + 1).tolist(), strict=True))
-        if waiting and self._log.size() > 2 * waiting.waiting_events + _SPARE_ROWS:
-            keep_rows(self._log, np.isin(rows_of(self._log)["number"], waiting.waiting_numbers()))
+        if waiting and self._log.size() > 2 * waiting.kept_events + _SPARE_ROWS:
+            keep_rows(self._log, np.isin(rows_of(self._log)["number"], waiting.kept_numbers()))
 
     def dump(self) -> StoredPart:
         skipped, newest, segments = self._archive.dump(self._log)

@@ -1,9 +1,9 @@
-"""The join as a part of a processor: it gives the matcher's steps their rows, and is stored."""
+"""The join as a part of a processor: it carries out the matcher's plan, and is stored."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +11,46 @@ from numpy.typing import NDArray
 from streamboost.core.batch import Batch
 from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.labels import NO_LABEL, ClassIndex
-from streamboost.core.values import Features
-from streamboost.pipeline.join import matcher, migrations, rates
+from streamboost.core.values import Features, as_text
+from streamboost.pipeline.join import matcher, migrations, plan, rates
 from streamboost.pipeline.join.clock import WallTime
-from streamboost.pipeline.join.queues import UNSEEN
+from streamboost.pipeline.join.debts import Debts
+from streamboost.pipeline.join.queues import UNKNOWABLE, UNSEEN
 from streamboost.pipeline.join.rows import EventRows, WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import Gauge, StoredPart, as_array
 from streamboost.pipeline.settings import Labels
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.store.log import drain, rows_of
+from streamboost.scoring import Scoreboard
 from streamboost.scoring.predictions import Predictions
 
-# So many steps are unpacked at a time, however many events fall due at once.
-_MOST_STEPS = 8192
+Span = tuple[float, float]  # of wall time
+_NO_SPAN = 0.0, 0.0
+_DELAY_QUANTILES = (0.1, 0.5, 0.9, 0.99)
+
+
+class Learner(Protocol):
+    """What the join needs of its processor."""
+
+    @property
+    def stops_events(self) -> bool:
+        """Whether a prediction decides if its event is learned."""
+
+    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints]:
+        """Run steps, by which so many events count as `learned`.
+
+        For those that are asked, returns the predictions and `EventRows.multiples`.
+        """
+
+    def score(self, labels: Ints, predictions: Predictions) -> None: ...
 
 
 class LabelJoin:
-    """Call `match` and `add_rows`, or else `tick`, and then `run_steps`.
+    """Call `match` and `add_rows`, or else `tick` or `set_aside`; and then `run`.
 
-    `names` are the models and baselines that predict. `read` makes rows of the events in a snapshot
-    that has them as JSON. `counts` holds how often each of `matcher.OUTCOMES` has happened.
+    `read` makes rows of the events in a snapshot that has them as JSON. `counts` holds how often
+    each of `matcher.OUTCOMES` has happened.
     """
 
     version = 3
@@ -42,25 +61,28 @@ class LabelJoin:
         self,
         settings: Labels,
         time_field: str | None,
-        names: tuple[str, ...],
+        board: Scoreboard,
         read: Callable[[Sequence[Features]], Batch],
     ) -> None:
         self.counts: Counter[str] = Counter()
         self.labels = ClassIndex()  # the matcher knows a label by its number here
-        self.rates = (
-            rates.LabelRates(settings.max_wait_seconds, time_field) if settings.has_rates else None
-        )
-        self._settings, self._names, self._read = settings, names, read
+        self.rates = rates.LabelRates(time_field) if settings.has_rates else None
+        self._settings, self._board, self._read = settings, board, read
         self._matcher = matcher.Matcher.blank(settings, self.labels.add(settings.default))
         self._wall_time = WallTime(settings.idle_seconds)
-        self._rows = WaitingRows(names)
-        self._archive = JoinArchive()
+        self._rows, self._debts, self._archive = WaitingRows(board.names), Debts(), JoinArchive()
         self._no_rows = self._event_rows(np.zeros(0, np.int64), Batch.from_dicts([]), np.zeros(0))
-        self._arrived = self._no_rows  # the events whose steps have not been run
-        self._later_steps = np.zeros(0, np.int64)  # the numbers in the steps after those being run
+        self._set_aside = _NO_SPAN
+        self._arrived = self._no_rows  # the events whose actions have not been run
+        self._later = np.zeros(0, np.int64)  # the numbers in the actions after those being run
 
     @property
     def waiting_events(self) -> int:
+        return int(self._matcher.events.waiting())
+
+    @property
+    def kept_events(self) -> int:
+        """Those that wait, and those whose label may still be corrected."""
         return int(self._matcher.events.size())
 
     @property
@@ -72,28 +94,49 @@ class LabelJoin:
         return float(self._matcher.clock.time())
 
     @property
-    def oldest_number(self) -> int | None:
-        """The lowest number of an event that may be in steps that are yet to be run."""
-        waiting = [self._matcher.events.oldest()["number"]] if self.waiting_events else []
-        later = [self._later_steps.min()] if len(self._later_steps) else []
-        return min(map(int, waiting + later), default=None)
+    def labels_stopped(self) -> bool:
+        """Whether labels that were due have failed to come, for longer than they usually do."""
+        return bool(self._matcher.teacher.feed.has_stopped(self._matcher.now()))
 
-    def waiting_numbers(self) -> Ints:
-        return self._matcher.events.numbers()
+    @property
+    def oldest_number(self) -> int | None:
+        """The lowest number of an event that may be in actions that are yet to be run."""
+        planned = np.concatenate([self._later, rows_of(self._actions)["number"]])
+        kept = [self._matcher.events.oldest()["number"]] if self.kept_events else []
+        return min(map(int, kept + ([planned.min()] if len(planned) else [])), default=None)
+
+    def kept_numbers(self) -> Ints:
+        return np.union1d(self._matcher.events.numbers(), rows_of(self._actions)["number"])
 
     @property
     def has_news(self) -> bool:
-        return bool(self._matcher.steps.size() or self._matcher.counts.any())
+        return bool(self._actions.size() or self._matcher.counts.any())
+
+    @property
+    def _actions(self) -> Any:
+        return self._matcher.teacher.plan.actions
 
     def knows(self, key: int) -> bool:
         """Whether an event with this id waits, or has left lately."""
         return bool(self._matcher.ids.get(key) != UNSEEN)
 
-    def match(self, arrivals: NDArray[Any]) -> Flags:
+    def encode(self, labels: Sequence[Any]) -> Ints:
+        """Labels as the matcher knows them."""
+        numbers = {
+            label: UNKNOWABLE if self._settings.is_unknown(label) else self.labels.add(label)
+            for label in dict.fromkeys(labels)
+        }
+        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+
+    def match(self, arrivals: NDArray[Any], now: float, suspect: Span = _NO_SPAN) -> Flags:
         """Take `matcher.ARRIVAL`s. Returns which events are new: neither repeated nor stale."""
         labels = int(np.count_nonzero(arrivals["is_label"]))
-        self._matcher = self._matcher.reserved(len(arrivals) - labels, labels)
-        matcher.match(self._matcher, arrivals)
+        events = len(arrivals) - labels
+        if suspect != _NO_SPAN:
+            labels += self.kept_events
+        self._matcher = self._matcher.reserved(events, labels, len(self.labels))
+        self._matcher.status["wall_time"] = now
+        matcher.match(self._matcher, arrivals, *suspect)
         sightings = rows_of(self._matcher.sightings)
         return sightings["is_new"][~sightings["is_label"]]
 
@@ -105,52 +148,97 @@ class LabelJoin:
         if self.rates:
             rows, places = self._gather(sightings["number"][sightings["is_label"]], self._arrived)
             labelled = rows.batch.take(places)
-            self._arrived.batch = self.rates.follow(sightings, batch, labelled, self.time)
+            self._arrived.batch = self.rates.follow(sightings, batch, labelled)
 
     def tick(self, seconds: float, labels_read: bool, events_read: bool, now: float) -> None:
         self._wall_time.tick(self._matcher.clock, seconds, labels_read, events_read, now)
-        self.match(np.zeros(0, matcher.ARRIVAL))
+        self.match(np.zeros(0, matcher.ARRIVAL), now)
         self.add_rows(self._no_rows.batch, self._no_rows.weights)
 
-    def run_steps(
-        self,
-        predict: Callable[[Steps], Predictions],
-        score: Callable[[Steps, Predictions], None],
-    ) -> Counter[str]:
-        """Hand out the steps that have come about, and return the outcomes since the last call.
+    def set_aside(self, suspect: Span) -> bool:
+        """Do without the labels that were read in a span of time. Returns whether that is news."""
+        if suspect == self._set_aside:
+            return False
+        self._set_aside = suspect
+        self.match(np.zeros(0, matcher.ARRIVAL), 0.0, suspect)
+        self.add_rows(self._no_rows.batch, self._no_rows.weights)
+        self._debts = Debts()  # they were owed to other models
+        return True
 
-        `predict` runs steps, and returns the predictions of those that are asked. `score` gets
-        the steps again, with the predictions that were made for those that have a label.
-        """
-        planned, arrived = drain(self._matcher.steps), self._arrived
-        labels = np.array([*self.labels.labels, None], object)  # `NO_LABEL` is the last
-        for start in range(0, len(planned), _MOST_STEPS):
-            plan = planned[start : start + _MOST_STEPS]
-            self._later_steps = planned["number"][start + _MOST_STEPS :]
-            count, labelled = int(plan["ask"].sum()), plan["label"] != NO_LABEL
+    def run(self, learner: Learner) -> Counter[str]:
+        """Carry out the actions that have come about. Returns the outcomes since the last call."""
+        actions, arrived = drain(self._actions), self._arrived
+        commonest = self._matcher.teacher.state[0]["commonest"]
+        actions = plan.interleave(actions, actions["add"] == commonest)
+        self._add_classes(actions)
+        may_owe = self._debts.concern(actions)
+        needy = ~actions["ask"] if learner.stops_events else actions["by_score"] & may_owe
+        for piece in plan.pieces(actions, needy):
+            self._later = actions["number"][piece.stop :]
+            count = int(np.count_nonzero(actions["ask"][piece]))
             new, arrived = arrived.cut(0, count), arrived.cut(count, len(arrived))
-            rows, places = self._gather(plan["number"], new)
-            weights = np.where(labelled & ~plan["learn"], 0.0, rows.weights[places])
-            columns = labels[plan["label"]].tolist(), weights, plan["ask"].copy()
-            steps = Steps(plan["number"].copy(), rows.batch.take(places), *columns)
-            new.predictions = predict(steps)
-            earlier = rows.predictions[: len(rows) - count] if rows is not new else None
-            made = (
-                Predictions.concatenate([earlier, new.predictions]) if earlier else new.predictions
-            )
-            score(steps, made.take(places[labelled]))
-            self._keep(new)
-        self._arrived = self._no_rows
+            self._run_piece(actions[piece], new, learner)
+        self._arrived, self._later = self._no_rows, self._later[:0]
         self._rows.discard(self.oldest_number, self._matcher.events.numbers)
         counts = +Counter(dict(zip(matcher.OUTCOMES, self._matcher.counts.tolist(), strict=True)))
         self._matcher.counts[:] = 0
         self.counts += counts
         return counts
 
+    def _add_classes(self, actions: NDArray[Any]) -> None:
+        """In the order of the actions, which does not depend on how they are split."""
+        used = np.stack([actions["add"], actions["score"]], axis=1).ravel()
+        for label in dict.fromkeys(used[used != NO_LABEL].tolist()):
+            self._board.index.add(self.labels.labels[label])
+
+    def _run_piece(self, actions: NDArray[Any], new: EventRows, learner: Learner) -> None:
+        rows, places = self._gather(actions["number"], new)
+        numbers = self._board.index.numbers
+        columns = np.array([numbers.get(y, NO_LABEL) for y in (*self.labels.labels, None)])
+        champion, multiples = rows.predictions[:, 0].take(places), rows.multiples[places]
+        weights = self._debts.settle(actions, rows.weights[places] * multiples, champion, columns)
+        learned = int(np.count_nonzero(actions["counts"] & (rows.weights[places] * multiples > 0)))
+
+        # An example of weight 0 still counts for the baselines, unless that is to pay a debt.
+        teaches = actions["teach"] & ((weights > 0) | (rows.weights[places] == 0))
+        chosen = np.flatnonzero(actions["ask"] | teaches)
+        labels = np.array([*self.labels.labels, None], object)[actions["add"][chosen]].tolist()
+        batch, asks = rows.batch.take(places[chosen]), actions["ask"][chosen]
+        steps = Steps(actions["number"][chosen], batch, labels, weights[chosen], asks)
+        new.predictions, new.multiples = learner.predict(steps, learned)
+
+        earlier = rows.predictions[: len(rows) - len(new)] if rows is not new else None
+        made = Predictions.concatenate([earlier, new.predictions]) if earlier else new.predictions
+        self._score(actions, made, places, multiples, columns, learner)
+        self._keep(new)
+
+    def _score(
+        self,
+        actions: NDArray[Any],
+        made: Predictions,
+        places: Ints,
+        multiples: Ints,
+        columns: Ints,
+        learner: Learner,
+    ) -> None:
+        def having(*fields: str) -> Ints:
+            flags = np.logical_or.reduce([actions[field] != NO_LABEL for field in fields])
+            return np.repeat(np.arange(len(actions)), flags * multiples)
+
+        # A score is taken back in its turn, so that any batches give the same recent scores.
+        scored, start = having("score"), 0
+        for row in having("unscore").tolist():
+            rows, start = scored[start : scored.searchsorted(row)], scored.searchsorted(row)
+            learner.score(columns[actions["score"][rows]], made.take(places[rows]))
+            self._board.unscore(columns[actions["unscore"][[row]]], made.take(places[[row]]))
+        if len(rows := scored[start:]):
+            learner.score(columns[actions["score"][rows]], made.take(places[rows]))
+        if not self._settings.in_order and len(rows := having("add", "remove")):
+            added, removed = (columns[actions[field][rows]] for field in ("add", "remove"))
+            self._board.estimate(added, removed, made.take(places[rows]))
+
     def _event_rows(self, numbers: Ints, batch: Batch, weights: Floats) -> EventRows:
-        return EventRows(
-            numbers, batch, weights, Predictions.blank(len(batch), len(self._names), 0)
-        )
+        return EventRows.unpredicted(numbers, batch, weights, len(self._board.names))
 
     def _gather(self, numbers: Ints, new: EventRows) -> tuple[EventRows, Ints]:
         """The waiting rows that have these numbers, then all of `new`; and each number's place."""
@@ -159,11 +247,12 @@ class LabelJoin:
         return rows, rows.numbers.searchsorted(numbers)
 
     def _keep(self, new: EventRows) -> None:
-        """Store the rows that wait, or that later steps need."""
+        """Store the rows that wait, or that later actions need."""
         if len(new):
-            needed = self._matcher.events.numbers(int(new.numbers[0]))
-            if len(self._later_steps):
-                needed = np.intersect1d(new.numbers, np.concatenate([needed, self._later_steps]))
+            needed = np.concatenate(
+                [self._matcher.events.numbers(int(new.numbers[0])), self._later]
+            )
+            needed = new.numbers[np.isin(new.numbers, needed)]
             if len(needed):
                 self._rows.append(new.select(needed))
 
@@ -171,24 +260,31 @@ class LabelJoin:
         yield "waiting_events", self.waiting_events, {}
         yield "waiting_labels", self.waiting_labels, {}
         yield "watermark_seconds", self.time if math.isfinite(self.time) else None, {}
+        yield "labels_stopped", self.labels_stopped, {}
+        delays, default = self._matcher.teacher.delays, self._matcher.default
+        for row, label in enumerate(self.labels.labels[: len(delays.labels)]):
+            for level in _DELAY_QUANTILES:
+                if math.isfinite(seconds := delays.quantile(row, level)):
+                    name = f"not {as_text(label)}" if row == default else as_text(label)
+                    yield "label_delay_seconds", seconds, {"class": name, "quantile": str(level)}
 
     def dump(self) -> StoredPart:
         stored = self._archive.dump(self.version, self._matcher, self._rows)
-        stored.header.update(
-            counts=dict(self.counts),
-            labels=self.labels.labels[:],
-        )
+        stored.header.update(counts=dict(self.counts), labels=self.labels.labels[:])
+        stored.header["set_aside"] = self._set_aside
+        stored.arrays["debts"] = self._debts.owed.copy()
         if self.rates:
             stored.arrays["rates"] = as_array(self.rates.dump())
         return stored
 
     def restore(self, stored: StoredPart) -> None:
         if stored.version < self.version:
-            stored = migrations.upgrade(stored, self._settings, self._names, self._read)
-        header = stored.header
-        self.counts.update(header["counts"])
-        self.labels = ClassIndex(header["labels"])
+            stored = migrations.upgrade(stored, self._settings, self._board.names, self._read)
+        self.counts.update(stored.header["counts"])
+        self._set_aside = tuple(stored.header.get("set_aside", _NO_SPAN))
+        self.labels = ClassIndex(stored.header["labels"])
         blank = matcher.Matcher.blank(self._settings, self.labels.add(self._settings.default))
         self._matcher = self._archive.restore(stored, blank, self._rows)
+        self._debts.owed = np.array(stored.arrays.get("debts", self._debts.owed))
         if self.rates and "rates" in stored.arrays:
             self.rates.restore(stored.arrays["rates"].tobytes())

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cramjam
@@ -19,18 +19,19 @@ from streamboost.pipeline.join.clock import Clock
 from streamboost.pipeline.join.matcher import OUTCOMES, Matcher
 from streamboost.pipeline.join.rows import EventRows, WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
-from streamboost.pipeline.parts import StoredPart
+from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.settings import Labels
 from streamboost.pipeline.store.index import fingerprints
-from streamboost.pipeline.store.log import Log, LogArchive
+from streamboost.pipeline.store.log import Log, LogArchive, converted
 from streamboost.pipeline.times import record_times
 from streamboost.scoring.predictions import Predictions
 
 _READ_AT_ONCE = 2000  # events
+_PLACE = np.dtype([*queues.STORED_EVENT, ("label", "i8")])
 
 
 class _JsonEvent(NamedTuple):
-    place: tuple[int, int, float, int]  # a `queues.WAITING_EVENT`
+    place: tuple[int, int, float, int]  # its number, key, time and label
     features: Features
     weight: float
     names: tuple[str, ...]
@@ -69,13 +70,13 @@ def upgrade(
     )
     rows, places, events = WaitingRows(names), [np.zeros(0, queues.WAITING_EVENT)], iter(old.events)
     while some := list(itertools.islice(events, _READ_AT_ONCE)):
-        places.append(np.array([event.place for event in some], queues.WAITING_EVENT))
+        places.append(converted(np.array([e.place for e in some], _PLACE), queues.WAITING_EVENT))
+        places[-1]["learned"] = NO_LABEL
         batch, weights = read([e.features for e in some]), np.array([e.weight for e in some], float)
-        rows.append(
-            EventRows(places[-1]["number"].copy(), batch, weights, _predictions(some, names))
-        )
+        new_rows = EventRows.unpredicted(places[-1]["number"].copy(), batch, weights, len(names))
+        rows.append(replace(new_rows, predictions=_predictions(some, names)))
     labels, blank = ClassIndex(old.header["labels"]), Matcher.blank(settings, NO_LABEL)
-    early = [(key, since, labels.add(label)) for key, since, label in old.early]
+    early = [(key, since, 0.0, labels.add(label)) for key, since, label in old.early]
     blank.status[0]["balanced"] = old.header["balanced"]
     matcher = blank._replace(
         clock=Clock.restore(old.header["clock"]),
@@ -86,7 +87,12 @@ def upgrade(
     new = JoinArchive().dump(3, matcher, rows)
     new.header.update(counts=old.header["counts"], labels=labels.labels)
     if "rates" in stored.arrays:
-        new.arrays["rates"] = stored.arrays["rates"]
+        # They ended with the time at which their unit was 1, and that unit as of the clock's time.
+        sketches = np.frombuffer(
+            bytearray(cramjam.zstd.decompress(stored.arrays["rates"].tobytes()))
+        )
+        sketches[-2] = old.header["clock"]["time"]
+        new.arrays["rates"] = as_array(bytes(cramjam.zstd.compress(sketches.tobytes(), level=1)))
     return new
 
 

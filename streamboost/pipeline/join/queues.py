@@ -14,13 +14,24 @@ from streamboost.pipeline.watermark import WATERMARK_RECORDS, credible
 
 # In place of a label, in a row that has left the middle of its queue.
 GONE = -2
+# In place of a label, for an event whose outcome will never be known.
+UNKNOWABLE = -3
 # What has become of an id, in place of the number of its waiting event.
 LABELLED, EXPIRED, UNSEEN = -1, -2, -3
 
 # An event's number is from `Numbering`. A label is an index into the join's list of them.
 STORED_EVENT = [("number", "<i8"), ("key", "<i8"), ("since", "<f8")]
-WAITING_EVENT = np.dtype([*STORED_EVENT, ("label", "i8")])
-EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("label", "<i8")])
+# What changes while it waits.
+EVENT_STATUS = [
+    ("received_at", "<f8"),  # when its label was read, by the wall clock
+    ("delay", "<f4"),  # its age then
+    ("label", "<i2"),
+    ("learned", "<i2"),  # the label that the models know it by
+    ("had_turn", "?"),  # to be learned as the default
+    ("finished", "?"),  # it is learned and scored, and only a correction can change that
+]
+WAITING_EVENT = np.dtype([*STORED_EVENT, *EVENT_STATUS])
+EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("received_at", "<f8"), ("label", "<i8")])
 DEPARTED_ID = np.dtype([("key", "<i8"), ("fate", "i1")])
 
 # Ids are remembered for this many events after they have left, to tell when one is sent again.
@@ -34,16 +45,27 @@ class EventQueue(NamedTuple):
     """The waiting events, by rising number."""
 
     log: Log
-    live: Ints  # (1,) the rows that are not `GONE`
+    live: Ints  # (2,) the rows that are not `GONE`, and those of them that are finished
 
     @classmethod
     def of(cls, log: Log) -> "EventQueue":
-        return cls(log, np.array([np.count_nonzero(rows_of(log)["label"] != GONE)]))
+        rows = rows_of(log)
+        return cls(log, np.array([np.sum(rows["label"] != GONE), np.sum(rows["finished"])]))
 
     def size(self) -> int:
         return self.live[0]
 
-    def append(self, number: int, key: int, since: float, label: int) -> None:
+    def finished(self) -> int:
+        return self.live[1]
+
+    def waiting(self) -> int:
+        return self.live[0] - self.live[1]
+
+    def finish(self, row: Any) -> None:
+        self.live[1] += not row["finished"]
+        row["finished"] = True
+
+    def append(self, number: int, key: int, since: float) -> Any:
         """An event whose time is far ahead of the next ones' gets theirs, or it would block all."""
         log = self.log
         for position in range(max(log.head(), log.tail() - WATERMARK_RECORDS + 1), log.tail()):
@@ -51,8 +73,12 @@ class EventQueue(NamedTuple):
             if corrected != log.at(position)["since"]:
                 log.change(position)["since"] = corrected
         row = log.append()
-        row["number"], row["key"], row["since"], row["label"] = number, key, since, label
+        row["number"], row["key"], row["since"] = number, key, since
+        row["label"] = row["learned"] = NO_LABEL
+        row["received_at"] = row["delay"] = 0.0
+        row["had_turn"] = row["finished"] = False
         self.live[0] += 1
+        return row
 
     def take_back(self, events: int, time: float) -> None:
         """The last so many events have come no later than `time`."""
@@ -62,21 +88,33 @@ class EventQueue(NamedTuple):
 
     def find(self, number: int) -> Any:
         """The row of an event that waits."""
-        low, high = self.log.head(), self.log.tail() - 1
+        return self.log.at(self.position_of(number))
+
+    def position_of(self, number: int) -> int:
+        """In the log, of the first event with this number or a higher one."""
+        low, high = self.log.head(), self.log.tail()
         while low < high:
             middle = (low + high) // 2
             if self.log.at(middle)["number"] < number:
                 low = middle + 1
             else:
                 high = middle
-        return self.log.at(low)
+        return low
+
+    def number_after(self, start: int, time: float, otherwise: int) -> int:
+        """Of the first event, from the number `start` on, that came after `time`."""
+        for position in range(self.position_of(start), self.log.tail()):
+            if self.log.at(position)["since"] > time:
+                return self.log.at(position)["number"]
+        return otherwise
 
     def oldest(self) -> Any:
         return self.log.at(self.log.head())
 
     def remove(self, row: Any) -> None:
-        row["label"] = GONE
         self.live[0] -= 1
+        self.live[1] -= row["finished"]
+        row["label"], row["finished"] = GONE, False
         while self.log.size() and self.oldest()["label"] == GONE:
             self.log.pop()
 
@@ -116,10 +154,11 @@ class EarlyLabels(NamedTuple):
     def holds(self, key: int) -> bool:
         return self.positions.find(key) != NOT_FOUND
 
-    def append(self, key: int, since: float, label: int) -> None:
+    def append(self, key: int, since: float, received_at: float, label: int) -> None:
         self.positions.values[self.positions.claim(key), 0] = self.log.tail()
         row = self.log.append()
         row["key"], row["since"], row["label"] = key, since, label
+        row["received_at"] = received_at
 
     def take_back(self, labels: int, time: float) -> None:
         """The last so many labels have come no later than `time`."""

@@ -1,6 +1,6 @@
 """Uses a label as soon as it comes, for the one thing that cannot bias a model: as a feature.
 
-Models learn an event only when silence has had its time. Meanwhile a merchant's chargebacks are
+Models learn most events days after they came. Meanwhile a merchant's latest chargebacks are
 already known. So each short text field gets a companion, `FIELD:label_rate`: the logarithm of
 how many labels its value has drawn lately, over how many would be usual for so many events. It
 is fixed when the event is predicted, so an event's own label never reaches it.
@@ -30,12 +30,13 @@ _WIDTH = 1 << _BITS
 _TOTAL = 2 * _WIDTH
 _LONGEST = 64  # characters of a value that may be an id or a category
 _PRIOR = 1.0  # labels that are taken to have come as usual
-_HALF_LIFE = 2.0  # in units of max_wait_seconds
-_RESCALE_AT = 32.0  # half-lives
+_HALF_LIFE = 4.0  # in median delays of the labels, so that a longer wait changes nothing
+_RESCALE_AT = 2.0**32
+_FORGOTTEN = 200.0  # half-lives, after which nothing is left and the unit is still finite
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Fibonacci hashing, which mixes a hash into its high bits
 _NO_RATE = -1
 _EVENTS, _LABELS = range(2)
-_EPOCH, _UNIT = range(2)
+_TIME, _UNIT = range(2)
 
 
 class _RateRows(NamedTuple):
@@ -50,27 +51,22 @@ class _RateRows(NamedTuple):
 class _RateSketches(NamedTuple):
     """Fading counts in two count-min sketches, so any number of values takes the same memory."""
 
-    half_life: float
+    half_life: float  # in median delays
     counts: Floats  # of events and of labels. Each has two rows of cells, and then the total
     # Instead of fading the old counts, new ones weigh more: by a unit that doubles in each
-    # half-life after the epoch.
+    # half-life. This holds the time that has been reached, and the unit then.
     scale: Floats
 
-    def pass_time(self, time: float) -> None:
-        if not math.isfinite(self.scale[_EPOCH]):
-            self.scale[_EPOCH] = time
-            return
-        half_lives = (time - self.scale[_EPOCH]) / self.half_life
-        if half_lives < math.log2(self.scale[_UNIT]) - 1:  # wrong times have been taken back
-            half_lives = math.log2(self.scale[_UNIT])
-            self.scale[_EPOCH] = time - half_lives * self.half_life
-        if half_lives > _RESCALE_AT:
-            factor = math.pow(2.0, -half_lives)
+    def pass_time(self, time: float, median_delay: float) -> None:
+        if time > self.scale[_TIME] > -math.inf:
+            half_lives = (time - self.scale[_TIME]) / (self.half_life * median_delay)
+            self.scale[_UNIT] *= math.pow(2.0, min(half_lives, _FORGOTTEN))
+        self.scale[_TIME] = time
+        if self.scale[_UNIT] > _RESCALE_AT:
             for kind in range(2):
                 for i in range(_TOTAL + 1):
-                    self.counts[kind, i] *= factor
-            self.scale[_EPOCH], half_lives = time, 0.0
-        self.scale[_UNIT] = math.pow(2.0, half_lives)
+                    self.counts[kind, i] /= self.scale[_UNIT]
+            self.scale[_UNIT] = 1.0
 
     def describe(self, rows: _RateRows, row: int, out: NDArray[Any], end: int) -> int:
         """Write a row's rates as cells, from `out[end]` on, and return the new end."""
@@ -86,14 +82,18 @@ class _RateSketches(NamedTuple):
                 end += 1
         return end
 
-    def add(self, kind: int, rows: _RateRows, row: int) -> None:
-        counts, unit = self.counts[kind], self.scale[_UNIT]
-        counts[_TOTAL] += unit
+    def unit_at(self, time: float, median_delay: float) -> float:
+        """What a count weighs that was added then."""
+        age = self.scale[_TIME] - time if self.scale[_TIME] > time > -math.inf else 0.0
+        return self.scale[_UNIT] * math.pow(2.0, -age / (self.half_life * median_delay))
+
+    def add(self, kind: int, rows: _RateRows, row: int, amount: float) -> None:
+        counts = self.counts[kind]
+        counts[_TOTAL] = max(counts[_TOTAL] + amount, 0.0)
         for i in range(rows.starts[row], rows.starts[row + 1]):
             a, b = _slots(rows, i)
             if a != _NO_RATE:
-                counts[a] += unit
-                counts[b] += unit
+                counts[a], counts[b] = max(counts[a] + amount, 0.0), max(counts[b] + amount, 0.0)
 
 
 @kernel
@@ -122,32 +122,37 @@ def _follow(
     """Each sighting stands for the next row of `events` or of `labelled`."""
     event = label = 0
     for i in range(len(sightings)):
+        delay = sightings[i]["median_delay"]
         if add:
-            sketches.pass_time(sightings[i]["time"])
+            sketches.pass_time(sightings[i]["time"], delay)
         if sightings[i]["is_label"]:
-            sketches.add(_LABELS, labelled, label)
+            given_at = sightings[i]["given_at"]
+            amount = (
+                sketches.scale[_UNIT]
+                if math.isnan(given_at)
+                else -sketches.unit_at(given_at, delay)
+            )
+            sketches.add(_LABELS, labelled, label, amount)
             label += 1
         else:
             starts[event + 1] = sketches.describe(events, event, out, starts[event])
             if add and sightings[i]["is_new"]:
-                sketches.add(_EVENTS, events, event)
+                sketches.add(_EVENTS, events, event, sketches.scale[_UNIT])
             event += 1
 
 
 class LabelRates:
-    def __init__(self, max_wait_seconds: float, time_field: str | None) -> None:
+    def __init__(self, time_field: str | None) -> None:
         counts, scale = np.zeros((2, _TOTAL + 1)), np.array([-math.inf, 1.0])
-        self._sketches = _RateSketches(_HALF_LIFE * max_wait_seconds, counts, scale)
+        self._sketches = _RateSketches(_HALF_LIFE, counts, scale)
         self._time_field = time_field
 
-    def follow(self, sightings: NDArray[Any], events: Batch, labelled: Batch, time: float) -> Batch:
-        """Count events and labels in the order of `sightings`, and then let `time` be reached.
+    def follow(self, sightings: NDArray[Any], events: Batch, labelled: Batch) -> Batch:
+        """Count events and labels in the order of `sightings`.
 
         Returns the events, each with the rates as they stood when it came.
         """
-        described = self._run(sightings, events, labelled, True)
-        self._sketches.pass_time(time)
-        return described
+        return self._run(sightings, events, labelled, True)
 
     def describe(self, events: Batch) -> Batch:
         """The events with the rates as they stand. Nothing is counted."""

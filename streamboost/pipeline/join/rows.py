@@ -32,6 +32,12 @@ class EventRows:
     batch: Batch
     weights: Floats
     predictions: Predictions
+    multiples: Ints  # the events that each stands for: 0 if it was stopped, more if let through
+
+    @classmethod
+    def unpredicted(cls, numbers: Ints, batch: Batch, weights: Floats, models: int) -> "EventRows":
+        blank = Predictions.blank(len(numbers), models, 0)
+        return cls(numbers, batch, weights, blank, np.ones(len(numbers), np.int64))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -46,11 +52,17 @@ class EventRows:
             Batch.concatenate([part.batch for part in parts]),
             np.concatenate([part.weights for part in parts]),
             Predictions.concatenate([part.predictions for part in parts]),
+            np.concatenate([part.multiples for part in parts]),
         )
 
     def cut(self, start: int, stop: int) -> "EventRows":
         part, batch = slice(start, stop), self.batch.cut(start, stop)
-        return EventRows(self.numbers[part], batch, self.weights[part], self.predictions[part])
+        columns = self.weights[part], self.predictions[part], self.multiples[part]
+        return EventRows(self.numbers[part], batch, *columns)
+
+    def take(self, rows: Ints) -> "EventRows":
+        columns = self.weights[rows], self.predictions.take(rows), self.multiples[rows]
+        return EventRows(self.numbers[rows], self.batch.take(rows), *columns)
 
     def select(self, numbers: Ints) -> "EventRows":
         """Some of the rows. Both their numbers and the rows' own must rise."""
@@ -59,9 +71,7 @@ class EventRows:
         rows = self.numbers.searchsorted(numbers)
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
             return self.cut(int(rows[0]), int(rows[-1]) + 1)
-        return EventRows(
-            numbers, self.batch.take(rows), self.weights[rows], self.predictions.take(rows)
-        )
+        return self.take(rows)
 
 
 class _StoredRows(msgspec.Struct, array_like=True):
@@ -71,6 +81,7 @@ class _StoredRows(msgspec.Struct, array_like=True):
     names: tuple[str, ...]  # of the models and baselines that made the predictions
     classes: int
     predictions: list[bytes]
+    multiples: bytes
 
 
 class _Block(msgspec.Struct, array_like=True):
@@ -184,6 +195,7 @@ class WaitingRows:
                 self._names,
                 part.predictions.n_classes,
                 [array.tobytes() for array in part.predictions.arrays()],
+                part.multiples.tobytes(),
             )
             data = bytes(cramjam.zstd.compress(_encode(stored), level=1))
             yield _Block(int(part.numbers[0]), memoryview(data))
@@ -195,7 +207,10 @@ class WaitingRows:
         for array, data in zip(predictions.arrays(), stored.predictions, strict=True):
             array.ravel()[:] = np.frombuffer(data, array.dtype)
         batch, weights = Batch.restore(stored.batch), np.frombuffer(stored.weights)
-        return EventRows(numbers, batch, weights, predictions.realigned(stored.names, self._names))
+        predictions = predictions.realigned(stored.names, self._names)
+        return EventRows(
+            numbers, batch, weights, predictions, np.frombuffer(stored.multiples, "<i8")
+        )
 
 
 def _seal(blocks: Sequence[_Block]) -> tuple[Segment, list[_Block]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cramjam
@@ -30,12 +31,13 @@ class OldJoin:
         assert shard.pipeline.labels
         self.stored, self.classes = stored, shard.board.index.labels
         self.rows = WaitingRows(shard.board.names)
-        blank = Matcher.blank(shard.pipeline.labels, labels.add(shard.pipeline.labels.default))
-        self.matcher = JoinArchive().restore(stored, blank, self.rows)
+        settings, default = shard.pipeline.labels, labels.add(shard.pipeline.labels.default)
+        self.teacher = Matcher.blank(settings, default).teacher
+        self.matcher = JoinArchive().restore(stored, Matcher.blank(settings, default), self.rows)
         events = rows_of(self.matcher.events.log)
         self.events, self.early = events[events["label"] != queues.GONE], self.matcher.early.rows()
         renumbered = labels.encode(stored.header["labels"])
-        for column in (self.events["label"], self.early["label"]):
+        for column in (self.events["label"], self.events["learned"], self.early["label"]):
             column[column >= 0] = renumbered[column[column >= 0]]
         self.places = shard.numbering.places(self.events["number"])
 
@@ -76,6 +78,7 @@ def join_of(
     known = np.concatenate([departed["key"], *(old.events["key"] for old in olds)])
     early = early[~np.isin(early["key"], known)]
     matcher = slowest.matcher._replace(
+        teacher=slowest.teacher,  # a new one, since passes went by the old numbers
         events=queues.EventQueue.of(Log.of(events)),
         early=queues.EarlyLabels.of(early[early["since"].argsort(kind="stable")]),
         ids=slowest.matcher.ids._replace(departed=Log.of(departed)),
@@ -94,11 +97,8 @@ def _read(olds: Sequence[OldJoin], sources: Ints, numbers: Ints, classes: ClassI
     for source in np.unique(sources).tolist():
         rows = EventRows.concatenate(olds[source].rows.read(numbers[sources == source]))
         predictions = _over(rows.predictions, classes.encode(olds[source].classes), classes)
-        pieces.append(EventRows(rows.numbers, rows.batch, rows.weights, predictions))
-    rows, turns = EventRows.concatenate(pieces), sources.argsort(kind="stable").argsort()
-    return EventRows(
-        numbers, rows.batch.take(turns), rows.weights[turns], rows.predictions.take(turns)
-    )
+        pieces.append(replace(rows, predictions=predictions))
+    return EventRows.concatenate(pieces).take(sources.argsort(kind="stable").argsort())
 
 
 def _over(old: Predictions, columns: Ints, classes: ClassIndex) -> Predictions:
@@ -121,7 +121,7 @@ def _first_of_each_key(rows: NDArray[Any]) -> NDArray[Any]:
 
 
 def _share_of_rates(olds: Sequence[OldJoin], shards: int) -> NDArray[np.uint8]:
-    """The sum of their sketches, in equal shares. A sketch ends with its epoch and its unit."""
+    """The sum of their sketches, in equal shares. A sketch ends with its time and its unit."""
     sketches = [
         np.frombuffer(bytes(cramjam.zstd.decompress(old.stored.arrays["rates"].tobytes())))
         for old in olds

@@ -37,12 +37,14 @@ _COUNTERS = {
     "events_stale": ((), "Events older than their wait. They are predicted, but not learned."),
     "events_evicted": ((), "Of events_expired, those that max_waiting pushed out."),
     "events_defaulted": ((), "Events that were given labels.default, since no label came."),
+    "events_unknown": ((), "Events that left with no known outcome: neither learned nor scored."),
     "odd_timestamps": ((), "Records whose time is unusable, or over a minute out of order."),
     "window_events_dropped": ((), "Events that max_events pushed out of a per-key window early."),
     "labels": (
         ("outcome",),
-        "Records of the labels topic: matched with their event, duplicate, late (the event had "
-        "expired), orphan (it never came) or, with several shards, elsewhere (not to this one).",
+        "Records of the labels topic: matched with their event, corrected, duplicate, late (the "
+        "event had expired), orphan (it never came) or, with several shards, elsewhere (not to "
+        "this one).",
     ),
     "offsets_skipped": ((), "Offsets that retention deleted before the worker read them."),
     "scored": (("model", "kind"), "Predictions that have been compared with their label."),
@@ -105,6 +107,8 @@ _GAUGES = {
     "lag": "Offsets between that one and the end of the partition's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
+    "label_delay_seconds": "The age by which this quantile of a class's labels has come.",
+    "labels_stopped": "1 while labels that were due fail to come for longer than usual; else 0.",
     "table_keys": "Keys that a table holds, those lately deleted included.",
     "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
     "rollback_time_seconds": "When the models were last rolled back, in Unix seconds; else 0.",

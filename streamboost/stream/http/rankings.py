@@ -18,6 +18,11 @@ RANKING_GAUGES = {
     "recent_flagged": "Recent scored events that were answered with the class.",
     "recent_flagged_positives": "Of recent_flagged, those that had the class.",
     "recent_expected_positives": "The sum of the probabilities given to recent scored events.",
+    "early_pr_auc": "One shard's estimate of the average precision of events that still wait.",
+    "early_positives": "The events of the class that the early estimate rests on.",
+    "early_flagged": "Of the early estimate's events, those that were answered with the class.",
+    "early_flagged_positives": "Of early_flagged, those that had the class.",
+    "early_flagged_expected": "The sum of the probabilities given to early_flagged.",
     "pr_auc": "Average precision of one partition since its start.",
     "roc_auc": "ROC AUC of one partition since its start.",
     "flag_rate": "The share of one partition's predictions that answered with the class.",
@@ -63,6 +68,12 @@ def _samples(ranking: Ranking) -> Iterator[Sample]:
     yield "recent_flagged", recent.flagged, {}
     yield "recent_flagged_positives", recent.flagged_positives, {}
     yield "recent_expected_positives", expected.sum(), {}
+    if (early := ranking.early).events:
+        yield "early_pr_auc", early.scores()["pr_auc"], {}
+        yield "early_positives", early.positives, {}
+        yield "early_flagged", early.flagged, {}
+        yield "early_flagged_positives", early.flagged_positives, {}
+        yield "early_flagged_expected", early.expected_among_flagged, {}
     for prefix, scores in (("", ranking.scored.scores()), ("recent_", recent.scores())):
         for name in ("pr_auc", "roc_auc"):
             yield prefix + name, scores[name], {}

@@ -186,7 +186,7 @@ class Worker:
 
     def advance(self, owned: OwnedShard, most: int | None = None) -> None:
         """Have a shard take the records whose turn has come, or at `most` so many."""
-        self._change(owned, lambda shard: shard.advance(most))
+        self._change(owned, lambda shard: shard.advance(most, time.time()))
 
     async def checkpoint(self, shards: Iterable[OwnedShard]) -> None:
         if self._checkpointer:

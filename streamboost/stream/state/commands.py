@@ -1,5 +1,6 @@
 """An operator's commands. They rest in the store, so they outlast crashes and need no worker."""
 
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ _COPIES_KEPT = 3
 class Command(msgspec.Struct, frozen=True):
     id: int  # when it was given, in milliseconds; later ones are larger
     kind: Kind
+    back_to: float | None = None  # the time of a roll-back's versions
 
     @property
     def time(self) -> float:
@@ -37,6 +39,11 @@ class Command(msgspec.Struct, frozen=True):
         models.replace(older)
         if older:
             models.rolled_back_at = self.time
+        if older and self.back_to is not None:
+            models.suspect_from = self.back_to
+            models.suspect_to = math.inf if models.paused else self.time
+        if self.kind == "resume":
+            models.suspect_to = min(models.suspect_to, self.time)
         if self.kind != "rollback":
             models.paused = self.kind == "pause"
         models.command = self.id
@@ -64,7 +71,9 @@ class Commands:
     def give(self, kind: Kind, versions: Mapping[str, Version] | None = None) -> Command:
         """A roll-back takes the version of each owner."""
         earlier = self.all()
-        command = Command(max([round(time.time() * 1000), *(c.id + 2 for c in earlier)]), kind)
+        number = max([round(time.time() * 1000), *(c.id + 2 for c in earlier)])
+        back_to = max((version.time for version in (versions or {}).values()), default=None)
+        command = Command(number, kind, back_to)
         # All are read first: on a full disk, writing one deletes versions to make room.
         copies = {
             owner: self._store.read(version.file) for owner, version in (versions or {}).items()

@@ -11,6 +11,7 @@ from streamboost.core.batch import Batch
 from streamboost.core.batches import remembers_predictions
 from streamboost.core.classifier import Classifier
 from streamboost.core.labels import ClassIndex
+from streamboost.core.values import as_text
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.inputs.numbering import partitions_and_offsets
@@ -22,35 +23,34 @@ from streamboost.stream.runtime.learning.examples import Examples
 
 _PAGE_BITS = 15
 _PAGE_BYTES = 1 << (_PAGE_BITS - 3)
+_BLANK_PAGE, _ANY_LABEL = bytes(_PAGE_BYTES), None
 
 
 class _Seen:
     """Which of one partition's events have been predicted, and which learned.
 
     Predictions come in order. Late labels do not, and a replay may order them differently again,
-    so each offset from `finished` on has a bit.
+    so each offset from `finished` on has a bit for each label. An event may be learned as silent
+    and later with its label, but with no label twice. `_ANY_LABEL` has the bits of version 1.
     """
 
     def __init__(self, finished: int = 0, asked: int = -1) -> None:
         self.finished, self.asked = finished, asked
-        self.pages: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE_BYTES))
+        self.pages: dict[tuple[int, str | None], bytearray] = {}
 
-    def first_lesson(self, offset: int) -> bool:
-        if offset < self.finished:
+    def first_lesson(self, offset: int, label: Any) -> bool:
+        number, at, bit = offset >> _PAGE_BITS, (offset >> 3) % _PAGE_BYTES, 1 << (offset & 7)
+        if offset < self.finished or self.pages.get((number, _ANY_LABEL), _BLANK_PAGE)[at] & bit:
             return False
-        page, at, bit = (
-            self.pages[offset >> _PAGE_BITS],
-            (offset >> 3) % _PAGE_BYTES,
-            1 << (offset & 7),
-        )
+        if (page := self.pages.get(key := (number, as_text(label)))) is None:
+            page = self.pages[key] = bytearray(_BLANK_PAGE)
         new = not page[at] & bit
         page[at] |= bit
         return new
 
     def finish(self, offset: int) -> None:
         if offset >> _PAGE_BITS > self.finished >> _PAGE_BITS:
-            for number in [number for number in self.pages if number < offset >> _PAGE_BITS]:
-                del self.pages[number]
+            self.pages = {k: page for k, page in self.pages.items() if k[0] >= offset >> _PAGE_BITS}
         self.finished = max(self.finished, offset)
 
 
@@ -94,7 +94,7 @@ class Replica:
             for i, (seen, offset) in enumerate(zip(ledgers, offsets.tolist(), strict=True)):
                 if ask[i]:
                     ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
-                if labels[i] is not None and not seen.first_lesson(offset):
+                if labels[i] is not None and not seen.first_lesson(offset, labels[i]):
                     labels[i] = None
             for partition, offset in record.finished.items():
                 self._seen[partition].finish(offset)
@@ -129,7 +129,7 @@ class Replica:
     def dump(self) -> StoredPart:
         partitions, arrays = [], dict[str, Any]()
         for number, seen in sorted(self._seen.items()):
-            pages = sorted(seen.pages)
+            pages = sorted(seen.pages, key=str)
             partitions.append([number, seen.finished, seen.asked, pages])
             arrays[str(number)] = as_array(b"".join(seen.pages[page] for page in pages))
         header = {"examples": self.examples, "last_time": self.last_time}
@@ -147,4 +147,5 @@ class Replica:
         for number, finished, asked, pages in header["partitions"]:
             self._seen[number] = seen = _Seen(finished, asked)
             rows = np.reshape(stored.arrays[str(number)], (-1, _PAGE_BYTES))
-            seen.pages.update(zip(pages, map(bytearray, rows), strict=True))
+            keys = [(page, _ANY_LABEL) if stored.version == 1 else tuple(page) for page in pages]
+            seen.pages.update(zip(keys, map(bytearray, rows), strict=True))
