@@ -62,7 +62,7 @@ def test_the_quicker_class_is_held_back_where_both_get_labels():
     labels = stream.labels() + stream.labels(~stream.fraud, "fine", HOUR)
     days, frauds = lessons_of(stream, labels, settings({"default": None}))
     come = [y["label"] == "fraud" for y in labels if 2 < (y["at"] - START) / DAY < 10]
-    assert abs(frauds[(days > 2) & (days < 10)].mean() - 0.3) < abs(np.mean(come) - 0.3) / 2
+    assert np.mean(come) < 0.25 < frauds[(days > 2) & (days < 10)].mean() < 0.36
     assert frauds[days > 20].mean() == pytest.approx(0.3, abs=0.02)
 
 
