@@ -89,7 +89,7 @@ class StreamBoost(RawClassifier):
     def _explain(self, x: Features, label: Any) -> tuple[list[float], dict[Hashable, float]]:
         with self._engine.lock:
             columns = self._columns
-            row, unknown, sparse = columns.write(columns.read([x]))
+            row, unknown, sparse = columns.write_one(x)
             if unknown:
                 names = (name for name, value in x.items() if not is_missing(value))
                 columns.warn_if_all_new(names, [key for _, key in unknown])

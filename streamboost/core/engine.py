@@ -32,6 +32,12 @@ from streamboost.core.values import Features, Key, is_missing
 _BLOCK_CELLS = 2**16
 # A block ends at a row that brings a new name. The next is short, in case such rows keep coming.
 _SHORT_BLOCK = 16
+# Arguments of the loop for a single example, which it only reads.
+_UNLABELLED, _ASKED, _NOT_ASKED = (
+    np.full(1, NO_LABEL, np.int64),
+    np.ones(1, bool),
+    np.zeros(1, bool),
+)
 
 
 class Engine:
@@ -64,7 +70,10 @@ class Engine:
         self._index = ClassIndex(limit=max_classes)
         self._loop: Callable[..., int] | None = None
         self._referrer = jit.Referrer()
-        self._y, self._w, self._ask = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, bool)
+        # A single example's label and weight. Views are quicker to write through than arrays.
+        self._y, self._w = np.zeros(1, np.int64), np.zeros(1)
+        self._y_view = self._y.data
+        self._w_view: Any = self._w.data
         self._out = np.zeros((1, 0))
         # The row that `predict_one` left in the scratch arrays. Learning it next is half the work.
         self._forwarded_row: bytes | None = None
@@ -72,7 +81,7 @@ class Engine:
     def compile(self) -> Callable[..., int]:
         """The loop for this kind of state. What the columns need is compiled beside it."""
         if self._loop is None:
-            examples = np.zeros((1, 1)), self._y, self._w, self._ask, self._out, 0, False
+            examples = np.zeros((1, 1)), self._y, self._w, _ASKED, self._out, 0, False
             refer = self._referrer.refer
             reading = (entry.example_call for entry in self.columns.entry_points)
             loop, *_ = jit.entry_points((prequential, refer(self.state), *examples), *reading)
@@ -123,9 +132,9 @@ class Engine:
             if unknown:
                 names = (name for name, value in x.items() if not is_missing(value))
                 self.columns.warn_if_all_new(names, unknown)
-            self._y[0], self._ask[0] = NO_LABEL, True
-            self._run_one(X)
-            self._forwarded_row = self.columns.last_row()
+            row = self.columns.last_row()
+            self._run(X, _UNLABELLED, self._w, _ASKED, self._out, row)
+            self._forwarded_row = row
             probabilities: list[float] = self._out.tolist()[0]
         return probabilities
 
@@ -149,8 +158,8 @@ class Engine:
                 (X, unknown), new = self.columns.encode_one(x), []
             if unknown:
                 self.columns.note_unknown(unknown)
-            self._y[0], self._w[0], self._ask[0] = y, w, False
-            self._run_one(X)
+            self._y_view[0], self._w_view[0] = y, w
+            self._run(X, self._y, self._w, _NOT_ASKED, self._out, self.columns.last_row())
 
     def process(
         self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any, ask: Any
@@ -211,22 +220,16 @@ class Engine:
             self.grow(keys, classes, self.size_factor)
         return bool(keys)
 
-    def _run_one(self, X: Floats) -> None:
-        forward_done = (
-            self._forwarded_row is not None and self._forwarded_row == self.columns.last_row()
-        )
-        self._run(X, self._y, self._w, self._ask, self._out, forward_done)
-
     def _run(
-        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, forward_done: bool = False
+        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, row: bytes | None = None
     ) -> None:
+        """`row` is the columns' `last_row`, if `X` is a single example."""
+        forward_done = row is not None and row == self._forwarded_row
         self._forwarded_row = None
         if not self.classes:
             return
-        loop = self._loop or self.compile()
-        while (done := loop(self.state, X, y, w, ask, out, len(self.classes), forward_done)) < len(
-            y
-        ):
+        loop, k = self._loop or self.compile(), len(self.classes)
+        while (done := loop(self.state, X, y, w, ask, out, k, forward_done)) < len(y):
             forward_done = False
             self.grow((), (), 2 * self.size_factor)
             X, y, w, ask, out = X[done:], y[done:], w[done:], ask[done:], out[done:]

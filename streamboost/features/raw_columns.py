@@ -16,6 +16,7 @@ from streamboost.features.candidates import Candidate, Sightings
 from streamboost.features.given import GivenKinds
 from streamboost.features.kinds import CATEGORY, PARTS, TEXT, TIME, VECTOR
 from streamboost.features.newcomers import Newcomers
+from streamboost.features.one_event import MOST_CELLS, SingleEventReader, UncommonEventError
 from streamboost.features.reading import FieldKinds, read_events
 from streamboost.features.rows import NO_COLUMN, RowWriter
 from streamboost.features.shapes.derived import SEPARATOR, source_field
@@ -48,6 +49,9 @@ class RawColumns(Columns):
         super().__init__(max_features, owner)
         self._given, self.sightings = GivenKinds(given, owner), Sightings()
         self._room = 0  # for runs, in the rows that are written next
+        self._reader: SingleEventReader | None = None
+        # What `write_rows` says of a single row: where it ends, and what its cells lack.
+        self._one_event_out = np.zeros(1, np.int64), np.zeros(MOST_CELLS, np.uint16)
         self.extend(())
 
     def extend(self, keys: Iterable[Key]) -> None:
@@ -106,15 +110,37 @@ class RawColumns(Columns):
         return read_events(events, self.kinds, codes.__contains__ if codes else None)
 
     def encode_one(self, x: Features) -> tuple[Any, Sequence[Key]]:
-        """An event that is predicted and then learned is read once."""
-        event = self.plain(x)
-        # With the types, since True equals 1 but is another category.
-        identity = *event.items(), *map(type, event.values())
+        X, unknown, _ = self.write_one(x)
+        return X, [key for _, key in unknown] if unknown else ()
+
+    def write_one(self, x: Features) -> RawRows:
+        """A raw event's row. One that is predicted, explained and then learned is read once."""
+        identity = _identity(x) if type(x) is dict else ()
         if identity != self._last_event:
-            found = self.write(read_events([event], self.kinds))
-            self._last = found.rows, [key for _, key in found.unknown]
-            self._last_event, self._last_bytes = identity, found.rows.tobytes()
+            event = self.plain(x)
+            if event is not x or not identity:
+                identity = _identity(event)
+            if identity != self._last_event:
+                self._last = self._write_event(event)
+                self._last_event, self._last_bytes = identity, self._last.rows.tobytes()
         return self._last
+
+    def _write_event(self, event: Features) -> RawRows:
+        """`write`, with less work for the usual event, which has all the columns that it needs."""
+        if self._reader is None or self._reader.kinds is not self.kinds:
+            self._reader = SingleEventReader(self.kinds)
+        reader, writer = self._reader, self._writer
+        try:
+            hashes = reader.read(event) + (tokens.RUN_HEADER + 1) * len(writer.order)
+        except UncommonEventError:
+            return self.write(read_events([event], self.kinds))
+        X = np.empty((1, writer.d + min(hashes, tokens.MOST_HASHES)))
+        table, scratch = self._table(reader.names), self._one_event_out
+        widest, any_lacking = rows.write_rows(writer, table, *reader.arrays, X, *scratch)
+        if any_lacking or widest > X.shape[1]:
+            return self.write(reader.as_batch(event))
+        self._given.note_rows(1)
+        return RawRows(X, [], {})
 
     def last_row(self) -> bytes:
         return self._last_bytes
@@ -160,6 +186,12 @@ class RawColumns(Columns):
             table.append(self._given.of(names))
             self._table_names, self._last_table = names, np.array(table, np.int64).T.copy()
         return self._last_table
+
+
+def _identity(event: Features) -> tuple[Any, ...]:
+    """Types come first: True equals 1 but is another category, and arrays cannot be compared."""
+    values = tuple(event.values())
+    return tuple(map(type, values)), values, tuple(event)
 
 
 def _keys(name: Any, kind: int) -> list[Key]:

@@ -35,7 +35,7 @@ Words = NDArray[np.uint32]  # code points, or hashes
 
 TOKEN_HEADER = 3
 # The rest of a longer text is not read, which bounds the time that an event takes.
-_MOST_CHARACTERS = 4000
+MOST_CHARACTERS = 4000
 _MOST_LETTER_GROUPS = 1000
 # Letter groups let misspelt and inflected words share what is learned. Longer words are codes.
 _SHORTEST_GROUP, _LONGEST_GROUP, _LONGEST_SPELLED = 3, 5, 24
@@ -84,20 +84,29 @@ def hash_strings(batch: Batch, strings: Strings, points: CodePoints, is_text: Fl
     """
     cells, (characters, ends, places) = batch.cells.values, points
     chosen = np.empty(len(places), np.int64)
-    count = _hash_all(characters, ends, _character_classes(), cells, places, is_text, chosen)
+    count = hash_all(characters, ends, character_classes(), cells, places, is_text, chosen)
     if not count:
         return
     chosen = chosen[:count]
-    texts = [strings.texts[i][:_MOST_CHARACTERS] for i in chosen.tolist()]
-    folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
-    characters, ends = _code_points(folded)
-    # A character is at most a word and both halves of a pair, or starts three letter groups.
-    tokens = np.empty(6 * len(characters) + TOKEN_HEADER * count, TOKEN)
-    scratch = np.empty((2, 4 * max(_MOST_LETTER_GROUPS, *map(len, folded))), np.int64)
+    texts = [folded(strings.texts[i]) for i in chosen.tolist()]
+    characters, ends = _code_points(texts)
+    tokens, scratch = token_arrays(len(characters), max(map(len, texts)), count)
     starts = batch.tokens.starts
     rows = batch.cells.starts, places[chosen], starts
-    _tokenize_all(characters, ends, _character_classes(), *rows, tokens, scratch)
+    tokenize_all(characters, ends, character_classes(), *rows, tokens, scratch)
     batch.tokens = Ragged(starts, tokens[: starts[-1]].copy())
+
+
+def folded(text: str) -> str:
+    """The part of a text that is split into words, with no difference of case or width."""
+    return unicodedata.normalize("NFKC", text[:MOST_CHARACTERS]).casefold()
+
+
+def token_arrays(characters: int, longest: int, texts: int) -> tuple[Words, Ints]:
+    """The output and the scratch array of `tokenize_all`, for folded texts of these sizes."""
+    # A character is at most a word and both halves of a pair, or starts three letter groups.
+    tokens = np.empty(6 * characters + TOKEN_HEADER * texts, TOKEN)
+    return tokens, np.empty((2, 4 * max(_MOST_LETTER_GROUPS, longest)), np.int64)
 
 
 def _code_points(texts: Sequence[str]) -> tuple[Words, Ints]:
@@ -107,7 +116,7 @@ def _code_points(texts: Sequence[str]) -> tuple[Words, Ints]:
 
 
 @functools.cache
-def _character_classes() -> NDArray[np.uint8]:
+def character_classes() -> NDArray[np.uint8]:
     """By code point. The last entry stands for all higher ones."""
     classes = np.zeros(_UNSPACED_RANGES[-1][1] + 2, np.uint8)
     for ranges, kind in (_PUNCTUATION_RANGES, _PUNCTUATION), (_UNSPACED_RANGES, _UNSPACED):
@@ -164,7 +173,7 @@ def _hash_strings(
     for i in range(len(places)):
         cell, start, stop = cells[places[i]], starts[i], starts[i + 1]
         register, size, has_words, begun, separated = _ALL_BITS, 0, False, False, False
-        last = min(stop, start + _MOST_CHARACTERS) - 1
+        last = min(stop, start + MOST_CHARACTERS) - 1
         for at in range(start, stop):
             code = int64(characters[at])
             register, size = _crc_character(register, code), size + _utf8_length(code)
@@ -290,8 +299,8 @@ def _examples(*types: Any) -> list[Any]:
     return [np.zeros(1, kind) for kind in (np.uint32, np.int64, np.uint8, *types)]
 
 
-_hash_all = EntryPoint(_hash_strings, lambda: _examples(CELL, np.int64, bool, np.int64))
-_tokenize_all = EntryPoint(
+hash_all = EntryPoint(_hash_strings, lambda: _examples(CELL, np.int64, bool, np.int64))
+tokenize_all = EntryPoint(
     _tokenize, lambda: [*_examples(*[np.int64] * 3, TOKEN), np.zeros((2, 2), np.int64)]
 )
-ENTRY_POINTS = (_hash_all, _tokenize_all)
+ENTRY_POINTS = (hash_all, tokenize_all)

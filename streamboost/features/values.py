@@ -16,7 +16,7 @@ PLAIN = frozenset((float, int, bool, str, type(None)))
 
 def plain_event(x: Features, whole: Container[Hashable] = ()) -> Features:
     """The event with flat names, and values whose types are `PLAIN`. See `flatten` for `whole`."""
-    if not isinstance(x, Mapping):
+    if type(x) is not dict and not isinstance(x, Mapping):
         raise InputError(f"features must be a dictionary, not a {type(x).__name__}")
     if PLAIN.issuperset(map(type, x.values())) and not may_hold_json(x.values()):
         return x

@@ -83,14 +83,14 @@ def read_shapes(
     rows = batch.cells.starts.searchsorted(places, "right") - 1
     columns = chosen, shapes[chosen], rows, cells["field"][places]
     found = [
-        _read(strings.texts[i], shape, derived, row, batch.names[field])
+        read_shape(strings.texts[i], shape, derived, row, batch.names[field])
         for i, shape, row, field in zip(*(column.tolist() for column in columns), strict=True)
     ]
     flags, cells["number"][places], cells["utc_offset"][places] = zip(*found, strict=True)
     cells["flags"][places] |= np.array(flags, np.uint32)
 
 
-def _read(
+def read_shape(
     text: str, shape: int, derived: DerivedValues, row: int, field: Any
 ) -> tuple[int, float, float]:
     """The flags, the number and the offset from UTC that the string's cell gets."""
