@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from streamboost.boosters.catalog import loads
+from streamboost.core.saved import dumps
 from tests.stream.support import (
     MODEL,
     encode,
     events,
+    features,
     label_of,
     pipeline_file,
     reference,
@@ -100,7 +103,8 @@ def test_changing_the_number_of_shards_loses_no_event_and_no_model(
     workers[0].wait_until(lambda: "number of shards" in workers[0].log, "being kept out")
     send(kafka, topic, labels, 600, 1100)
     wait_stored(old, path, 1000)
-    before = answers(old)
+    # Live partitions are taken as they come, so its order of learning is not known.
+    before, model = answers(old), loads(stored_models(path)[0])
     assert old.stop() == 0
 
     workers = holding(workers, [1, 2])
@@ -109,11 +113,13 @@ def test_changing_the_number_of_shards_loses_no_event_and_no_model(
     send(kafka, topic, labels, 1100, 2100)
     assert wait_stored(workers[0], path, 2000)["events"] == 2000
     assert [worker.stop() for worker in workers] == [0, 0]
-    learned = events(1000) + lessons(kafka, topic)
-    assert sorted(item["a"] for item in learned) == sorted(item["a"] for item in events(2000))
+    learned = lessons(kafka, topic)
+    assert sorted(x["a"] for x in learned) == sorted(x["a"] for x in events(2000, 1000))
+    for item in learned:
+        model.learn_one(features(item), item["label"])
 
     last = start(shards=1).wait_ready()
-    assert exported(path) == reference(MODEL, learned)
+    assert exported(path) == dumps(model)
     send(kafka, topic, labels, 2100, 2600)
     assert wait_stored(last, path, 2500)["events"] == 2500
     assert [shard["labels"]["waiting"] for shard in stored_scores(path)["partitions"]] == [DELAY]

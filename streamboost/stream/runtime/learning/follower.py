@@ -249,7 +249,11 @@ class Follower:
         return Snapshot(origin, time.time(), self.replica.dump_parts())
 
     def _write(self, snapshot: Snapshot) -> None:
-        self.store.save(snapshot)
+        try:
+            self.store.save(snapshot)
+        except StoreError:  # a worker that is further on prunes a file that is being written
+            if (self.store.progress(self.store.series) or 0) <= snapshot.progress:
+                raise
         self._saved_progress, self.model_bytes = snapshot.progress, snapshot.model_bytes
 
 

@@ -36,6 +36,8 @@ from streamboost.stream.state.snapshot import Origin, Snapshot
 # On a backlog, a worker runs ahead of its replica by at most one part in `_LEAD` of what that has
 # learned: a young model is soon outdated, and an old one can wait.
 _LEAD, _LEAST_LEAD, _MOST_LEAD = 32, 32, 8000
+# A batch has at most one record for so many before it, as nothing tells when labels will begin.
+_GROWTH = 8
 _PARTING_SECONDS = 5.0
 _OVERDUE_SECONDS = 10.0  # without any of its steps coming back, after which the topic is checked
 
@@ -48,7 +50,7 @@ class SharedLearning(Learning, FollowerListener, Collector):
         self._replica = self._follower.replica
         self._writer = secrets.randbits(62)  # this process, in the records that it writes
         self._written = self._returned = 0  # steps
-        self._predicted = 0  # events
+        self._taken = 0  # events and labels
         self._awaited_since = time.monotonic()
         self._told_finished: WeakKeyDictionary[Shard, dict[int, int]] = WeakKeyDictionary()
         self._forwarded = 0  # the id of the last command
@@ -106,19 +108,19 @@ class SharedLearning(Learning, FollowerListener, Collector):
         ready = [owned for owned in self._assignment if owned.shard.has_news]
         # A batch has a fixed cost, but a long one from one shard runs ahead of the others.
         steps = lead // (2 if len(ready) == 1 else 4)
-        # Where few events make a step, it takes more of them to make so many.
-        events = steps * self._predicted // (self._written + 1)
-        size = max(steps, min(events, self._predicted // _LEAD, _MOST_LEAD))
+        # Labels, and events that are not learned, are records that make no step.
+        records = steps * self._taken // (self._written + 1)
+        size = max(steps, min(records, self._taken // _GROWTH, _MOST_LEAD))
         while ready and self._in_flight + steps <= lead and not self.worker.outbox.full:
             owned = min(ready, key=_next_timestamp)
             owned.shard.follow_classes(self._replica.models.probation.register.classes.labels)
-            before = owned.shard.offsets
+            before, start = owned.shard.offsets, _merged_records(owned)
             self.worker.advance(owned, size)
+            self._taken += _merged_records(owned) - start
             if owned.shard.offsets == before or not owned.shard.has_news:
                 ready.remove(owned)
 
     def review(self, outcome: Outcome) -> None:
-        self._predicted += len(outcome.event_times)
         outcome.learned = 0  # that is known only when the steps have come back
 
     def on_examples(self, records: list[Examples]) -> None:
@@ -244,6 +246,10 @@ class SharedLearning(Learning, FollowerListener, Collector):
         for name, size in follower.model_bytes.items():
             sizes.add_metric([self._pipeline.name, name], size)
         yield sizes
+
+
+def _merged_records(owned: OwnedShard) -> int:
+    return sum(source.offset for source in owned.shard.inputs.events + owned.shard.inputs.labels)
 
 
 def _next_timestamp(owned: OwnedShard) -> int:
