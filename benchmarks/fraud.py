@@ -5,6 +5,7 @@ The data folder holds payments.jsonl and chargebacks.jsonl, of over 20 days, as
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -119,7 +120,10 @@ def write_nightly(chargebacks, path):
 
 def backtest(payments, events, labels, out):
     """The pipeline's PR AUC, and its least and greatest daily flag rate."""
-    options = ["--pipeline", PIPELINE, "--labels", labels, "--predictions", out]
+    # Like its peer, it gets every chargeback, so no payment is taken as declined.
+    pipeline = out.with_name("fraud.toml")
+    pipeline.write_text(re.sub("^let_through.*", "", PIPELINE.read_text(), flags=re.MULTILINE))
+    options = ["--pipeline", pipeline, "--labels", labels, "--predictions", out]
     command = [sys.executable, "-m", "streamboost", "evaluate", events, *options]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     records = pd.DataFrame(map(json.loads, out.read_text().splitlines()))
