@@ -30,7 +30,7 @@ _NO_SPAN = 0.0, 0.0
 _DELAY_QUANTILES = (0.1, 0.5, 0.9, 0.99)
 
 
-class Learner(Protocol):
+class StepRunner(Protocol):
     """What the join needs of its processor."""
 
     @property
@@ -165,19 +165,19 @@ class LabelJoin:
         self._debts = Debts()  # they were owed to other models
         return True
 
-    def run(self, learner: Learner) -> Counter[str]:
+    def run(self, runner: StepRunner) -> Counter[str]:
         """Carry out the actions that have come about. Returns the outcomes since the last call."""
         actions, arrived = drain(self._actions), self._arrived
         commonest = self._matcher.teacher.state[0]["commonest"]
         actions = plan.interleave(actions, actions["add"] == commonest)
         self._add_classes(actions)
         may_owe = self._debts.concern(actions)
-        needy = ~actions["ask"] if learner.stops_events else actions["by_score"] & may_owe
+        needy = ~actions["ask"] if runner.stops_events else actions["by_score"] & may_owe
         for piece in plan.pieces(actions, needy):
             self._later = actions["number"][piece.stop :]
             count = int(np.count_nonzero(actions["ask"][piece]))
             new, arrived = arrived.cut(0, count), arrived.cut(count, len(arrived))
-            self._run_piece(actions[piece], new, learner)
+            self._run_piece(actions[piece], new, runner)
         self._arrived, self._later = self._no_rows, self._later[:0]
         self._rows.discard(self.oldest_number, self._matcher.events.numbers)
         counts = +Counter(dict(zip(matcher.OUTCOMES, self._matcher.counts.tolist(), strict=True)))
@@ -191,7 +191,7 @@ class LabelJoin:
         for label in dict.fromkeys(used[used != NO_LABEL].tolist()):
             self._board.index.add(self.labels.labels[label])
 
-    def _run_piece(self, actions: NDArray[Any], new: EventRows, learner: Learner) -> None:
+    def _run_piece(self, actions: NDArray[Any], new: EventRows, runner: StepRunner) -> None:
         rows, places = self._gather(actions["number"], new)
         numbers = self._board.index.numbers
         columns = np.array([numbers.get(y, NO_LABEL) for y in (*self.labels.labels, None)])
@@ -205,11 +205,11 @@ class LabelJoin:
         labels = np.array([*self.labels.labels, None], object)[actions["add"][chosen]].tolist()
         batch, asks = rows.batch.take(places[chosen]), actions["ask"][chosen]
         steps = Steps(actions["number"][chosen], batch, labels, weights[chosen], asks)
-        new.predictions, new.multiples = learner.predict(steps, learned)
+        new.predictions, new.multiples = runner.predict(steps, learned)
 
         earlier = rows.predictions[: len(rows) - len(new)] if rows is not new else None
         made = Predictions.concatenate([earlier, new.predictions]) if earlier else new.predictions
-        self._score(actions, made, places, multiples, columns, learner)
+        self._score(actions, made, places, multiples, columns, runner)
         self._keep(new)
 
     def _score(
@@ -219,7 +219,7 @@ class LabelJoin:
         places: Ints,
         multiples: Ints,
         columns: Ints,
-        learner: Learner,
+        runner: StepRunner,
     ) -> None:
         def having(*fields: str) -> Ints:
             flags = np.logical_or.reduce([actions[field] != NO_LABEL for field in fields])
@@ -229,10 +229,10 @@ class LabelJoin:
         scored, start = having("score"), 0
         for row in having("unscore").tolist():
             rows, start = scored[start : scored.searchsorted(row)], scored.searchsorted(row)
-            learner.score(columns[actions["score"][rows]], made.take(places[rows]))
+            runner.score(columns[actions["score"][rows]], made.take(places[rows]))
             self._board.unscore(columns[actions["unscore"][[row]]], made.take(places[[row]]))
         if len(rows := scored[start:]):
-            learner.score(columns[actions["score"][rows]], made.take(places[rows]))
+            runner.score(columns[actions["score"][rows]], made.take(places[rows]))
         if not self._settings.in_order and len(rows := having("add", "remove")):
             added, removed = (columns[actions[field][rows]] for field in ("add", "remove"))
             self._board.estimate(added, removed, made.take(places[rows]))
