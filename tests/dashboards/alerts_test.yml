@@ -190,6 +190,36 @@ tests:
           - exp_labels: {severity: warning, pipeline: p}
             exp_annotations: {summary: "p does not learn most events: their ids have come before, or their times are older than the wait"}
 
+  - name: labels that stop, come late, or do not come for what is flagged
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_labels_stopped{pipeline="p",partition="0"}', values: 0x9 1x30}
+      - {series: 'streamboost_labels_stopped{pipeline="q",partition="0"}', values: 0x34 1x5}
+      - {series: 'streamboost_labels_total{pipeline="p",outcome="matched"}', values: 0+10x40}
+      - {series: 'streamboost_labels_total{pipeline="p",outcome="late"}', values: 0+2x40}
+      - {series: 'streamboost_labels_total{pipeline="q",outcome="matched"}', values: 0+100x40}
+      - {series: 'streamboost_labels_total{pipeline="q",outcome="late"}', values: 0+2x40}
+      - {series: 'streamboost_early_flagged_expected{pipeline="p",partition="0",model="m",class="c"}', values: 90x40}
+      - {series: 'streamboost_early_flagged_positives{pipeline="p",partition="0",model="m",class="c"}', values: 4x40}
+      - {series: 'streamboost_early_flagged_expected{pipeline="q",partition="0",model="m",class="c"}', values: 90x40}
+      - {series: 'streamboost_early_flagged_positives{pipeline="q",partition="0",model="m",class="c"}', values: 50x40}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: StreamboostLabelsStopped
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: p}
+            exp_annotations: {summary: "p: labels that were due have not come; check their producer"}
+      - eval_time: 40m
+        alertname: StreamboostLateLabels
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p}
+            exp_annotations: {summary: "p drops labels that come after their events have left; raise max_wait_seconds"}
+      - eval_time: 40m
+        alertname: StreamboostFlaggedGetNoLabels
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: p, model: m}
+            exp_annotations: {summary: "p: what m flags draws far fewer labels than foretold; if it is stopped, set decision.let_through"}
+
   - name: counters that have just risen, not those that rose long ago or a stray odd timestamp
     interval: 1m
     input_series:

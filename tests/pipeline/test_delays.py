@@ -73,6 +73,12 @@ def test_classes_with_the_same_delays_are_learned_as_their_labels_come():
     assert run.counts["learned"] == run.counts["matched"] > 7000
 
 
+def test_with_a_default_events_that_all_have_their_labels_are_learned_at_once():
+    stream = Stream(2, 100, 0.3)
+    labels = stream.labels(delays=1) + stream.labels(~stream.fraud, "fine", 1)
+    assert Run(settings(), stream.events(), labels).counts["learned"] == 199
+
+
 def test_each_event_is_learned_and_scored_once():
     stream = Stream(40, 200, 0.3)
     stream.fraud &= stream.times + stream.delays < stream.times[-1]

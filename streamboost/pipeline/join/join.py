@@ -193,8 +193,7 @@ class LabelJoin:
 
     def _run_piece(self, actions: NDArray[Any], new: EventRows, runner: StepRunner) -> None:
         rows, places = self._gather(actions["number"], new)
-        numbers = self._board.index.numbers
-        columns = np.array([numbers.get(y, NO_LABEL) for y in (*self.labels.labels, None)])
+        columns = np.array([*map(self._board.index.find, self.labels.labels), NO_LABEL])
         champion, multiples = rows.predictions[:, 0].take(places), rows.multiples[places]
         weights = self._debts.settle(actions, rows.weights[places] * multiples, champion, columns)
         learned = int(np.count_nonzero(actions["counts"] & (rows.weights[places] * multiples > 0)))
@@ -241,9 +240,9 @@ class LabelJoin:
         return EventRows.unpredicted(numbers, batch, weights, len(self._board.names))
 
     def _gather(self, numbers: Ints, new: EventRows) -> tuple[EventRows, Ints]:
-        """The waiting rows that have these numbers, then all of `new`; and each number's place."""
+        """Waiting rows that include these numbers, then all of `new`; and each number's place."""
         earlier = numbers[numbers < new.numbers[0]] if len(new) else numbers
-        rows = EventRows.concatenate([*self._rows.read(np.unique(earlier)), new])
+        rows = EventRows.concatenate([*self._rows.read(np.unique(earlier), exactly=False), new])
         return rows, rows.numbers.searchsorted(numbers)
 
     def _keep(self, new: EventRows) -> None:

@@ -20,6 +20,7 @@ from streamboost.pipeline.parts import Segment
 from streamboost.scoring.predictions import Predictions
 
 _BLOCK_ROWS = 64
+_FEW_ROWS = 3  # from so many on, picking rows out of a block costs more than copying all of it
 _SEGMENT_BLOCKS = 64
 _HALF_SEGMENT = _SEGMENT_BLOCKS * _BLOCK_ROWS // 2  # rows
 
@@ -118,13 +119,14 @@ class WaitingRows:
             del self._blocks[:_SEGMENT_BLOCKS]
             self._has_grown = True
 
-    def read(self, numbers: Ints) -> list[EventRows]:
-        """The rows with these rising numbers, in pieces."""
+    def read(self, numbers: Ints, exactly: bool = True) -> list[EventRows]:
+        """The rows with these rising numbers, in pieces; and maybe others, unless `exactly`."""
         pieces, wanted, start = [], numbers.tolist(), 0
         while start < len(wanted):
             rows = self._holding(wanted[start])
             stop = bisect.bisect_right(wanted, rows.numbers[-1], start + 1)
-            pieces.append(rows.select(numbers[start:stop]))
+            whole = not exactly and stop - start >= _FEW_ROWS
+            pieces.append(rows if whole else rows.select(numbers[start:stop]))
             start = stop
         return pieces
 

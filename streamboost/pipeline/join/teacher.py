@@ -37,6 +37,8 @@ _STATE = np.dtype(
         ("commonest", "i8"),
         ("holds", "i8"),
         ("hold_seconds", "f8"),
+        # If the default is also sent as a label: the first event that has none yet. Else -1.
+        ("first_unlabelled", "i8"),
         ("median_delay", "f8"),  # see `rates_pace`. It is half the wait without passes
     ]
 )
@@ -64,7 +66,7 @@ class Teacher(NamedTuple):
     @classmethod
     def blank(cls, wait: float, default: int, in_order: bool) -> "Teacher":
         state = np.array(
-            [(0, NEVER, 0, 0, 0, 0, 0, 0, default, default != NO_LABEL, 0, wait / 2)], _STATE
+            [(0, NEVER, 0, 0, 0, 0, 0, 0, default, default != NO_LABEL, 0, -1, wait / 2)], _STATE
         )
         parts = Delays.blank(wait, default), LabelFeed.blank(), Plan(Log.blank(ACTION))
         return cls(default, in_order, *parts, state, np.zeros(len(parts[0].ages), np.int64))
@@ -105,6 +107,21 @@ class Teacher(NamedTuple):
         held = self.in_order or state["holds"] or state["hold_seconds"] > 0
         if label == UNKNOWABLE or event["learned"] >= 0 or not held:
             self.teach(events, event, self.lesson_of(label), False, 0)
+        if label == self.default:
+            state["first_unlabelled"] = max(state["first_unlabelled"], 0)
+        if state["first_unlabelled"] >= 0 and not (self.in_order or state["hold_seconds"] > 0):
+            self.teach_labelled_prefix(events)
+
+    def teach_labelled_prefix(self, events: EventQueue) -> None:
+        """Events that all have their labels are a fair sample, and need wait for no pass."""
+        state = self.state[0]
+        for position in range(events.position_of(state["first_unlabelled"]), events.log.tail()):
+            event = events.log.at(position)
+            if event["label"] == NO_LABEL:
+                return
+            if event["label"] != GONE:
+                self.teach_finally(events, event)
+            state["first_unlabelled"] = event["number"] + 1
 
     def teach_finally(self, events: EventQueue, event: Any) -> None:
         self.teach(events, event, self.lesson_of(event["label"]), self.default != NO_LABEL, 0)
