@@ -3,6 +3,7 @@
 One site is killed half way and comes back. Needs Java and Maven, as the tests do.
 """
 
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -54,7 +55,7 @@ def learn_alone(part: pd.DataFrame) -> FilterBoost:
 
 def count_leaks(model: bytes, train: pd.DataFrame) -> int:
     """How many records lie in a saved model's arrays, along a row or down a column."""
-    _, header, arrays = container.unpack(model, "model", 1)
+    _, header, arrays = container.unpack(model, "model", sys.maxsize)
     names = [name for name, _ in header["features"]]
     records = train[names].to_numpy(np.float32)
     flat = [a.ravel(order) for a in arrays.values() for order in "CF"[: max(a.ndim, 1)]]
