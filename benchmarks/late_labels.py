@@ -22,7 +22,7 @@ LABELS = {"topic": "chargebacks", "max_wait_seconds": 60 * DAY, "default": "fine
 
 
 def read(path: Path) -> pd.DataFrame:
-    records = pd.read_json(path, lines=True, dtype=False, convert_dates=False)
+    records = pd.read_json(path, lines=True, dtype=False)
     return records.assign(time=pd.to_datetime(records["time"]))
 
 

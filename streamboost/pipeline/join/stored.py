@@ -33,7 +33,7 @@ class JoinArchive:
         departed_skipped, departed, id_segments = self._departed.dump(matcher.ids.departed)
         newest_rows, row_segments = rows.dump()
         header = {
-            "waiting": int(matcher.events.size()),
+            "waiting": int(matcher.events.waiting()),
             "early": int(matcher.early.size()),
             "balanced": bool(matcher.status[0]["balanced"]),
             "teacher": matcher.teacher.state.item(),
