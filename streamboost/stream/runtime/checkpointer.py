@@ -78,11 +78,9 @@ class Checkpointer:
                 continue
             shard, taken_at, records = owned.shard, time.monotonic(), owned.unsaved_records
             # 1. Take the state between two batches, with the offsets that it has reached.
-            snapshot, revision, reached = (
-                shard.snapshot(),
-                shard.revision,
-                shard.offsets_to_commit(),
-            )
+            with self.assignment.visit():  # a scrape, in its own thread, also counts up the scores
+                snapshot = shard.snapshot()
+            revision, reached = shard.revision, shard.offsets_to_commit()
             seconds = time.monotonic() - taken_at
             # 2. Wait until the broker has every prediction and dead letter made so far.
             await self.flush_outputs()
