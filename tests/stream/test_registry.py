@@ -87,7 +87,8 @@ def test_each_format_learns_as_json_does_through_a_new_schema_and_an_outage(
         kafka.send(topic, part, len(formats))
 
     send(items[:300], TYPES)
-    path = pipeline_file(tmp_path, kafka, topic, schema_registry={"url": registry.gate_url})
+    settings = {"learning": "partition", "schema_registry": {"url": registry.gate_url}}
+    path = pipeline_file(tmp_path, kafka, topic, **settings)
     worker = start_worker(path, env=LOGIN)
     wait_stored(worker, path, 4 * 300)
     registry.away = True
