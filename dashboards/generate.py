@@ -339,7 +339,7 @@ def health() -> Json:
         series(
             "Delays of labels",
             "The age by which each share of the labels has come, allowing for those still to come.",
-            {"{{class}}: {{quantile}}": mean("label_delay_seconds", "class, quantile")},
+            {"{{class}}: {{share}}": mean("label_delay_seconds", "class, share")},
             "s",
             width=16,
         ),

@@ -107,7 +107,7 @@ def test_any_batches_and_restarts_give_the_same(decision):
 def test_the_delays_are_reported():
     stream = Stream(40, 300, 0.3)
     run = Run(settings(), stream.events(), stream.labels())
-    median = run.gauge("label_delay_seconds", **{"class": "not fine", "quantile": "0.5"})
+    median = run.gauge("label_delay_seconds", **{"class": "not fine", "share": "0.5"})
     assert median == pytest.approx(3 * DAY, rel=0.15)
 
 

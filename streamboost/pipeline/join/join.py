@@ -265,7 +265,7 @@ class LabelJoin:
             for level in _DELAY_QUANTILES:
                 if math.isfinite(seconds := delays.quantile(row, level)):
                     name = f"not {as_text(label)}" if row == default else as_text(label)
-                    yield "label_delay_seconds", seconds, {"class": name, "quantile": str(level)}
+                    yield "label_delay_seconds", seconds, {"class": name, "share": str(level)}
 
     def dump(self) -> StoredPart:
         stored = self._archive.dump(self.version, self._matcher, self._rows)

@@ -107,7 +107,7 @@ _GAUGES = {
     "lag": "Offsets between that one and the end of the partition's committed records.",
     "waiting_events": "Events that wait for their label.",
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
-    "label_delay_seconds": "The age by which this quantile of a class's labels has come.",
+    "label_delay_seconds": "The age by which this share of a class's labels has come.",
     "labels_stopped": "1 while labels that were due fail to come for longer than usual; else 0.",
     "table_keys": "Keys that a table holds, those lately deleted included.",
     "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
