@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from streamboost.core.entries import EntryPoint
-from streamboost.features import text
+from streamboost.features import reading
 from streamboost.pipeline import repeats, watermark
 from streamboost.pipeline.features import sliding
 from streamboost.pipeline.join import debts, matcher, rates
@@ -12,7 +12,7 @@ from streamboost.pipeline.store import index
 
 
 def entry_points(pipeline: Pipeline) -> Iterator[EntryPoint]:
-    yield from (*text.ENTRY_POINTS, watermark.follow_times)
+    yield from (*reading.ENTRY_POINTS, watermark.follow_times)
     if not pipeline.labels and repeats.can_tell_repeats(pipeline):
         yield repeats.exchange_fates
     if pipeline.features or pipeline.labels or pipeline.events.time:
