@@ -55,9 +55,9 @@ def test_wild_values_that_mark_a_class_are_learned(name):
     X, _ = stream(N)
     y = np.arange(N) % 50 == 49
     X[y, 0] = 1e9
-    predicted = getattr(learners, name)().predict_then_learn(X, y)
-    assert predicted[-1000:][y[-1000:]].mean() >= 0.9  # a perceptron learns only by its mistakes
-    assert predicted[-1000:][~y[-1000:]].mean() < 0.01
+    predicted = getattr(learners, name)().predict_then_learn(X, y)[-1000:].astype(bool)
+    assert predicted[y[-1000:]].mean() >= 0.9  # a perceptron learns only by its mistakes
+    assert predicted[~y[-1000:]].mean() < 0.01
 
 
 def test_a_model_that_is_stored_while_it_recovers_goes_on_alike():

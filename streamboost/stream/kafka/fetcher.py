@@ -29,8 +29,11 @@ log = logging.getLogger("aiokafka")
 POLL_SECONDS = 0.1
 # All partitions share these bytes, though a broker never cuts a producer's batch in two.
 _SHARED_BYTES, _LEAST_BYTES, _MOST_BYTES = 4 * 2**20, 16 * 2**10, 2**20
-# A leader that is well answers each poll. After a longer silence the log may be another one.
+# A leader that is well answers each poll, and one that has not for so long is not being heard.
 _SILENCE_SECONDS = 1.0
+# Two polls, with time to spare. After a longer break in reading the log may be another one: to
+# delete a topic, make it again and fill it can take well under a second.
+_BREAK_SECONDS = 3 * POLL_SECONDS
 _connections = itertools.count(3)  # aiokafka and `witness` have those before
 
 
@@ -86,7 +89,7 @@ class _Cursor:
         return self.end is None or self.offset < self.end
 
     def note_silence(self, now: float) -> None:
-        self.interrupted |= not self.trusted and now - self.asked_at > _SILENCE_SECONDS
+        self.interrupted |= not self.trusted and now - self.asked_at > _BREAK_SECONDS
 
     def take(self, count: int) -> FetchedBatch | None:
         if self.records is None:
