@@ -165,12 +165,15 @@ class Batch:
         return StoredBatch(*fields)
 
     @classmethod
-    def restore(cls, stored: "StoredBatch") -> "Batch":
-        cells = Ragged(np.frombuffer(stored.cell_starts, "<i8"), np.frombuffer(stored.cells, CELL))
-        token_starts = np.frombuffer(stored.token_starts, "<i8")
-        tokens = Ragged(token_starts, np.frombuffer(stored.tokens, TOKEN))
-        events = _decode_events(stored.events) if stored.events else [None] * len(cells.lengths)
-        return cls(stored.names, cells, tokens, events)
+    def restore(cls, *parts: "StoredBatch") -> "Batch":
+        """The rows of stored batches that have the same names."""
+        cells = Ragged.from_bytes([(part.cell_starts, part.cells) for part in parts], CELL)
+        tokens = Ragged.from_bytes([(part.token_starts, part.tokens) for part in parts], TOKEN)
+        events: list[Features | None] = []
+        for part in parts:
+            rows = len(part.cell_starts) // cells.starts.itemsize - 1
+            events += _decode_events(part.events) if part.events else [None] * rows
+        return cls(parts[0].names, cells, tokens, events)
 
     def check(self) -> None:
         """Refuse a batch from elsewhere that would make compiled code leave its bounds."""

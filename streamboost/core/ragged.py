@@ -35,6 +35,16 @@ class Ragged:
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(starts_of(lengths), values.view(parts[0].values.dtype))
 
+    @classmethod
+    def from_bytes(cls, parts: Sequence[tuple[bytes, bytes]], dtype: Any) -> "Ragged":
+        """The rows of all parts, each of which is given as the bytes of its two arrays."""
+        starts, values = map(b"".join, zip(*parts, strict=True))
+        joined = cls(np.frombuffer(starts, "<i8"), np.frombuffer(values, dtype))
+        if len(parts) > 1:
+            seams = starts_of([len(own) // joined.starts.itemsize for own, _ in parts])[1:-1] - 1
+            joined.starts = starts_of(np.delete(joined.lengths, seams))
+        return joined
+
     @property
     def lengths(self) -> Ints:
         return self.starts[1:] - self.starts[:-1]

@@ -3,26 +3,34 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.core.errors import FormatError, NewerFormatError
+from streamboost.pipeline.store.scratch import Blob
 
 # A metric's name without its prefix, its value or None while it has none, and its labels.
 Gauge = tuple[str, float | None, dict[str, str]]
 
 
-class Segment(NamedTuple):
+class Segment(Blob):
     """Bytes that never change, named by their digest. A store writes them only once."""
 
-    name: str
-    data: bytes
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self.name = hashlib.sha256(data).hexdigest()[:32]
 
-    @classmethod
-    def of(cls, data: bytes) -> Self:
-        return cls(hashlib.sha256(data).hexdigest()[:32], data)
+    @property
+    def data(self) -> bytes:
+        return self.read(0, self.size)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Segment) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 @dataclass(frozen=True)

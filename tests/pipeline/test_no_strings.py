@@ -57,6 +57,7 @@ def test_snapshots_and_examples(model, leaks):
     part.predictor.divert = lambda steps: sent.extend(examples.encode_steps(steps, {}, 1, 0))
     feed(part, EVENTS[4900:])
     snapshot = part.snapshot()
-    assert bool(secrets_in([snapshot.to_bytes(), *snapshot.segments.values()])) == leaks
+    segments = [segment.data for segment in snapshot.segments.values()]
+    assert bool(secrets_in([snapshot.to_bytes(), *segments])) == leaks
     rows = [base64.b64decode(json.loads(record)["steps"]["rows"]) for record in sent]
     assert bool(secrets_in([*sent, *rows])) == leaks

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError
 from streamboost.pipeline.join import rows
-from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.join.event_rows import EventRows
+from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.store.index import NOT_FOUND, KeyIndex, reserve_keys
 from streamboost.scoring.predictions import Predictions
 from streamboost.stream.state.store import Store
@@ -22,11 +23,11 @@ NAMES = ("m", "majority")
 
 
 @hypothesis.settings(max_examples=12)
-@given(st.integers(0, 2**32), st.sampled_from([2**63, 2**12]))
+@given(st.integers(0, 2**32), st.sampled_from([2**63, 2**28]))
 def test_the_index_is_a_dictionary(seed, spread):
     rng, index, twin = random.Random(seed), KeyIndex.blank(1), {}
     # Keys at the table's very end wrap around it.
-    keys = [rng.randrange(1, spread) | rng.choice([0, 0, 0xFFF0]) for _ in range(1200)]
+    keys = [rng.randrange(1, spread) | rng.choice([0, 0, 0xFFF00000]) for _ in range(1200)]
     for value in range(4000):
         key, index = rng.choice(keys), reserve_keys(index, 1)
         if key in twin and rng.random() < 0.3:
@@ -67,7 +68,7 @@ def test_waiting_rows_are_found_again_in_memory_that_follows_their_number(seed, 
                 assert found.multiples.tolist() == [n % 3 for n in due]
                 assert found.predictions.probabilities[:, 1, 0].tolist() == [1 / n for n in due]
             waiting = [n for n in waiting if n not in due]
-            store.discard(min(waiting, default=None), np.array(waiting).copy)
+            store.discard(min(waiting, default=None), len(waiting), np.array(waiting).copy)
             stored = store.dump()
             assert len(stored[1]) <= 6 + len(waiting) / 2
             if rng.random() < 0.3:

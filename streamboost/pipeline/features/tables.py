@@ -1,6 +1,7 @@
 """Tables: each key's rows by time, of which an event gets the one that held when it happened."""
 
 import bisect
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,7 +80,7 @@ class LookupTable:
     def restore(self, newest: bytes, segments: Sequence[Segment]) -> None:
         self._sealed, self._newest = list(segments), _unpacked(newest)
         self._segments_kept = len(segments)
-        for data in (*(segment.data for segment in segments), newest):
+        for data in itertools.chain((segment.data for segment in segments), [newest]):
             for change in _unpacked(data):
                 self._insert(*change)
 
@@ -91,7 +92,7 @@ class LookupTable:
     def _log(self, change: _Change) -> None:
         self._newest.append(change)
         if len(self._newest) == _SEGMENT_ROWS:
-            self._sealed.append(Segment.of(_packed(self._newest)))
+            self._sealed.append(Segment(_packed(self._newest)))
             self._newest = []
 
 

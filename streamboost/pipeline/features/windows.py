@@ -17,7 +17,7 @@ from streamboost.pipeline.features import sliding
 from streamboost.pipeline.parts import Segment, StoredPart, as_array
 from streamboost.pipeline.settings import Feature
 from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, fingerprints, reserve_keys
-from streamboost.pipeline.store.log import LogArchive, reserve_rows
+from streamboost.pipeline.store.log import LogArchive, reserve_rows, rows_of
 from streamboost.pipeline.watermark import Watermark
 
 _NUMBER_TYPES = (int, float, bool)
@@ -73,7 +73,7 @@ class Window:
             log=log, watermark=Watermark.restore(header["watermark"])
         )
         self._state.counters[0] = 0, header["dropped"]
-        self._reserve(0, len(np.unique(log.rows["key"])), len(log.rows))
+        self._reserve(0, len(np.unique(rows_of(log)["key"])), len(self))
         self.slide(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), False, np.zeros(0))
 
     @property

@@ -56,7 +56,7 @@ class Numbering:
         self.finished: dict[int, int] = {}
         self._shard, self._next = shard, offset
         self._logged_from: int | None = None  # numbers before this are offsets
-        self._log, self._archive = Log.blank(_ROW), LogArchive(_ROW)
+        self._log, self._archive = Log.blank(_ROW, may_spill=True), LogArchive(_ROW)
 
     def assign(self, events: EventBatch, waiting: WaitingEvents | None) -> Ints:
         """Their numbers. Of all earlier events, only the places of those that wait are kept."""
@@ -107,7 +107,7 @@ class Numbering:
     def restore(self, stored: StoredPart) -> None:
         header, newest = stored.header, stored.arrays["newest"].tobytes()
         self._next, self._logged_from = header["next"], header["logged_from"]
-        self._log = self._archive.restore(header["skipped"], newest, stored.segments, _ROW)
+        self._log = self._archive.restore(header["skipped"], newest, stored.segments, _ROW, True)
 
 
 def _positions(column: Ints, numbers: Ints) -> Ints:

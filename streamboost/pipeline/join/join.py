@@ -15,8 +15,9 @@ from streamboost.core.values import Features, as_text
 from streamboost.pipeline.join import matcher, migrations, plan, rates
 from streamboost.pipeline.join.clock import WallTime
 from streamboost.pipeline.join.debts import Debts
+from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.join.queues import UNKNOWABLE, UNSEEN
-from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import Gauge, StoredPart, as_array
 from streamboost.pipeline.settings import Labels
@@ -179,7 +180,7 @@ class LabelJoin:
             new, arrived = arrived.cut(0, count), arrived.cut(count, len(arrived))
             self._run_piece(actions[piece], new, runner)
         self._arrived, self._later = self._no_rows, self._later[:0]
-        self._rows.discard(self.oldest_number, self._matcher.events.numbers)
+        self._rows.discard(self.oldest_number, self.kept_events, self._matcher.events.numbers)
         counts = +Counter(dict(zip(matcher.OUTCOMES, self._matcher.counts.tolist(), strict=True)))
         self._matcher.counts[:] = 0
         self.counts += counts
@@ -195,11 +196,12 @@ class LabelJoin:
         rows, places = self._gather(actions["number"], new)
         columns = np.array([*map(self._board.index.find, self.labels.labels), NO_LABEL])
         champion, multiples = rows.predictions[:, 0].take(places), rows.multiples[places]
-        weights = self._debts.settle(actions, rows.weights[places] * multiples, champion, columns)
-        learned = int(np.count_nonzero(actions["counts"] & (rows.weights[places] * multiples > 0)))
+        own_weights = rows.weights[places]
+        weights = self._debts.settle(actions, own_weights * multiples, champion, columns)
+        learned = int(np.count_nonzero(actions["counts"] & (own_weights * multiples > 0)))
 
         # An example of weight 0 still counts for the baselines, unless that is to pay a debt.
-        teaches = actions["teach"] & ((weights > 0) | (rows.weights[places] == 0))
+        teaches = actions["teach"] & ((weights > 0) | (own_weights == 0))
         chosen = np.flatnonzero(actions["ask"] | teaches)
         labels = np.array([*self.labels.labels, None], object)[actions["add"][chosen]].tolist()
         batch, asks = rows.batch.take(places[chosen]), actions["ask"][chosen]
@@ -240,9 +242,9 @@ class LabelJoin:
         return EventRows.unpredicted(numbers, batch, weights, len(self._board.names))
 
     def _gather(self, numbers: Ints, new: EventRows) -> tuple[EventRows, Ints]:
-        """Waiting rows that include these numbers, then all of `new`; and each number's place."""
+        """The waiting rows with these numbers, then all of `new`; and each number's place."""
         earlier = numbers[numbers < new.numbers[0]] if len(new) else numbers
-        rows = EventRows.concatenate([*self._rows.read(np.unique(earlier), exactly=False), new])
+        rows = EventRows.concatenate([*self._rows.read(np.unique(earlier)), new])
         return rows, rows.numbers.searchsorted(numbers)
 
     def _keep(self, new: EventRows) -> None:

@@ -105,6 +105,8 @@ class Matcher(NamedTuple):
 
     def reserved(self, events: int, labels: int, classes: int) -> "Matcher":
         """With space for so many arrivals, even if they make every event leave."""
+        if self.events.compact():
+            self.ids.point_to(self.events)
         leaving, teacher = int(self.events.size()) + events, self.teacher
         plan = Plan(reserve_rows(teacher.plan.actions, 3 * (events + labels + leaving)))
         return self._replace(
@@ -141,7 +143,7 @@ class Matcher(NamedTuple):
         self.teacher.hold_round(events, self.now(), idle)
         if events.finished() > most + most // 4:
             for position in range(events.log.head(), events.log.tail()):
-                event = events.log.at(position)
+                event = events.at(position)
                 if event["finished"] and events.finished() > most:
                     self.leave(event, LABELLED)
 
@@ -163,7 +165,7 @@ class Matcher(NamedTuple):
             self.ids.leave(key, EXPIRED)
         elif key != NO_KEY or label != NO_LABEL:
             early, event = self.early.take(key), self.events.append(number, key, since)
-            self.ids.set(key, number)
+            self.ids.set(key, self.events.newest_handle())
             if early != NO_LABEL:
                 self.counts[_MATCHED if label == NO_LABEL else _DUPLICATE] += 1
             if label != NO_LABEL or early != NO_LABEL:
@@ -171,19 +173,19 @@ class Matcher(NamedTuple):
 
     @not_inlined
     def add_label(self, key: int, time: float, since: float, label: int) -> None:
-        number = self.ids.get(key)
-        if number == UNSEEN:
+        handle = self.ids.get(key)
+        if handle == UNSEEN:
             before = self.early.take(key)
             self.early.append(key, since, self.status[0]["wall_time"], label)
             self.counts[_DUPLICATE if label == before else _CORRECTED] += before != NO_LABEL
-        elif number < 0:
-            self.counts[_LATE if number == EXPIRED else _DUPLICATE] += 1
-        elif label == self.events.find(number)["label"]:
+        elif handle < 0:
+            self.counts[_LATE if handle == EXPIRED else _DUPLICATE] += 1
+        elif label == self.events.find(handle)["label"]:
             self.counts[_DUPLICATE] += 1
-        elif self.is_late(self.events.find(number), time):
+        elif self.is_late(self.events.find(handle), time):
             self.counts[_LATE] += 1
         else:
-            event = self.events.find(number)
+            event = self.events.find(handle)
             self.counts[_MATCHED if event["label"] == NO_LABEL else _CORRECTED] += 1
             self.set_label(event, label)
 
@@ -248,7 +250,8 @@ class Matcher(NamedTuple):
         return True
 
     def leave(self, event: Any, fate: int) -> None:
-        if self.ids.get(event["key"]) == event["number"]:
+        handle = self.ids.get(event["key"])
+        if handle >= 0 and self.events.find(handle)["number"] == event["number"]:
             self.ids.leave(event["key"], fate)
         self.events.remove(event)
 
@@ -268,7 +271,7 @@ class Matcher(NamedTuple):
         Their events are neither learned nor scored, unless a label is sent again.
         """
         for position in range(self.events.log.head(), self.events.log.tail()):
-            event = self.events.log.at(position)
+            event = self.events.at(position)
             if event["label"] >= 0 and start < event["received_at"] <= end:
                 if event["label"] != self.default:
                     self.sight(event["number"], True, False, event["since"] + event["delay"])

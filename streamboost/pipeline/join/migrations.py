@@ -16,8 +16,9 @@ from streamboost.core.labels import NO_LABEL, ClassIndex
 from streamboost.core.values import Features
 from streamboost.pipeline.join import queues
 from streamboost.pipeline.join.clock import Clock
+from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.join.matcher import OUTCOMES, Matcher
-from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.settings import Labels

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.jit import Ints, compiled
+from streamboost.core.jit import Flags, Ints, compiled
 from streamboost.core.labels import NO_LABEL
-from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, KeyIndex, index_of, reserve_keys
-from streamboost.pipeline.store.log import Log, keep_rows, reserve_rows, rows_of
+from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, KeyIndex, insert_keys, reserve_keys
+from streamboost.pipeline.store.log import Log, chunks_of, keep_rows, reserve_rows, rows_of
 from streamboost.pipeline.watermark import WATERMARK_RECORDS, credible
 
 # In place of a label, in a row that has left the middle of its queue.
 GONE = -2
 # In place of a label, for an event whose outcome will never be known.
 UNKNOWABLE = -3
-# What has become of an id, in place of the number of its waiting event.
+# What has become of an id, in place of the handle of its waiting event.
 LABELLED, EXPIRED, UNSEEN = -1, -2, -3
 
 # An event's number is from `Numbering`. A label is an index into the join's list of them.
@@ -38,6 +38,10 @@ DEPARTED_ID = np.dtype([("key", "<i8"), ("fate", "i1")])
 REMEMBERED_IDS = 1_000_000
 # Rows that have left are cleared away when they outnumber the others by this many.
 _SPARE_ROWS = 4096
+# A *handle* is the low bits of an event's position in its queue. It keeps the index of ids small.
+_HANDLE_MASK = 2**31 - 1
+# Statuses are stored in pages of so many events, and only pages that may have changed are redone.
+STATUS_PAGE, _PAGE_FLAGS = 16_384, 4096
 
 
 @compiled
@@ -46,11 +50,22 @@ class EventQueue(NamedTuple):
 
     log: Log
     live: Ints  # (2,) the rows that are not `GONE`, and those of them that are finished
+    touched: Flags  # by page of statuses, in a ring
 
     @classmethod
     def of(cls, log: Log) -> "EventQueue":
-        rows = rows_of(log)
-        return cls(log, np.array([np.sum(rows["label"] != GONE), np.sum(rows["finished"])]))
+        live = np.zeros(2, np.int64)
+        for rows in chunks_of(log):
+            live += np.sum(rows["label"] != GONE), np.sum(rows["finished"])
+        return cls(log._replace(may_spill=True), live, np.zeros(_PAGE_FLAGS, bool))
+
+    def at(self, position: int) -> Any:
+        """An event's row, whose status may then be changed."""
+        self.touched[position // STATUS_PAGE % _PAGE_FLAGS] = True
+        return self.log.at(position)
+
+    def is_touched(self, page: int) -> bool:
+        return self.touched[page % _PAGE_FLAGS]
 
     def size(self) -> int:
         return self.live[0]
@@ -86,9 +101,12 @@ class EventQueue(NamedTuple):
             if self.log.at(position)["since"] > time:
                 self.log.change(position)["since"] = time
 
-    def find(self, number: int) -> Any:
+    def newest_handle(self) -> int:
+        return self.log.tail() - 1 & _HANDLE_MASK
+
+    def find(self, handle: int) -> Any:
         """The row of an event that waits."""
-        return self.log.at(self.position_of(number))
+        return self.at(self.log.head() + (handle - self.log.head() & _HANDLE_MASK))
 
     def position_of(self, number: int) -> int:
         """In the log, of the first event with this number or a higher one."""
@@ -109,7 +127,7 @@ class EventQueue(NamedTuple):
         return otherwise
 
     def oldest(self) -> Any:
-        return self.log.at(self.log.head())
+        return self.at(self.log.head())
 
     def remove(self, row: Any) -> None:
         self.live[0] -= 1
@@ -120,16 +138,22 @@ class EventQueue(NamedTuple):
 
     def numbers(self, start: int = 0) -> Ints:
         """Of the events that wait, from the number `start` on. For Python only."""
-        rows = rows_of(self.log)
-        rows = rows[_first_from(rows, start) :]
-        return rows["number"][rows["label"] != GONE]
+        chunks = chunks_of(self.log, _first_from(rows_of(self.log), start))
+        found = [rows["number"][rows["label"] != GONE] for rows in chunks]
+        return np.concatenate([np.zeros(0, np.int64), *found])
+
+    def compact(self) -> bool:
+        """Now and then, clear away rows that have left. Returns whether handles have changed."""
+        if self.log.size() <= 2 * self.size() + _SPARE_ROWS:
+            return False
+        keep = np.concatenate([rows["label"] != GONE for rows in chunks_of(self.log)])
+        keep[-WATERMARK_RECORDS:] = True  # `append` counts on its neighbours
+        keep_rows(self.log, keep)
+        self.touched[:] = True
+        return True
 
     def reserved(self, more: int) -> "EventQueue":
-        if self.log.size() > 2 * self.size() + _SPARE_ROWS:
-            keep = rows_of(self.log)["label"] != GONE
-            keep[-WATERMARK_RECORDS:] = True  # `append` counts on its neighbours
-            keep_rows(self.log, keep)
-        return EventQueue(reserve_rows(self.log, more), self.live)
+        return self._replace(log=reserve_rows(self.log, more))
 
 
 def _first_from(rows: NDArray[Any], number: int) -> int:
@@ -146,7 +170,9 @@ class EarlyLabels(NamedTuple):
 
     @classmethod
     def of(cls, rows: NDArray[Any]) -> "EarlyLabels":
-        return cls(Log.of(rows), index_of(rows["key"], np.arange(len(rows))))
+        positions = KeyIndex.blank(1, len(rows))
+        insert_keys(positions, rows["key"], np.arange(len(rows)))
+        return cls(Log.of(rows), positions)
 
     def size(self) -> int:
         return self.positions.used[0]
@@ -201,15 +227,22 @@ class KnownIds(NamedTuple):
 
     @classmethod
     def of(cls, departed: Log, events: EventQueue, limit: int) -> "KnownIds":
-        left, waiting = rows_of(departed), rows_of(events.log)
-        waiting = waiting[waiting["label"] != GONE]
-        keys = np.concatenate([left["key"], waiting["key"]])
-        return cls(
-            index_of(keys, np.concatenate([left["fate"], waiting["number"]])), departed, limit
-        )
+        left = rows_of(departed)
+        ids = cls(KeyIndex.blank(1, len(left) + int(events.size()), np.int32), departed, limit)
+        insert_keys(ids.fates, left["key"], left["fate"])
+        ids.point_to(events)
+        return ids
+
+    def point_to(self, events: EventQueue) -> None:
+        """Note the handle of each event that waits. For Python only."""
+        position = int(events.log.head())
+        for rows in chunks_of(events.log):
+            kept = np.flatnonzero(rows["label"] != GONE)
+            insert_keys(self.fates, rows["key"][kept], position + kept & _HANDLE_MASK)
+            position += len(rows)
 
     def get(self, key: int) -> int:
-        """The number of the id's waiting event, or `LABELLED`, `EXPIRED` or `UNSEEN`."""
+        """The handle of the id's waiting event, or `LABELLED`, `EXPIRED` or `UNSEEN`."""
         slot = self.fates.find(key)
         return UNSEEN if slot == NOT_FOUND else self.fates.values[slot, 0]
 
@@ -221,6 +254,7 @@ class KnownIds(NamedTuple):
         if key == NO_KEY:
             return
         self.set(key, fate)
+        self.departed.reuse_space()
         row = self.departed.append()
         row["key"], row["fate"] = key, fate
         while self.departed.size() > self.limit:
@@ -229,6 +263,5 @@ class KnownIds(NamedTuple):
                 self.fates.remove(slot)
 
     def reserved(self, new: int, leaving: int) -> "KnownIds":
-        return KnownIds(
-            reserve_keys(self.fates, new), reserve_rows(self.departed, leaving), self.limit
-        )
+        departed = reserve_rows(self.departed, min(leaving, 2 * self.limit))
+        return KnownIds(reserve_keys(self.fates, new), departed, self.limit)

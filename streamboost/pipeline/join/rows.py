@@ -1,4 +1,4 @@
-"""The rows of millions of waiting events, compressed and mostly immutable.
+"""The rows of millions of waiting events: compressed, mostly immutable, and kept on disk.
 
 Rows are compressed in small blocks, so that a label has to unpack few events beside its own. A run
 of blocks is sealed as a `Segment`, which a store writes once.
@@ -6,93 +6,25 @@ of blocks is sealed as a `Segment`, which a store writes once.
 
 import bisect
 import itertools
+import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import cramjam
 import msgspec
-import numpy as np
 
-from streamboost.core.batch import Batch, StoredBatch
-from streamboost.core.jit import Floats, Ints
+from streamboost.core.jit import Ints
+from streamboost.pipeline.join.blocks import Block, BlockRun, pack, unpack
+from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.parts import Segment
-from streamboost.scoring.predictions import Predictions
 
 _BLOCK_ROWS = 64
-_FEW_ROWS = 3  # from so many on, picking rows out of a block costs more than copying all of it
 _SEGMENT_BLOCKS = 64
 _HALF_SEGMENT = _SEGMENT_BLOCKS * _BLOCK_ROWS // 2  # rows
+_UNPACKED_AT_ONCE = 12  # blocks, which then still fit the processor's cache
+# A compaction looks at every waiting event, so the next waits for this share of new segments.
+_COMPACTION_GROWTH = 1 / 8
 
-
-@dataclass(slots=True, eq=False)
-class EventRows:
-    """Events as the models take them, with the predictions that their labels will be scored by."""
-
-    numbers: Ints
-    batch: Batch
-    weights: Floats
-    predictions: Predictions
-    multiples: Ints  # the events that each stands for: 0 if it was stopped, more if let through
-
-    @classmethod
-    def unpredicted(cls, numbers: Ints, batch: Batch, weights: Floats, models: int) -> "EventRows":
-        blank = Predictions.blank(len(numbers), models, 0)
-        return cls(numbers, batch, weights, blank, np.ones(len(numbers), np.int64))
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["EventRows"]) -> "EventRows":
-        parts = [part for part in parts if len(part)] or parts[:1]
-        if len(parts) == 1:
-            return parts[0]
-        return cls(
-            np.concatenate([part.numbers for part in parts]),
-            Batch.concatenate([part.batch for part in parts]),
-            np.concatenate([part.weights for part in parts]),
-            Predictions.concatenate([part.predictions for part in parts]),
-            np.concatenate([part.multiples for part in parts]),
-        )
-
-    def cut(self, start: int, stop: int) -> "EventRows":
-        part, batch = slice(start, stop), self.batch.cut(start, stop)
-        columns = self.weights[part], self.predictions[part], self.multiples[part]
-        return EventRows(self.numbers[part], batch, *columns)
-
-    def take(self, rows: Ints) -> "EventRows":
-        columns = self.weights[rows], self.predictions.take(rows), self.multiples[rows]
-        return EventRows(self.numbers[rows], self.batch.take(rows), *columns)
-
-    def select(self, numbers: Ints) -> "EventRows":
-        """Some of the rows. Both their numbers and the rows' own must rise."""
-        if len(numbers) == len(self):
-            return self
-        rows = self.numbers.searchsorted(numbers)
-        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-            return self.cut(int(rows[0]), int(rows[-1]) + 1)
-        return self.take(rows)
-
-
-class _StoredRows(msgspec.Struct, array_like=True):
-    numbers: bytes
-    batch: StoredBatch
-    weights: bytes
-    names: tuple[str, ...]  # of the models and baselines that made the predictions
-    classes: int
-    predictions: list[bytes]
-    multiples: bytes
-
-
-class _Block(msgspec.Struct, array_like=True):
-    first: int  # the number of its first row
-    data: memoryview  # `_StoredRows`, compressed
-
-
-_encode = msgspec.msgpack.Encoder().encode
-_decode_rows = msgspec.msgpack.Decoder(_StoredRows).decode
-_decode_blocks = msgspec.msgpack.Decoder(list[_Block]).decode
+_first_of_block = operator.attrgetter("first")
 
 
 class WaitingRows:
@@ -100,11 +32,11 @@ class WaitingRows:
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
-        self._sealed: list[tuple[Segment, list[_Block]]] = []
-        self._blocks: list[_Block] = []  # after the sealed ones
+        self._sealed: list[BlockRun] = []
+        self._blocks: list[Block] = []  # after the sealed ones
         self._newest: list[EventRows] = []  # too few for a block
-        self._unpacked: tuple[_Block, EventRows] | None = None  # the block that was read last
-        self._has_grown = False
+        self._unpacked: tuple[list[Block], EventRows] | None = None  # what was read last
+        self._sealed_since_compaction = 0
 
     def append(self, rows: EventRows) -> None:
         self._newest.append(rows)
@@ -115,62 +47,75 @@ class WaitingRows:
         self._blocks += self._packed(rows.cut(0, full))
         self._newest = [rows.cut(full, len(rows))] if full < len(rows) else []
         while len(self._blocks) >= _SEGMENT_BLOCKS:
-            self._sealed.append(_seal(self._blocks[:_SEGMENT_BLOCKS]))
+            self._sealed.append(BlockRun.of(self._blocks[:_SEGMENT_BLOCKS]))
             del self._blocks[:_SEGMENT_BLOCKS]
-            self._has_grown = True
+            self._sealed_since_compaction += 1
 
-    def read(self, numbers: Ints, exactly: bool = True) -> list[EventRows]:
-        """The rows with these rising numbers, in pieces; and maybe others, unless `exactly`."""
-        pieces, wanted, start = [], numbers.tolist(), 0
-        while start < len(wanted):
-            rows = self._holding(wanted[start])
-            stop = bisect.bisect_right(wanted, rows.numbers[-1], start + 1)
-            whole = not exactly and stop - start >= _FEW_ROWS
-            pieces.append(rows if whole else rows.select(numbers[start:stop]))
+    def read(self, numbers: Ints) -> list[EventRows]:
+        """The rows with these rising numbers, in pieces."""
+        newest = self._newest[0].numbers[0] if self._newest else math.inf
+        wanted, pieces, start = numbers.tolist(), [], 0
+        blocks = self._blocks_with(wanted[: bisect.bisect_left(wanted, newest)])
+        while some := list(itertools.islice(blocks, _UNPACKED_AT_ONCE)):
+            if self._unpacked is None or self._unpacked[0] != some:
+                self._unpacked = some, unpack(some, self._names)
+            rows = self._unpacked[1]
+            stop = bisect.bisect_right(wanted, rows.numbers[-1], start)
+            pieces.append(rows.select(numbers[start:stop]))
             start = stop
+        if start < len(wanted):
+            self._newest = [EventRows.concatenate(self._newest)]
+            pieces.append(self._newest[0].select(numbers[start:]))
         return pieces
 
-    def discard(self, oldest: int | None, waiting: Callable[[], Ints]) -> None:
-        """Free all rows before the number `oldest`, and now and then all but `waiting`."""
+    def discard(self, oldest: int | None, count: int, waiting: Callable[[], Ints]) -> None:
+        """Free all rows before the number `oldest`, and now and then all but `count` `waiting`."""
         if oldest is None:
             self._sealed, self._blocks, self._newest, self._unpacked = [], [], [], None
             return
-        del self._sealed[: max(0, bisect.bisect(self._sealed, oldest, key=_first_of_sealed) - 1)]
+        del self._sealed[: max(0, bisect.bisect(self._sealed, oldest, key=_first_of_run) - 1)]
         if self._blocks and self._blocks[0].first <= oldest:
             self._sealed = []
             del self._blocks[: bisect.bisect(self._blocks, oldest, key=_first_of_block) - 1]
-        if self._has_grown and self._sealed:
+        is_sparse = count < _HALF_SEGMENT * len(self._sealed)
+        if is_sparse and self._sealed_since_compaction > _COMPACTION_GROWTH * len(self._sealed):
             self._compact(waiting())
-        self._has_grown = False
+            self._sealed_since_compaction = 0
 
     def dump(self) -> tuple[bytes, list[Segment]]:
         newest = self._packed(EventRows.concatenate(self._newest)) if self._newest else ()
-        return _encode([*self._blocks, *newest]), [segment for segment, _ in self._sealed]
+        blocks = msgspec.msgpack.encode([*self._blocks, *newest])
+        return blocks, [run.segment for run in self._sealed]
 
     def restore(self, data: bytes, segments: Sequence[Segment]) -> None:
-        self._sealed = [(segment, _decode_blocks(segment.data)) for segment in segments]
-        self._blocks = _decode_blocks(data)
+        self._sealed = list(map(BlockRun, segments))
+        self._blocks = msgspec.msgpack.decode(data, type=list[Block])
+        self._sealed_since_compaction = len(segments)
         if self._blocks:
-            self.append(self._unpack(self._blocks.pop()))
+            self.append(unpack([self._blocks.pop()], self._names))
 
-    def _holding(self, number: int) -> EventRows:
-        if self._newest and number >= self._newest[0].numbers[0]:
-            self._newest = [EventRows.concatenate(self._newest)]
-            return self._newest[0]
-        blocks = self._blocks
-        if not blocks or number < blocks[0].first:
-            blocks = self._sealed[bisect.bisect(self._sealed, number, key=_first_of_sealed) - 1][1]
-        block = blocks[bisect.bisect(blocks, number, key=_first_of_block) - 1]
-        if self._unpacked is None or self._unpacked[0] is not block:
-            self._unpacked = block, self._unpack(block)
-        return self._unpacked[1]
+    def _blocks_with(self, numbers: list[int]) -> Iterator[Block]:
+        """Each block that has any of these rows, once."""
+        sealed_until, start = self._blocks[0].first if self._blocks else math.inf, 0
+        while start < len(numbers):
+            if (number := numbers[start]) >= sealed_until:
+                after = bisect.bisect(self._blocks, number, key=_first_of_block)
+                yield self._blocks[after - 1]
+                end = self._blocks[after].first if after < len(self._blocks) else math.inf
+            else:
+                after = bisect.bisect(self._sealed, number, key=_first_of_run)
+                run = self._sealed[after - 1]
+                yield run[i := run.index_of(number)]
+                end = self._sealed[after].firsts[0] if after < len(self._sealed) else sealed_until
+                end = run.firsts[i + 1] if i + 1 < len(run) else end
+            start = bisect.bisect_left(numbers, end, start + 1)
 
     def _compact(self, waiting: Ints) -> None:
-        """Join neighbours that have mostly left, or a few stragglers would keep all in memory.
+        """Join neighbours that have mostly left, or a few stragglers would keep them all.
 
         The newest segment is spared, since its labels may be about to come.
         """
-        bounds = waiting.searchsorted(list(map(_first_of_sealed, self._sealed))).tolist()
+        bounds = waiting.searchsorted(list(map(_first_of_run, self._sealed))).tolist()
         groups: list[list[int]] = []  # the first segment of each, and the one after its last
         for i, (start, stop) in enumerate(itertools.pairwise(bounds)):
             if groups and (start == stop or stop - bounds[groups[-1][0]] <= _HALF_SEGMENT):
@@ -185,45 +130,11 @@ class WaitingRows:
                 del self._sealed[first + 1 : after]
             else:
                 rows = EventRows.concatenate(self.read(waiting[start:stop]))
-                self._sealed[first:after] = [_seal(list(self._packed(rows)))]
+                self._sealed[first:after] = [BlockRun.of(list(self._packed(rows)))]
 
-    def _packed(self, rows: EventRows) -> Iterator[_Block]:
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            part = rows.cut(start, start + _BLOCK_ROWS)
-            stored = _StoredRows(
-                part.numbers.tobytes(),
-                part.batch.dump(),
-                part.weights.tobytes(),
-                self._names,
-                part.predictions.n_classes,
-                [array.tobytes() for array in part.predictions.arrays()],
-                part.multiples.tobytes(),
-            )
-            data = bytes(cramjam.zstd.compress(_encode(stored), level=1))
-            yield _Block(int(part.numbers[0]), memoryview(data))
-
-    def _unpack(self, block: _Block) -> EventRows:
-        stored = _decode_rows(cramjam.zstd.decompress(block.data))
-        numbers = np.frombuffer(stored.numbers, "<i8")
-        predictions = Predictions.blank(len(numbers), len(stored.names), stored.classes)
-        for array, data in zip(predictions.arrays(), stored.predictions, strict=True):
-            array.ravel()[:] = np.frombuffer(data, array.dtype)
-        batch, weights = Batch.restore(stored.batch), np.frombuffer(stored.weights)
-        predictions = predictions.realigned(stored.names, self._names)
-        return EventRows(
-            numbers, batch, weights, predictions, np.frombuffer(stored.multiples, "<i8")
-        )
+    def _packed(self, rows: EventRows) -> Iterator[Block]:
+        return pack(rows, self._names, _BLOCK_ROWS)
 
 
-def _seal(blocks: Sequence[_Block]) -> tuple[Segment, list[_Block]]:
-    """The blocks that come back are views of the segment."""
-    segment = Segment.of(_encode(blocks))
-    return segment, _decode_blocks(segment.data)
-
-
-def _first_of_block(block: _Block) -> int:
-    return block.first
-
-
-def _first_of_sealed(sealed: tuple[Any, list[_Block]]) -> int:
-    return sealed[1][0].first
+def _first_of_run(run: BlockRun) -> int:
+    return run.firsts[0]

@@ -1,8 +1,10 @@
 """The stored form of a matcher and its waiting rows."""
 
+import itertools
 from typing import Any
 
 import cramjam
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,21 +14,24 @@ from streamboost.pipeline.join.matcher import Matcher
 from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.join.teacher import Teacher
 from streamboost.pipeline.parts import StoredPart, as_array
-from streamboost.pipeline.store.log import LogArchive, rows_of
+from streamboost.pipeline.store.log import Log, LogArchive, rows_of
+from streamboost.pipeline.store.scratch import unload
 
-_BLOBS = ("events", "statuses", "departed", "early", "rows")
+_BLOBS = ("events", "departed", "early", "rows")
+_STATUS = np.dtype(queues.EVENT_STATUS)
 
 
 class JoinArchive:
     """It remembers its segments, so that each snapshot writes little more than what is new.
 
     The segments are those of the queue of events, of the departed ids, and of the rows. An event's
-    status changes while it waits, so those columns are written every time.
+    status changes while it waits, so the statuses are written every time, in compressed pages.
     """
 
     def __init__(self) -> None:
         self._events = LogArchive(queues.STORED_EVENT)
         self._departed = LogArchive(queues.DEPARTED_ID)
+        self._status_pages: dict[tuple[int, int], bytes] = {}  # by their first and last positions
 
     def dump(self, version: int, matcher: Matcher, rows: WaitingRows) -> StoredPart:
         events_skipped, events, event_segments = self._events.dump(matcher.events.log)
@@ -44,13 +49,13 @@ class JoinArchive:
             "departed_skipped": departed_skipped,
             "segments": [len(event_segments), len(id_segments)],
         }
-        queue = rows_of(matcher.events.log)
-        statuses = b"".join(queue[name].tobytes() for name, _ in queues.EVENT_STATUS)
-        blobs = events, statuses, departed, matcher.early.rows().tobytes(), newest_rows
+        blobs = events, departed, matcher.early.rows().tobytes(), newest_rows
         arrays = {
             name: as_array(bytes(cramjam.zstd.compress(data, level=1)))
             for name, data in zip(_BLOBS, blobs, strict=True)
         }
+        pages = self._dump_statuses(matcher.events)
+        arrays["statuses"] = as_array(msgspec.msgpack.encode(pages))
         arrays |= {name: array.copy() for name, array in _teacher_arrays(matcher.teacher).items()}
         return StoredPart(version, header, arrays, [*event_segments, *id_segments, *row_segments])
 
@@ -61,13 +66,9 @@ class JoinArchive:
             name: bytes(cramjam.zstd.decompress(stored.arrays[name].tobytes())) for name in _BLOBS
         }
         ids_start, rows_start = np.cumsum(header["segments"]).tolist()
-        log = self._events.restore(
-            header["events_skipped"], blobs["events"], segments[:ids_start], queues.WAITING_EVENT
-        )
-        start = 0
-        for name, dtype in queues.EVENT_STATUS:
-            log.rows[name] = np.frombuffer(blobs["statuses"], dtype, len(log.rows), start)
-            start += log.rows[name].nbytes
+        pieces = header["events_skipped"], blobs["events"], segments[:ids_start]
+        log = self._events.restore(*pieces, queues.WAITING_EVENT, may_spill=True)
+        _restore_statuses(log, msgspec.msgpack.decode(stored.arrays["statuses"].tobytes()))
         departed = self._departed.restore(
             header["departed_skipped"],
             blobs["departed"],
@@ -84,6 +85,32 @@ class JoinArchive:
             early=queues.EarlyLabels.of(np.frombuffer(blobs["early"], queues.EARLY_LABEL).copy()),
             ids=queues.KnownIds.of(departed, events, blank.ids.limit),
         )
+
+    def _dump_statuses(self, events: queues.EventQueue) -> list[bytes]:
+        """Each page has the columns of `EVENT_STATUS`, one after another."""
+        head, tail, size = int(events.log.head()), int(events.log.tail()), queues.STATUS_PAGE
+        queue, before, self._status_pages = rows_of(events.log), self._status_pages, {}
+        for span in itertools.pairwise([head, *range(head - head % size + size, tail, size), tail]):
+            if span not in before or events.is_touched(span[0] // size):
+                rows = queue[span[0] - head : span[1] - head]
+                columns = b"".join(rows[name].tobytes() for name, _ in queues.EVENT_STATUS)
+                before[span] = bytes(cramjam.zstd.compress(columns, level=1))
+                unload(events.log.rows)
+            self._status_pages[span] = before[span]
+        events.touched[:] = False
+        return list(self._status_pages.values())
+
+
+def _restore_statuses(log: Log, pages: list[bytes]) -> None:
+    rest = rows_of(log)
+    for page in pages:
+        data, start = bytes(cramjam.zstd.decompress(page)), 0
+        count = len(data) // _STATUS.itemsize
+        for name, dtype in queues.EVENT_STATUS:
+            rest[name][:count] = column = np.frombuffer(data, dtype, count, start)
+            start += column.nbytes
+        rest = rest[count:]
+        unload(log.rows)
 
 
 def _teacher_arrays(teacher: Teacher) -> dict[str, NDArray[Any]]:

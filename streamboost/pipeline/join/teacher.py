@@ -116,7 +116,7 @@ class Teacher(NamedTuple):
         """Events that all have their labels are a fair sample, and need wait for no pass."""
         state = self.state[0]
         for position in range(events.position_of(state["first_unlabelled"]), events.log.tail()):
-            event = events.log.at(position)
+            event = events.at(position)
             if event["label"] == NO_LABEL:
                 return
             if event["label"] != GONE:
@@ -218,7 +218,7 @@ class Teacher(NamedTuple):
     def run_pass(self, events: EventQueue, j: int, start: int, stop: int, now: float) -> None:
         state, shares = self.state[0], self.delays.shares
         for position in range(events.position_of(start), events.position_of(stop)):
-            event = events.log.at(position)
+            event = events.at(position)
             label, learned = event["label"], event["learned"]
             if label == GONE:
                 continue
@@ -244,7 +244,7 @@ class Teacher(NamedTuple):
         """The labels of an outage have not come, so its events' silence means nothing."""
         state = self.feed.state[0]
         for position in range(events.log.head(), events.log.tail()):
-            event = events.log.at(position)
+            event = events.at(position)
             if event["label"] != GONE and state["lost_from"] <= event["since"] <= state["lost_to"]:
                 event["label"] = event["learned"] = UNKNOWABLE
 

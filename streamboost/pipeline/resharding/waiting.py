@@ -13,8 +13,9 @@ from streamboost.core.jit import Flags, Ints
 from streamboost.core.labels import ClassIndex
 from streamboost.pipeline.inputs.numbering import partitions_and_offsets
 from streamboost.pipeline.join import queues
+from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.join.matcher import Matcher
-from streamboost.pipeline.join.rows import EventRows, WaitingRows
+from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.processor import Processor

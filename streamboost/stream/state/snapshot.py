@@ -82,9 +82,9 @@ class Snapshot:
         return {name: len(model.data) for name, model in self.models.items()}
 
     @property
-    def segments(self) -> dict[str, bytes]:
+    def segments(self) -> dict[str, Segment]:
         """They are stored beside the snapshot's own bytes, which only name them."""
-        return dict(segment for part in self.parts.values() for segment in part.segments)
+        return {s.name: s for part in self.parts.values() for s in part.segments}
 
     def scoreboard(self) -> Scoreboard:
         return Scoreboard.restore(self.parts["scores"].header, self.parts["scores"].arrays)

@@ -7,6 +7,7 @@ the highest valid one wins: whatever a stale worker writes, it cannot roll state
 import logging
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from streamboost.core.errors import FormatError, NewerFormatError
@@ -21,6 +22,7 @@ __all__ = ["Store", "StoreError"]
 log = logging.getLogger(__name__)
 
 _KEEP = 3
+_READ_AT_ONCE = 32  # segments, which an object store fetches side by side
 _FILE = re.compile(r"(\d{20})\.snapshot(\.\w+\.tmp)?")
 _FOLDER = re.compile(r"partition-(\d+)(?:\.(\d+))?")
 
@@ -114,13 +116,11 @@ class Store(Folder):
         present = (
             set(self.names(f"{folder}/segments")) if segments or folder in self._needed else set()
         )
-        files = {
-            f"segments/{name}": segments[name]
-            for name in segments.keys() - (present - self._corrupt)
-        }
-        files[own := f"{snapshot.progress:020d}.snapshot"] = snapshot.to_bytes()
-        for name, data in files.items():
-            self.write(f"{folder}/{name}", data)
+        new = [segments[name] for name in segments.keys() - (present - self._corrupt)]
+        for segment in new:
+            self.write(f"{folder}/segments/{segment.name}", segment.data)
+        own, data = f"{snapshot.progress:020d}.snapshot", snapshot.to_bytes()
+        self.write(f"{folder}/{own}", data)
         self._corrupt -= segments.keys()
 
         found = self._files(folder)
@@ -135,15 +135,19 @@ class Store(Folder):
                 pruned += [f"{folder}/segments/{s}" for s in present.difference(*needed.values())]
         for name in pruned:
             self.remove(name)
-        return sum(map(len, files.values()))
+        return len(data) + sum(segment.size for segment in new)
 
     def _read_segments(self, folder: str, names: list[str]) -> list[Segment]:
         paths = [f"{self._root}/{folder}/segments/{name}" for name in names]
-        blobs = self._fs.cat_ranges(paths, None, None, on_error="raise") if paths else []
-        for blob in blobs:
-            if isinstance(blob, Exception):  # object stores return theirs
-                raise blob
-        segments = list(map(Segment.of, blobs))
+        segments: list[Segment] = []
+        with ThreadPoolExecutor(2) as pool:  # the digests take most of a large state's time
+            for start in range(0, len(paths), _READ_AT_ONCE):
+                some = paths[start : start + _READ_AT_ONCE]
+                blobs = self._fs.cat_ranges(some, None, None, on_error="raise")
+                for blob in blobs:
+                    if isinstance(blob, Exception):  # object stores return theirs
+                        raise blob
+                segments += pool.map(Segment, blobs)
         if corrupt := set(names) - {segment.name for segment in segments}:
             self._corrupt |= corrupt
             raise FormatError("one of its segments is torn or corrupt")

@@ -1,0 +1,106 @@
+"""The stored form of waiting events' rows: small compressed blocks, and runs of those."""
+
+import bisect
+import itertools
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import cramjam
+import msgspec
+import numpy as np
+
+from streamboost.core.batch import Batch, StoredBatch
+from streamboost.pipeline.join.event_rows import EventRows
+from streamboost.pipeline.parts import Segment
+from streamboost.scoring.predictions import Predictions
+
+_WORD = 8  # bytes
+
+
+class _StoredRows(msgspec.Struct, array_like=True):
+    numbers: bytes
+    batch: StoredBatch
+    weights: bytes
+    names: tuple[str, ...]  # of the models and baselines that made the predictions
+    classes: int
+    predictions: list[bytes]
+    multiples: bytes
+
+
+class Block(NamedTuple):
+    first: int  # the number of its first row
+    data: bytes  # `_StoredRows`, compressed
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(_StoredRows).decode
+
+
+def pack(rows: EventRows, names: tuple[str, ...], size: int) -> Iterator[Block]:
+    """Blocks of `size` rows. `names` are the models and baselines of the predictions."""
+    for start in range(0, len(rows), size):
+        part = rows.cut(start, start + size)
+        stored = _StoredRows(
+            part.numbers.tobytes(),
+            part.batch.dump(),
+            part.weights.tobytes(),
+            names,
+            part.predictions.n_classes,
+            [column.tobytes() for column in part.predictions.arrays()],
+            part.multiples.tobytes(),
+        )
+        yield Block(int(part.numbers[0]), bytes(cramjam.zstd.compress(_encode(stored), level=1)))
+
+
+def unpack(blocks: Sequence[Block], names: tuple[str, ...]) -> EventRows:
+    """Blocks of one layout are joined as bytes, since NumPy costs more a call than a block does."""
+    stored = [_decode(cramjam.zstd.decompress(block.data)) for block in blocks]
+    alike = itertools.groupby(stored, lambda rows: (rows.batch.names, rows.names, rows.classes))
+    return EventRows.concatenate([_restored(list(run), names) for _, run in alike])
+
+
+def _restored(parts: list[_StoredRows], names: tuple[str, ...]) -> EventRows:
+    numbers = np.frombuffer(b"".join([part.numbers for part in parts]), "<i8")
+    predictions = Predictions.blank(len(numbers), len(parts[0].names), parts[0].classes)
+    pieces = zip(*(part.predictions for part in parts), strict=True)
+    for column, data in zip(predictions.arrays(), pieces, strict=True):
+        column.ravel()[:] = np.frombuffer(b"".join(data), column.dtype)
+    return EventRows(
+        numbers,
+        Batch.restore(*(part.batch for part in parts)),
+        np.frombuffer(b"".join([part.weights for part in parts])),
+        predictions.realigned(parts[0].names, names),
+        np.frombuffer(b"".join([part.multiples for part in parts]), "<i8"),
+    )
+
+
+class BlockRun(Sequence[Block]):
+    """Blocks in a segment, of which only the table of contents is held in memory.
+
+    The segment has the number of blocks, each one's first number, where each starts and the last
+    ends, all as 64-bit integers; and then the blocks.
+    """
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        count = int.from_bytes(segment.read(0, _WORD), "little")
+        table = np.frombuffer(segment.read(_WORD, _WORD * (2 + 2 * count)), "<i8")
+        self.firsts, self._starts = array("q", table[:count]), array("q", table[count:])
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> Self:
+        data = [block.data for block in blocks]
+        starts = itertools.accumulate(map(len, data), initial=_WORD * (2 + 2 * len(blocks)))
+        table = np.array([len(blocks), *(block.first for block in blocks), *starts], "<i8")
+        return cls(Segment(b"".join([table.tobytes(), *data])))
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def __getitem__(self, i: int) -> Block:  # type: ignore[override]
+        return Block(self.firsts[i], self.segment.read(self._starts[i], self._starts[i + 1]))
+
+    def index_of(self, number: int) -> int:
+        """Of the block that would have this row."""
+        return bisect.bisect(self.firsts, number) - 1
