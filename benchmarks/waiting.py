@@ -1,14 +1,20 @@
 """What it costs a worker that very many events wait for their label, on Apache Kafka.
 
-A pipeline with pipelines/fraud.toml's tables is filled with waiting payments. It then gets 100
-events a second, each of which pushes the oldest out of its wait, and a chargeback now and then.
+A pipeline with pipelines/fraud.toml's tables learns 20,000 payments. Its join is then filled, in a
+process of its own, with copies of 4,000 more under new ids and times, which skip the model. A
+worker starts from that state, and gets 100 events a second. Each pushes the oldest out of its wait.
 """
 
 import argparse
+import multiprocessing
+import os
 import random
+import re
 import tempfile
 import time
 import tomllib
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,13 +23,21 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.worker import latencies
+from streamboost.core.jit import Ints
+from streamboost.core.labels import NO_LABEL
+from streamboost.features.nested import flatten
+from streamboost.pipeline.join import ARRIVAL
 from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.steps import Steps
+from streamboost.scoring.predictions import Predictions
 from streamboost.stream.state.store import Store
 from tests.servers.kafka import Kafka
 from tests.servers.worker import Worker, write_pipeline
+from tests.stream.support import offline_worker
 
 _FRAUD = tomllib.loads((Path(__file__).parents[1] / "pipelines" / "fraud.toml").read_text())
 _RATE, _SECONDS, _START = 100, 60, 1_790_812_800
+_LEARNED, _COPIED, _SAVED_EVERY, _EVENTS_A_LABEL = 20_000, 4000, 400_000, 200
 _WORDS = ("coffee", "grocery", "fuel", "online", "order", "ticket", "hotel", "taxi", "gift")
 
 
@@ -50,46 +64,90 @@ def files(folder: Path) -> dict[Path, int]:
     }
 
 
+@dataclass
+class _Replay:
+    """Stands in for the models while the join is filled."""
+
+    predictions: Predictions
+    stops_events = False
+
+    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints]:
+        asked = int(np.count_nonzero(steps.ask))
+        return self.predictions[:asked], np.ones(asked, np.int64)
+
+    def score(self, labels: Ints, predictions: Predictions) -> None:
+        pass
+
+
+def fill(path: Path, stop: int) -> int:
+    """Add events up to the number `stop` to the stored state. Returns the peak resident bytes."""
+    worker = offline_worker(Pipeline.from_file(path))
+    snapshot, rng = worker.store.latest(0), np.random.default_rng(1)
+    shard = worker.build_shard(snapshot.origin, snapshot)
+    join, samples = shard.join, random.Random(2)
+    fields = [flatten(msgspec.json.decode(payment(samples, 0, i / _RATE))) for i in range(_COPIED)]
+    rows = shard._reader.read([{k: v for k, v in x.items() if k != "id"} for x in fields])
+    made = shard.models.peek(rows, shard.board.index)
+    replay = _Replay(Predictions.concatenate([made] * len(shard.board.names), axis=1))
+    for start in range(_LEARNED, stop, _COPIED):
+        events = np.zeros(_COPIED, ARRIVAL)
+        events["number"] = shard.numbering.assign_places(np.full(_COPIED, _LEARNED - 1))
+        events["key"], events["label"] = rng.integers(1, 2**63, _COPIED), NO_LABEL
+        events["time"] = _START + (start + np.arange(_COPIED)) / _RATE
+        labels = events[::_EVENTS_A_LABEL].copy()
+        labels["is_label"], labels["label"] = True, join.encode(["fraud"])
+        labels["time"] = events["time"][-1]
+        join.match(np.concatenate([events, labels], dtype=ARRIVAL), time.time())
+        join.add_rows(rows, np.ones(_COPIED))
+        join.run(replay)
+        if start % _SAVED_EVERY == 0 or start + _COPIED >= stop:
+            worker.store.save(shard.snapshot())
+    return peak_bytes(os.getpid())
+
+
+def peak_bytes(pid: int) -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+
+
 def measure(kafka: Kafka, folder: Path, waiting: int, model: str) -> list[str]:
-    """The model has learned 20,000 events first, however many wait."""
-    rng, filled = random.Random(1), waiting + 20_000
+    rng, filled = random.Random(1), waiting + _LEARNED
     topic, labels, answers = kafka.topic(), kafka.topic(), kafka.topic()
-    wait = {"topic": labels, "max_wait_seconds": waiting / _RATE, "max_waiting": 2 * waiting}
-    settings = _FRAUD | {
-        "broker": kafka.address,
-        "topic": topic,
-        "name": topic,
-        "models": {"m": model},
-    }
-    settings |= {"labels": _FRAUD["labels"] | wait, "learning": "partition", "serve": None}
-    kafka.send(topic, (payment(rng, f"old{i}", i / _RATE) for i in range(filled)))
-    frauds = range(0, filled, 200)
+    wait = {"topic": labels, "max_wait_seconds": waiting / _RATE}
+    settings = _FRAUD | {"broker": kafka.address, "topic": topic, "name": topic, "serve": None}
+    settings |= {"labels": _FRAUD["labels"] | wait, "models": {"m": model}}
+    settings["state"] = str(folder / "state")
+    kafka.send(topic, (payment(rng, f"old{i}", i / _RATE) for i in range(_LEARNED)))
+    frauds = range(0, _LEARNED, _EVENTS_A_LABEL)
     kafka.send(
         labels, ({"id": f"old{i}", "time": _START + i / _RATE, "label": "fraud"} for i in frauds)
     )
     path = write_pipeline(folder / "p.toml", **settings, predictions=False)
     with Worker(path) as worker:
-        worker.wait_for("offset", filled, timeout=3600, topic=topic)
-        filling = worker.scrape().process("resident_memory_bytes")
+        worker.wait_for("offset", _LEARNED, topic=topic)
         worker.stop()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        filling = pool.submit(fill, path, filled).result()
 
     path = write_pipeline(folder / "p.toml", **settings, predictions=answers)
     live = [payment(rng, i, (filled + i) / _RATE) for i in range(_RATE * _SECONDS)]
+    started = time.perf_counter()
     with Worker(path) as worker:
         worker.wait_ready()
+        restart = time.perf_counter() - started
         time.sleep(2)
         before, snapshots = files(folder), worker.scrape().sum("snapshots_total")
         found = latencies(kafka, topic, answers, live, _RATE)
-        scrape = worker.scrape()
+        scrape, peak = worker.scrape(), peak_bytes(worker.popen.pid)
     new = {path: size for path, size in files(folder).items() if path not in before}
     segments = sum(size for path, size in new.items() if path.parent.name == "segments")
     last = Store(Pipeline.from_file(path)).latest(0, segments=False)
     beyond = new[max(p for p in new if p.suffix == ".snapshot")] - sum(last.model_bytes.values())
     written = beyond + segments / (scrape.sum("snapshots_total") - snapshots)
-    memory = max(filling, scrape.process("resident_memory_bytes"))
     return [
         f"{scrape.sum('waiting_events'):,.0f}",
-        f"{memory / 1e6:.0f}",
+        f"{max(filling, peak) / 1e6:.0f}",
+        f"{sum(files(folder).values()) / 1e6:.0f}",
+        f"{restart:.0f}",
         f"{written / 1e6:.1f}",
         *(f"{ms:.1f}" for ms in np.percentile(found, [50, 99])),
     ]
@@ -97,14 +155,16 @@ def measure(kafka: Kafka, folder: Path, waiting: int, model: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("waiting", type=int, nargs="*", default=[1000, 1_000_000])
+    parser.add_argument("waiting", type=int, nargs="*", default=[20_000, 20_000_000])
     parser.add_argument("--model", default="StreamBoost()")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, Kafka(Path(name) / "kafka") as kafka:
         common.print_table(
             [
                 "Waiting",
-                "Resident MB",
+                "Peak resident MB",
+                "Stored MB",
+                "Seconds to restart",
                 "MB a snapshot, beyond its models",
                 "Median ms",
                 "99th percentile ms",

@@ -3,7 +3,7 @@
 import math
 import re
 
-from streamboost.core.values import VALUE_LIMIT
+from streamboost.core.values import EXACT_FLOATS, VALUE_LIMIT
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -49,6 +49,15 @@ def plain_number(cell: str, decimal: str) -> float | None:
     if _NUMBER[decimal].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[decimal]))
     return None
+
+
+def long_integer(cell: str, decimal: str) -> int | None:
+    """A whole number with more digits than a float keeps, such as `9,007,199,254,740,993.0`."""
+    number = plain_number(cell, decimal)
+    if number is None or not EXACT_FLOATS <= abs(number) < math.inf or "e" in cell.lower():
+        return None
+    whole, _, fraction = cell.translate(_TO_PYTHON[decimal]).strip().partition(".")
+    return None if fraction.strip("0") else int(whole)
 
 
 def to_number(cell: str, decimal: str) -> float | None:

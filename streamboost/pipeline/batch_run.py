@@ -74,9 +74,7 @@ class BatchRun:
 
     def _next_events(self, count: int) -> EventBatch:
         start, self._answered = self._answered, self._answered + count
-        if count == self.events.size:
-            return self.events
-        return self.events.select(range(start, self._answered))
+        return self.events if count == self.events.size else self.events.cut(start, self._answered)
 
     def _watched_scores(self, predictions: Predictions) -> Floats:
         """The champion's probability of the positive class, or else of the first class."""

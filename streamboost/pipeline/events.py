@@ -87,10 +87,14 @@ class EventBatch(NamedTuple):
     def take(self, count: int) -> Self:
         """Remove the first rows, and return them."""
         columns: Iterable[Any] = self
-        taken = type(self)(*(column[:count] for column in columns))
+        taken = self.cut(0, count)
         for column in columns:
             del column[:count]
         return taken
+
+    def cut(self, start: int, stop: int) -> Self:
+        columns: Iterable[Any] = self
+        return type(self)(*(column[start:stop] for column in columns))
 
     def select(self, rows: Sequence[int]) -> Self:
         columns: Iterable[Any] = self

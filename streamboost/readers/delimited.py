@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from streamboost.core.amounts import CURRENCY, to_number
+from streamboost.core.amounts import CURRENCY, long_integer, to_number
 from streamboost.core.errors import InputError
 from streamboost.core.values import EXACT_FLOATS, as_text
 from streamboost.features.nested import flatten
@@ -139,7 +139,7 @@ class _Converter:
         if name in options.codes and as_text(number) != written:
             return written
         is_date = name in options.times and len(written) == len("20260301") and written.isdecimal()
-        return written if is_date else number
+        return written if is_date else long_integer(text, self._decimal) or number
 
     def record(self, line: int, cells: list[str]) -> FileRecord:
         if self._unseen or self._unnamed:
@@ -182,10 +182,7 @@ class _Converter:
             if number is None and not cell.is_missing_number(cells[at]):
                 raise stray_word(name, cells[at], line)
             if number is not None and math.isfinite(number):
-                is_id = (
-                    abs(number) >= EXACT_FLOATS and cells[at].strip().removeprefix("-").isdecimal()
-                )
-                features[name] = int(cells[at]) if is_id else number
+                features[name] = long_integer(cells[at], self._decimal) or number
         return features
 
     def _look_at_empty_columns(self, line: int, cells: list[str]) -> None:

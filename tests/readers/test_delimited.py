@@ -294,6 +294,13 @@ def test_amounts_are_numbers(load, cells, values, delimiter):
     assert [text for text in load.warnings if "decimal commas" not in text] == []
 
 
+@pytest.mark.parametrize("written", ["{}", "{}.0", "{:,}", " {:,}.00"])
+@pytest.mark.parametrize("options", [{}, {"numbers": ["x"]}])
+def test_long_ids_keep_their_digits_however_they_are_written(load, written, options):
+    ids = [2**53 + 1, 2**60 + 3, -(2**62) - 1]
+    assert [x["x"] for x, _ in load(column(list(map(written.format, ids))), **options)] == ids
+
+
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf16_without_a_mark_and_with_many_digits(load, encoding):
     rows = load("BMI,x0,x1,x2,x3,label\n21,1,2,3,4,a\n".encode(encoding))

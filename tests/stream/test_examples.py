@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import Pipeline
+from streamboost.stream.runtime.app import new_worker
 from tests.servers.process import HOST, free_port
 from tests.servers.worker import write_pipeline
 from tests.stream.support import events, label_of, stored_scores, unlabelled, wait_stored
@@ -16,9 +16,11 @@ ROOT = Path(__file__).parents[2]
 FILES = ["plain.toml", "late-labels.toml", "challengers.toml"]
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_the_file_is_valid(name):
-    assert ModelDefinitions(Pipeline.from_file(ROOT / "pipelines" / name)).names[0] == "champion"
+@pytest.mark.parametrize("name", [*FILES, "fraud.toml"])
+def test_the_file_makes_a_worker(name, tmp_path):
+    settings = tomllib.loads((ROOT / "pipelines" / name).read_text())
+    pipeline = Pipeline.from_dict(settings | {"state": str(tmp_path), "serve": False})
+    assert new_worker(pipeline).definitions.names == tuple(settings.get("models", ["champion"]))
 
 
 @pytest.mark.kafka

@@ -26,12 +26,16 @@ def fingerprints(values: Iterable[Any]) -> Ints:
 
     Among ten million ids, a new one is taken for an old one once in 10¹² times.
     """
-    blake2b, nothing = hashlib.blake2b, bytes(8)
-    texts = [v if type(v) is str or v is None else as_text(v) for v in values]
-    digests = [
-        nothing if text is None else blake2b(text.encode(errors="replace"), digest_size=8).digest()
-        for text in texts
-    ]
+    new_hash, digests = hashlib.blake2b(digest_size=8).copy, []  # a copy is the quickest to make
+    for value in values:
+        if value is None:
+            digests.append(bytes(8))
+        else:
+            hashed = new_hash()
+            hashed.update(
+                (value if type(value) is str else as_text(value)).encode("utf-8", "replace")
+            )
+            digests.append(hashed.digest())
     return np.frombuffer(bytearray().join(digests), "<i8")
 
 

@@ -44,9 +44,8 @@ class Answerer:
 
     def __post_init__(self) -> None:
         pipeline, replace = self.pipeline, msgspec.structs.replace
-        self._decoder = Decoder(
-            replace(pipeline, labels=None, events=replace(pipeline.events, decoder=None))
-        )
+        events = replace(pipeline.events, decoder=None)
+        self._decoder = Decoder(replace(pipeline, labels=None, decision=None, events=events))
         rates = pipeline.labels and pipeline.labels.has_rates
         follows = pipeline.decision and pipeline.decision.flag_rate
         self._only_models_count = not (pipeline.features or rates or follows)
