@@ -4,6 +4,7 @@ The join needs numbers that rise. A replay may merge the partitions in another o
 no identity. That is the event's *place*: its partition and offset, as one integer.
 """
 
+import bisect
 import operator
 from collections.abc import Callable
 from typing import Protocol
@@ -91,9 +92,7 @@ class Numbering:
             self.finished[self._shard] = oldest
         if not self._log.size():
             return
-        gone = pop_rows(
-            self._log, int(_positions(rows_of(self._log)["number"], np.array([oldest]))[0])
-        )
+        gone = pop_rows(self._log, bisect.bisect_left(rows_of(self._log)["number"], oldest))
         partitions, offsets = partitions_and_offsets(gone["place"])
         self.finished.update(zip(partitions.tolist(), (offsets + 1).tolist(), strict=True))
         if waiting and self._log.size() > 2 * waiting.kept_events + _SPARE_ROWS:

@@ -54,6 +54,9 @@ _TICK_SECONDS = 0.05
 _CONTROL_SECONDS = 1.0
 _REMARK_SECONDS = 600.0
 _LONGEST_TICK = 0.25  # seconds; more than that is a stall of the worker, and no silence
+# On a live stream, predictions get this long to go out before the next records are taken. Sending
+# takes several turns of the event loop, and a batch in each of them would multiply the latency.
+_SENDING_SECONDS = 0.01
 _DROPPED_SECONDS = 1.0  # after which a fetch counts as dropped, as Faust does around a rebalance
 _JOINING = "join the group"
 
@@ -278,6 +281,9 @@ class Worker:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.outbox.room(), _TICK_SECONDS)
             if not any(s.lag for owned in self.assignment for s in owned.shard.inputs.values()):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_SENDING_SECONDS):
+                        await self.outbox.flush()
                 await self.answerer.give_way()
             if batches := await consumer.fetch(self, list(self._intake.wanted(self.outbox.full))):
                 await self._fetches.put(fetch := _Fetch(batches))  # type: ignore[arg-type]
