@@ -1,9 +1,9 @@
 """A processor's state is a set of named parts, each with a format version of its own."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,34 @@ from streamboost.pipeline.store.scratch import Blob
 Gauge = tuple[str, float | None, dict[str, str]]
 
 
-class Segment(Blob):
-    """Bytes that never change, named by their digest. A store writes them only once."""
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
-    def __init__(self, data: bytes) -> None:
-        super().__init__(data)
-        self.name = hashlib.sha256(data).hexdigest()[:32]
+
+class Segment:
+    """Bytes that never change, named by their digest. A store writes them only once.
+
+    `fetch` gives the bytes when they are first needed, and they are then kept on disk.
+    """
+
+    def __init__(self, name: str, size: int, fetch: Callable[[], bytes]) -> None:
+        self.name, self.size = name, size
+        self._content: Blob | Callable[[], bytes] = fetch
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        segment = cls(digest(data), len(data), lambda: data)
+        segment.load()
+        return segment
+
+    def load(self) -> Blob:
+        """Any thread may call it."""
+        if not isinstance(content := self._content, Blob):
+            content = self._content = Blob(content())
+        return content
+
+    def read(self, start: int, stop: int) -> bytes:
+        return self.load().read(start, stop)
 
     @property
     def data(self) -> bytes:

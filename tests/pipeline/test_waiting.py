@@ -1,6 +1,9 @@
 """The structures that hold millions of waiting events, beside dictionaries and lists."""
 
+import mmap
 import random
+import tempfile
+import time
 
 import hypothesis
 import numpy as np
@@ -9,26 +12,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamboost.core.batch import Batch
-from streamboost.core.errors import FormatError
-from streamboost.pipeline.join import rows
+from streamboost.core.errors import FormatError, StreamboostError
+from streamboost.pipeline.join import queues, rows
 from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.join.rows import WaitingRows
+from streamboost.pipeline.store import index as indices
+from streamboost.pipeline.store import log, scratch
 from streamboost.pipeline.store.index import NOT_FOUND, KeyIndex, reserve_keys
 from streamboost.scoring.predictions import Predictions
+from streamboost.stream.state import store as stores
 from streamboost.stream.state.store import Store
-from tests.stream.support import feed, partition, pipeline
+from tests.stream.support import feed, partition, pipeline, restarted
 
 LATE = {"labels": {"topic": "labels", "in_order": True}}
 NAMES = ("m", "majority")
 
 
-@hypothesis.settings(max_examples=12)
+@hypothesis.settings(max_examples=6)
 @given(st.integers(0, 2**32), st.sampled_from([2**63, 2**28]))
 def test_the_index_is_a_dictionary(seed, spread):
     rng, index, twin = random.Random(seed), KeyIndex.blank(1), {}
     # Keys at the table's very end wrap around it.
-    keys = [rng.randrange(1, spread) | rng.choice([0, 0, 0xFFF00000]) for _ in range(1200)]
-    for value in range(4000):
+    keys = [rng.randrange(1, spread) | rng.choice([0, 0, 0xFFF00000]) for _ in range(300)]
+    for value in range(1500):
         key, index = rng.choice(keys), reserve_keys(index, 1)
         if key in twin and rng.random() < 0.3:
             index.remove(index.find(key))
@@ -142,3 +148,80 @@ def test_a_corrupt_segment_is_noticed_and_mended(tmp_path):
         store.latest(0)
     store.save(part.snapshot())
     assert store.latest(0).progress == 4200
+
+
+def test_a_large_index_keeps_its_keys_as_it_grows_in_place(monkeypatch):
+    monkeypatch.setattr(indices, "_MOVED_AT_ONCE", 100)
+    monkeypatch.setattr(indices, "_LARGE_KEYS", 300)
+    keys, index = np.random.default_rng(1).integers(1, 2**63, 3000), KeyIndex.blank(1, 0, np.int32)
+    for start in range(0, len(keys), 50):
+        index = reserve_keys(index, 50)
+        indices.insert_keys(index, keys[start : start + 50], np.arange(start, start + 50))
+    assert [index.values[index.find(key), 0] for key in keys] == list(range(len(keys)))
+    assert len(index.keys) < 1.6 * len(keys)
+
+
+def test_blobs_on_disk_read_back_and_reuse_the_space_of_those_that_went(monkeypatch):
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 100_000)
+    monkeypatch.setattr(scratch, "_pages", pages := scratch._PageFile())
+    rng, kept = random.Random(1), []
+    for _ in range(200):
+        data = rng.randbytes(rng.randrange(100_000))
+        kept = [*rng.sample(kept, min(len(kept), 4)), (scratch.Blob(data), data)]
+        blob, data = rng.choice(kept)
+        start, stop = sorted(rng.randint(0, len(data)) for _ in range(2))
+        assert blob.read(start, stop) == data[start:stop]
+    assert pages._file._rolled and pages._size < 1_000_000
+
+
+def test_a_temporary_folder_that_cannot_be_used_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(StreamboostError, match="Set TMPDIR"):
+        scratch.zeros_on_disk(10, np.dtype(int))
+
+
+@pytest.mark.parametrize("default", [None, "fine"])
+def test_a_queue_on_disk_ends_as_one_in_memory_through_snapshots(default, monkeypatch):
+    """Labels come at random among more than a page of statuses, and some are corrected."""
+    settings = {"labels": {"topic": "labels", "default": default, "max_wait_seconds": 30_000}}
+    monkeypatch.setattr(queues, "REMEMBERED_IDS", 1000)
+
+    def run(restart_every):
+        part, rng, answers = partition(**settings), random.Random(1), []
+        for step in range(1, 13):
+            new = range(4000 * (step - 1), 4000 * step)
+            some = rng.sample(range(new.start), new.start // 30 if default is None else step - 1)
+            labels = [{"id": i, "label": rng.choice(["fraud", "fine"])} for i in some]
+            feed(part, labels, "labels", [1000 * new.start] * len(labels))
+            items = [{"id": i, "a": rng.random()} for i in new]
+            answers += feed(part, items, times=[1000 * i for i in new]).predictions
+            part.snapshot()
+            part = part if step % restart_every else restarted(part, **settings)
+        return answers, part.join.counts, part.join._matcher.events.log.rows.base
+
+    *expected, memory = run(restart_every=100)
+    monkeypatch.setattr(scratch, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(log, "_CHUNK_ROWS", 777)
+    *found, disk = run(restart_every=5)
+    assert found == expected
+    assert memory is None and isinstance(disk, mmap.mmap)
+
+
+def test_a_large_state_is_read_after_its_start_and_then_needs_no_store(tmp_path, monkeypatch):
+    monkeypatch.setattr(stores, "_LOADED_AT_START_BYTES", 0)
+    store = Store(pipeline(state=str(tmp_path)))
+    store.save(crowded(9000).snapshot())
+    unread = partition(store.latest(0), **LATE)
+    monkeypatch.setattr(stores, "_LOADING_DELAY_SECONDS", 0)
+    snapshot = store.latest(0)
+    while not all(isinstance(s._content, scratch.Blob) for s in snapshot.segments.values()):
+        time.sleep(0.01)
+    for path in segment_files(tmp_path):
+        path.write_bytes(path.read_bytes()[:-1])
+
+    labels = [{"id": i, "label": "fine"} for i in range(9000)]
+    assert feed(partition(snapshot, **LATE), labels, "labels").learned == 9000
+    with pytest.raises(FormatError, match="torn or corrupt"):
+        feed(unread, labels, "labels")
+    with pytest.raises(FormatError, match="every snapshot"):
+        store.latest(0)

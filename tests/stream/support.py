@@ -95,7 +95,7 @@ def restarted(part, **settings):
     snapshot = part.snapshot()
     segments = snapshot.segments
     read = Snapshot.from_bytes(
-        snapshot.to_bytes(), lambda names: [Segment(segments[n].data) for n in names]
+        snapshot.to_bytes(), lambda names: [Segment.of(segments[n].data) for n in names]
     )
     return partition(read, **settings)
 

@@ -92,7 +92,7 @@ class LookupTable:
     def _log(self, change: _Change) -> None:
         self._newest.append(change)
         if len(self._newest) == _SEGMENT_ROWS:
-            self._sealed.append(Segment(_packed(self._newest)))
+            self._sealed.append(Segment.of(_packed(self._newest)))
             self._newest = []
 
 

@@ -1,6 +1,7 @@
 """The stored form of waiting events' rows: small compressed blocks, and runs of those."""
 
 import bisect
+import functools
 import itertools
 from array import array
 from collections.abc import Iterator, Sequence
@@ -82,18 +83,28 @@ class BlockRun(Sequence[Block]):
     ends, all as 64-bit integers; and then the blocks.
     """
 
-    def __init__(self, segment: Segment) -> None:
-        self.segment = segment
-        count = int.from_bytes(segment.read(0, _WORD), "little")
-        table = np.frombuffer(segment.read(_WORD, _WORD * (2 + 2 * count)), "<i8")
-        self.firsts, self._starts = array("q", table[:count]), array("q", table[count:])
+    def __init__(self, first: int, segment: Segment) -> None:
+        self.first, self.segment = first, segment
+
+    @functools.cached_property
+    def firsts(self) -> Sequence[int]:
+        count = int.from_bytes(self.segment.read(0, _WORD), "little")
+        return self._words(1, count)
+
+    @functools.cached_property
+    def _starts(self) -> Sequence[int]:
+        return self._words(1 + len(self), 1 + len(self))
+
+    def _words(self, start: int, count: int) -> Sequence[int]:
+        data = self.segment.read(_WORD * start, _WORD * (start + count))
+        return array("q", np.frombuffer(data, "<i8"))
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> Self:
         data = [block.data for block in blocks]
         starts = itertools.accumulate(map(len, data), initial=_WORD * (2 + 2 * len(blocks)))
         table = np.array([len(blocks), *(block.first for block in blocks), *starts], "<i8")
-        return cls(Segment(b"".join([table.tobytes(), *data])))
+        return cls(blocks[0].first, Segment.of(b"".join([table.tobytes(), *data])))
 
     def __len__(self) -> int:
         return len(self.firsts)

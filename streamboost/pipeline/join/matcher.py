@@ -51,7 +51,7 @@ SIGHTING = np.dtype(
         ("number", "i8"),
         ("time", "f8"),
         ("given_at", "f8"),
-        ("median_delay", "f8"),
+        ("half_life", "f8"),
         ("is_label", "?"),
         ("is_new", "?"),
     ],
@@ -262,7 +262,7 @@ class Matcher(NamedTuple):
     def sight(self, number: int, is_label: bool, is_new: bool, given_at: float) -> None:
         row = self.sightings.append()
         row["number"], row["time"], row["given_at"] = number, self.clock.time(), given_at
-        row["median_delay"] = self.teacher.state[0]["median_delay"]
+        row["half_life"] = self.teacher.state[0]["half_life"]
         row["is_label"], row["is_new"] = is_label, is_new
 
     def set_aside(self, start: float, end: float) -> None:

@@ -30,7 +30,6 @@ _WIDTH = 1 << _BITS
 _TOTAL = 2 * _WIDTH
 _LONGEST = 64  # characters of a value that may be an id or a category
 _PRIOR = 1.0  # labels that are taken to have come as usual
-_HALF_LIFE = 4.0  # in median delays of the labels, so that a longer wait changes nothing
 _RESCALE_AT = 2.0**32
 _FORGOTTEN = 200.0  # half-lives, after which nothing is left and the unit is still finite
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64  # Fibonacci hashing, which mixes a hash into its high bits
@@ -51,15 +50,14 @@ class _RateRows(NamedTuple):
 class _RateSketches(NamedTuple):
     """Fading counts in two count-min sketches, so any number of values takes the same memory."""
 
-    half_life: float  # in median delays
     counts: Floats  # of events and of labels. Each has two rows of cells, and then the total
     # Instead of fading the old counts, new ones weigh more: by a unit that doubles in each
     # half-life. This holds the time that has been reached, and the unit then.
     scale: Floats
 
-    def pass_time(self, time: float, median_delay: float) -> None:
+    def pass_time(self, time: float, half_life: float) -> None:
         if time > self.scale[_TIME] > -math.inf:
-            half_lives = (time - self.scale[_TIME]) / (self.half_life * median_delay)
+            half_lives = (time - self.scale[_TIME]) / half_life
             self.scale[_UNIT] *= math.pow(2.0, min(half_lives, _FORGOTTEN))
         self.scale[_TIME] = time
         if self.scale[_UNIT] > _RESCALE_AT:
@@ -82,10 +80,10 @@ class _RateSketches(NamedTuple):
                 end += 1
         return end
 
-    def unit_at(self, time: float, median_delay: float) -> float:
+    def unit_at(self, time: float, half_life: float) -> float:
         """What a count weighs that was added then."""
         age = self.scale[_TIME] - time if self.scale[_TIME] > time > -math.inf else 0.0
-        return self.scale[_UNIT] * math.pow(2.0, -age / (self.half_life * median_delay))
+        return self.scale[_UNIT] * math.pow(2.0, -age / half_life)
 
     def add(self, kind: int, rows: _RateRows, row: int, amount: float) -> None:
         counts = self.counts[kind]
@@ -122,15 +120,15 @@ def _follow(
     """Each sighting stands for the next row of `events` or of `labelled`."""
     event = label = 0
     for i in range(len(sightings)):
-        delay = sightings[i]["median_delay"]
+        half_life = sightings[i]["half_life"]
         if add:
-            sketches.pass_time(sightings[i]["time"], delay)
+            sketches.pass_time(sightings[i]["time"], half_life)
         if sightings[i]["is_label"]:
             given_at = sightings[i]["given_at"]
             amount = (
                 sketches.scale[_UNIT]
                 if math.isnan(given_at)
-                else -sketches.unit_at(given_at, delay)
+                else -sketches.unit_at(given_at, half_life)
             )
             sketches.add(_LABELS, labelled, label, amount)
             label += 1
@@ -144,7 +142,7 @@ def _follow(
 class LabelRates:
     def __init__(self, time_field: str | None) -> None:
         counts, scale = np.zeros((2, _TOTAL + 1)), np.array([-math.inf, 1.0])
-        self._sketches = _RateSketches(_HALF_LIFE, counts, scale)
+        self._sketches = _RateSketches(counts, scale)
         self._time_field = time_field
 
     def follow(self, sightings: NDArray[Any], events: Batch, labelled: Batch) -> Batch:
@@ -197,7 +195,7 @@ def _prefixes(names: tuple[Hashable, ...], time_field: str | None) -> Ints:
 def _examples() -> tuple[Any, ...]:
     integers, cells = np.zeros(1, np.int64), np.zeros(1, CELL)
     sketches, rows = (
-        _RateSketches(1.0, np.zeros((2, 2)), np.zeros(2)),
+        _RateSketches(np.zeros((2, 2)), np.zeros(2)),
         _RateRows(integers, cells, integers),
     )
     return sketches, np.zeros(1, SIGHTING), rows, rows, integers, cells, True

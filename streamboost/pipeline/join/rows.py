@@ -24,7 +24,7 @@ _UNPACKED_AT_ONCE = 12  # blocks, which then still fit the processor's cache
 # A compaction looks at every waiting event, so the next waits for this share of new segments.
 _COMPACTION_GROWTH = 1 / 8
 
-_first_of_block = operator.attrgetter("first")
+_first = operator.attrgetter("first")
 
 
 class WaitingRows:
@@ -73,10 +73,10 @@ class WaitingRows:
         if oldest is None:
             self._sealed, self._blocks, self._newest, self._unpacked = [], [], [], None
             return
-        del self._sealed[: max(0, bisect.bisect(self._sealed, oldest, key=_first_of_run) - 1)]
+        del self._sealed[: max(0, bisect.bisect(self._sealed, oldest, key=_first) - 1)]
         if self._blocks and self._blocks[0].first <= oldest:
             self._sealed = []
-            del self._blocks[: bisect.bisect(self._blocks, oldest, key=_first_of_block) - 1]
+            del self._blocks[: bisect.bisect(self._blocks, oldest, key=_first) - 1]
         is_sparse = count < _HALF_SEGMENT * len(self._sealed)
         if is_sparse and self._sealed_since_compaction > _COMPACTION_GROWTH * len(self._sealed):
             self._compact(waiting())
@@ -84,12 +84,12 @@ class WaitingRows:
 
     def dump(self) -> tuple[bytes, list[Segment]]:
         newest = self._packed(EventRows.concatenate(self._newest)) if self._newest else ()
-        blocks = msgspec.msgpack.encode([*self._blocks, *newest])
-        return blocks, [run.segment for run in self._sealed]
+        data = msgspec.msgpack.encode([list(map(_first, self._sealed)), [*self._blocks, *newest]])
+        return data, [run.segment for run in self._sealed]
 
     def restore(self, data: bytes, segments: Sequence[Segment]) -> None:
-        self._sealed = list(map(BlockRun, segments))
-        self._blocks = msgspec.msgpack.decode(data, type=list[Block])
+        firsts, self._blocks = msgspec.msgpack.decode(data, type=tuple[list[int], list[Block]])
+        self._sealed = list(itertools.starmap(BlockRun, zip(firsts, segments, strict=True)))
         self._sealed_since_compaction = len(segments)
         if self._blocks:
             self.append(unpack([self._blocks.pop()], self._names))
@@ -99,14 +99,14 @@ class WaitingRows:
         sealed_until, start = self._blocks[0].first if self._blocks else math.inf, 0
         while start < len(numbers):
             if (number := numbers[start]) >= sealed_until:
-                after = bisect.bisect(self._blocks, number, key=_first_of_block)
+                after = bisect.bisect(self._blocks, number, key=_first)
                 yield self._blocks[after - 1]
                 end = self._blocks[after].first if after < len(self._blocks) else math.inf
             else:
-                after = bisect.bisect(self._sealed, number, key=_first_of_run)
+                after = bisect.bisect(self._sealed, number, key=_first)
                 run = self._sealed[after - 1]
                 yield run[i := run.index_of(number)]
-                end = self._sealed[after].firsts[0] if after < len(self._sealed) else sealed_until
+                end = self._sealed[after].first if after < len(self._sealed) else sealed_until
                 end = run.firsts[i + 1] if i + 1 < len(run) else end
             start = bisect.bisect_left(numbers, end, start + 1)
 
@@ -115,7 +115,7 @@ class WaitingRows:
 
         The newest segment is spared, since its labels may be about to come.
         """
-        bounds = waiting.searchsorted(list(map(_first_of_run, self._sealed))).tolist()
+        bounds = waiting.searchsorted(list(map(_first, self._sealed))).tolist()
         groups: list[list[int]] = []  # the first segment of each, and the one after its last
         for i, (start, stop) in enumerate(itertools.pairwise(bounds)):
             if groups and (start == stop or stop - bounds[groups[-1][0]] <= _HALF_SEGMENT):
@@ -134,7 +134,3 @@ class WaitingRows:
 
     def _packed(self, rows: EventRows) -> Iterator[Block]:
         return pack(rows, self._names, _BLOCK_ROWS)
-
-
-def _first_of_run(run: BlockRun) -> int:
-    return run.firsts[0]

@@ -17,7 +17,7 @@ from streamboost.pipeline.times import NEVER
 # The passes move on together, in a *round*. It splits a batch, so it is not held for each event:
 # after so many, or after fewer if they took this share of the wait.
 _ROUND_EVENTS, _FEWEST_ROUND_EVENTS, _ROUND_SHARE = 256, 32, 1 / 64
-# However prompt they are, the label rates' pace is no quicker than so many labels.
+# However prompt they are, the label rates' half-life is no shorter than so many labels take.
 _RATED_LABELS = 50.0
 _INTERVAL_ROUNDS = 16  # over which the interval between events is a mean
 _GOLDEN = 0x9E3779B9
@@ -39,7 +39,7 @@ _STATE = np.dtype(
         ("hold_seconds", "f8"),
         # If the default is also sent as a label: the first event that has none yet. Else -1.
         ("first_unlabelled", "i8"),
-        ("median_delay", "f8"),  # see `rates_pace`. It is half the wait without passes
+        ("half_life", "f8"),  # of the label rates. Without passes, it is twice the wait
     ]
 )
 
@@ -66,7 +66,7 @@ class Teacher(NamedTuple):
     @classmethod
     def blank(cls, wait: float, default: int, in_order: bool) -> "Teacher":
         state = np.array(
-            [(0, NEVER, 0, 0, 0, 0, 0, 0, default, default != NO_LABEL, 0, -1, wait / 2)], _STATE
+            [(0, NEVER, 0, 0, 0, 0, 0, 0, default, default != NO_LABEL, 0, -1, 2 * wait)], _STATE
         )
         parts = Delays.blank(wait, default), LabelFeed.blank(), Plan(Log.blank(ACTION))
         return cls(default, in_order, *parts, state, np.zeros(len(parts[0].ages), np.int64))
@@ -188,7 +188,7 @@ class Teacher(NamedTuple):
         if self.in_order:
             return
         if state["expected_rate"] and self.default != NO_LABEL:
-            state["median_delay"] = self.rates_pace()
+            state["half_life"] = self.rates_half_life()
         # The oldest first, so that the freshest events are the last that the models see.
         for j in range(len(delays.ages) - 1, -1, -1):
             if self.default == NO_LABEL or delays.shares[self.default, j] > 0:
@@ -209,8 +209,11 @@ class Teacher(NamedTuple):
         state["time"], state["round_number"] = now, end
         state["events"] = state["labels"] = 0
 
-    def rates_pace(self) -> float:
-        """The median delay, or the time in which enough labels come to give rates a meaning."""
+    def rates_half_life(self) -> float:
+        """The median delay, or the time in which enough labels come to give rates a meaning.
+
+        A label is that old when it comes, so a longer memory only blurs what has changed since.
+        """
         delays, state = self.delays, self.state[0]
         seconds_a_label = state["interval"] / state["expected_rate"]
         return max(delays.quantile(self.default, 0.5), _RATED_LABELS * seconds_a_label)

@@ -173,7 +173,8 @@ class LogArchive:
         sealed = self._start + len(self._segments) * _SEGMENT_ROWS
         rest = rows_of(log)[sealed - head :]
         while len(rest) >= _SEGMENT_ROWS:
-            self._segments.append(Segment(converted(rest[:_SEGMENT_ROWS], self._dtype).tobytes()))
+            stored = converted(rest[:_SEGMENT_ROWS], self._dtype)
+            self._segments.append(Segment.of(stored.tobytes()))
             rest = rest[_SEGMENT_ROWS:]
             scratch.unload(log.rows)
         newest = converted(rest, self._dtype).tobytes()

@@ -85,7 +85,7 @@ class Blob:
     """Bytes that are kept out of memory for as long as this object lives."""
 
     def __init__(self, data: bytes) -> None:
-        self.size, self._file, self._pages = len(data), _pages, list[int]()
+        self._file, self._pages = _pages, list[int]()
         weakref.finalize(self, self._file.free.extend, self._pages)
         view = memoryview(data)
         with _explained():

@@ -6,12 +6,15 @@ the highest valid one wins: whatever a stale worker writes, it cannot roll state
 
 import logging
 import re
+import threading
+import time
 import uuid
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from streamboost.core.errors import FormatError, NewerFormatError
-from streamboost.pipeline.parts import Segment
+from streamboost.core.errors import FormatError, NewerFormatError, StreamboostError
+from streamboost.pipeline.parts import Segment, digest
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.state.folder import Folder, StoreError, StoreFullError
 from streamboost.stream.state.history import History
@@ -22,13 +25,30 @@ __all__ = ["Store", "StoreError"]
 log = logging.getLogger(__name__)
 
 _KEEP = 3
-_READ_AT_ONCE = 32  # segments, which an object store fetches side by side
+_LOADED_AT_START_BYTES = 256 * 2**20  # of a part: a few seconds' work, also from an object store
+_FETCHED_AT_ONCE = 8
+_LOADING_DELAY_SECONDS, _RETRY_SECONDS = 30.0, 10.0  # the delay leaves the start its processor
 _FILE = re.compile(r"(\d{20})\.snapshot(\.\w+\.tmp)?")
 _FOLDER = re.compile(r"partition-(\d+)(?:\.(\d+))?")
 
 
 def _folder(shard: int, generation: int) -> str:
     return f"partition-{shard}.{generation}" if generation else f"partition-{shard}"
+
+
+def _load_in_background(segments: list[weakref.ref[Segment]]) -> None:
+    """So that the worker soon does without the store again. Those it has dropped are left out."""
+    time.sleep(_LOADING_DELAY_SECONDS)
+    while segments:
+        try:
+            if segment := segments[-1]():
+                segment.load()
+            segments.pop()
+        except StreamboostError as error:
+            log.warning("Cannot load waiting events ahead of their use: %s", error)
+            if isinstance(error, FormatError | FileNotFoundError):
+                return
+            time.sleep(_RETRY_SECONDS)
 
 
 class Store(Folder):
@@ -138,20 +158,32 @@ class Store(Folder):
         return len(data) + sum(segment.size for segment in new)
 
     def _read_segments(self, folder: str, names: list[str]) -> list[Segment]:
-        paths = [f"{self._root}/{folder}/segments/{name}" for name in names]
-        segments: list[Segment] = []
-        with ThreadPoolExecutor(2) as pool:  # the digests take most of a large state's time
-            for start in range(0, len(paths), _READ_AT_ONCE):
-                some = paths[start : start + _READ_AT_ONCE]
-                blobs = self._fs.cat_ranges(some, None, None, on_error="raise")
-                for blob in blobs:
-                    if isinstance(blob, Exception):  # object stores return theirs
-                        raise blob
-                segments += pool.map(Segment, blobs)
-        if corrupt := set(names) - {segment.name for segment in segments}:
-            self._corrupt |= corrupt
-            raise FormatError("one of its segments is torn or corrupt")
+        """A large part's segments are fetched behind its back, so that a worker starts soon."""
+        sizes = self.sizes(f"{folder}/segments") if names else {}
+        if missing := set(names) - sizes.keys():
+            raise FileNotFoundError(f"the segment {missing.pop()}")
+        later = sum(map(sizes.__getitem__, names)) > _LOADED_AT_START_BYTES
+        segments = [
+            Segment(name, sizes[name], partial(self._fetch_segment, folder, name, later))
+            for name in names
+        ]
+        if later:
+            references = list(map(weakref.ref, segments))
+            threading.Thread(target=_load_in_background, args=[references], daemon=True).start()
+        elif segments:
+            with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+                list(pool.map(Segment.load, segments))
         return segments
+
+    def _fetch_segment(self, folder: str, name: str, in_use: bool) -> bytes:
+        """A corrupt one that is in use is removed, or every start would come upon it again."""
+        data = self.read(path := f"{folder}/segments/{name}")
+        if digest(data) != name:
+            self._corrupt.add(name)
+            if in_use:
+                self.remove(path)
+            raise FormatError(f"the segment {self.location}/{path} is torn or corrupt")
+        return data
 
     def _folders(self) -> list[tuple[int, int]]:
         """The shard and the generation of each."""
