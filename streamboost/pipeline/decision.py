@@ -85,7 +85,7 @@ class Decider:
     def decide(self, predictions: Predictions, classes: Sequence[Any], follow: bool) -> Floats:
         """Make each model's choice the positive class if it flags the event, else the best other.
 
-        Returns the first model's thresholds. With `follow` false, no threshold moves.
+        Returns the thresholds, by event and model. With `follow` false, none moves.
         """
         column, found = self.positive(classes), []
         for position, name in enumerate(self._names):
@@ -104,7 +104,7 @@ class Decider:
                 np.copyto(own.answered, answered, where=decided)
                 np.copyto(own.choice, choice, where=decided)
             found.append(thresholds)
-        return found[0]
+        return np.stack(found, axis=1)
 
     def gauges(self) -> Iterator[Gauge]:
         for name in self._names:

@@ -63,7 +63,7 @@ class Decoder:
     ) -> None:
         self.blocks = blocks
         self._settings = settings = pipeline.events
-        self._deserializer = deserializer or _import(settings.decoder)
+        self.deserializer = deserializer or _import(settings.decoder)
         self._special = [name for name in (settings.id, settings.weight) if name]
         self._whole = whole_strings(pipeline)
         self._labels_topic = pipeline.labels.topic if pipeline.labels else None
@@ -98,6 +98,9 @@ class Decoder:
         times = self._times(fields, records)
         if topic in self._key_fields:
             return self._table_rows(topic, records, rejections, fields, times)
+        if settings.required and topic != self._labels_topic:
+            for i, x in enumerate(fields):
+                rejections[i] = rejections[i] or _missing(settings.required, x)
         ids = [x.pop(settings.id, None) for x in fields]
         labels = [x.pop(settings.label, None) for x in fields]
         if nulls := {label for label in set(labels) if label == "" or spells_null(label)}:
@@ -105,7 +108,8 @@ class Decoder:
         reject(ids, _too_long, "bad_id", f"the id {_TOO_LONG}")
         weights = [1.0] * n
         if settings.weight:
-            given = [_weight(x.pop(settings.weight, None)) for x in fields]
+            take: Any = dict.get if settings.keeps_weight else dict.pop
+            given = [_weight(take(x, settings.weight, None)) for x in fields]
             why = f"the weight is not a number from 0 to {MAX_WEIGHT}"
             reject(given, _bad_weight, "bad_weight", why)
             weights = [1.0 if bad else float(w) for w, bad in zip(given, rejections, strict=True)]
@@ -151,7 +155,7 @@ class Decoder:
 
     def _all_flat_json(self, records: Sequence[Record]) -> list[dict[str, Any]] | None:
         """The usual batch, in which no record needs a closer look."""
-        if self._deserializer or not records:
+        if self.deserializer or not records:
             return None
         values = list(map(_value, records))
         try:
@@ -172,8 +176,8 @@ class Decoder:
         if size > limit:
             raise RejectedError("oversized", f"{size} bytes is more than max_bytes = {limit}")
         try:
-            if self._deserializer:
-                event = _plain(self._deserializer(record.value, topic, record.headers))
+            if self.deserializer:
+                event = _plain(self.deserializer(record.value, topic, record.headers))
             else:
                 event = parse_json(record.value)
         except TryAgain:
@@ -230,6 +234,17 @@ def _too_long(value: Any) -> bool:
     if type(value) is str:
         return len(value) > _MAX_TEXT
     return type(value) is int and abs(value) >= _MAX_INTEGER
+
+
+def _missing(required: Sequence[str], fields: dict[str, Any]) -> RejectedError | None:
+    """An object or a list counts if it has any value."""
+    absent = [name for name in required if fields.get(name) is None]
+    if absent:
+        present = [name for name, value in fields.items() if value is not None]
+        absent = [a for a in absent if not any(name.startswith(f"{a}.") for name in present)]
+    if not absent:
+        return None
+    return RejectedError("missing_field", f"it lacks the required {', '.join(map(repr, absent))}")
 
 
 def _label_fault(label: Any) -> BadLabelError | None:

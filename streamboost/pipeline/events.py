@@ -14,6 +14,7 @@ REASONS = (
     "bad_id",
     "bad_label",
     "bad_weight",
+    "missing_field",
     "too_many_classes",
 )
 

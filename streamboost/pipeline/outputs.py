@@ -46,12 +46,12 @@ def predictions(
     offsets: Sequence[int | None],
     made: Predictions,
     classes: Sequence[Any],
-    model: str,
+    models: Iterable[str],
     partitions: Sequence[int],
 ) -> list[Prediction]:
-    """`made` are one model's."""
+    """`made` has one prediction for each event, and `models` whose it is."""
     labels = map([*classes, None].__getitem__, np.where(made.answered, made.choice, -1).tolist())
-    columns = probabilities(made, classes), itertools.repeat(model), partitions, offsets
+    columns = probabilities(made, classes), models, partitions, offsets
     return list(map(Prediction, ids, labels, *columns))
 
 

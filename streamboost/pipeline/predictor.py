@@ -34,8 +34,18 @@ class Forecast(NamedTuple):
     """All that is said of some events."""
 
     predictions: Predictions  # of every model. With a decision, `choice` follows that
-    thresholds: Floats | None  # the champion's
-    reasons: list[Reasons]  # empty if none are wanted
+    thresholds: Floats | None  # by event and model
+    reasons: list[Reasons]  # the champion's, or empty if none are wanted
+
+    def answers(self) -> tuple[Ints, Predictions]:
+        """For each event the model whose answer goes out, and that answer.
+
+        It is the champion, unless that knows one class or none and a later model knows more.
+        """
+        models = np.minimum(self.predictions.known.sum(axis=2), 2).argmax(axis=1)
+        if not models.any():
+            return models, self.predictions[:, 0]
+        return models, self.predictions[np.arange(len(models)), models]
 
 
 @dataclass
@@ -86,15 +96,16 @@ class Predictor:
         forecast: Forecast,
         classes: Sequence[Any],
     ) -> list[outputs.Prediction]:
-        (champion, *challengers), (predictions, thresholds, reasons) = self.models, forecast
-        first = predictions[:, 0]
+        names, (predictions, thresholds, reasons) = list(self.models), forecast
+        models, answers = forecast.answers()
+        authors = map(names.__getitem__, models.tolist())
         records = outputs.predictions(
-            events.ids, offsets, first, classes, champion, events.partitions
+            events.ids, offsets, answers, classes, authors, events.partitions
         )
         if thresholds is not None:
             positive = find_class(classes, self.settings.positive)
-            flags = first.chose(-1 if positive is None else positive).tolist()
-            limits = np.minimum(thresholds, 1.0).tolist()
+            flags = answers.chose(-1 if positive is None else positive).tolist()
+            limits = np.minimum(thresholds[np.arange(len(models)), models], 1.0).tolist()
             for record, flag, threshold in zip(records, flags, limits, strict=True):
                 record.flagged, record.threshold = flag, threshold
         if self.settings.let_through:
@@ -106,16 +117,16 @@ class Predictor:
             others = range(1, len(self.models))
             columns = (outputs.probabilities(predictions[:, i], classes) for i in others)
             for record, *theirs in zip(records, *columns, strict=True):
-                record.challengers = dict(zip(challengers, theirs, strict=True))
+                record.challengers = dict(zip(names[1:], theirs, strict=True))
         for record, found in zip(records, reasons, strict=False):
-            record.reasons = found
+            record.reasons = found if record.model == names[0] else []
         return records
 
     def multiples(self, ids: Sequence[Any], forecast: Forecast, classes: Sequence[Any]) -> Ints:
         """How many events each stands for: 1, or if flagged its `let_through_multiples`."""
         multiples, share = np.ones(len(ids), np.int64), self.settings.let_through
         if share and (positive := find_class(classes, self.settings.positive)) is not None:
-            rows = np.flatnonzero(forecast.predictions[:, 0].chose(positive))
+            rows = np.flatnonzero(forecast.answers()[1].chose(positive))
             multiples[rows] = let_through_multiples([ids[row] for row in rows.tolist()], share)
         return multiples
 

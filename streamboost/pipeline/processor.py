@@ -20,6 +20,7 @@ from streamboost.pipeline.batch_run import BatchRun
 from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.events import EventBatch
+from streamboost.pipeline.features.known import KnownFields
 from streamboost.pipeline.features.reader import EventReader
 from streamboost.pipeline.features.selection import Selection
 from streamboost.pipeline.features.tables import Tables
@@ -89,6 +90,8 @@ class Processor:
         self.add_part("watch", self.watch)
         self._reader = EventReader(self.models, pipeline.events, pipeline.gossip is not None)
         self.add_part("reader", self._reader)
+        self._known_fields = KnownFields()
+        self.add_part("fields", self._known_fields)
         self.tables = Tables(pipeline)
         if self.tables:
             self.add_part("tables", self.tables)
@@ -177,6 +180,8 @@ class Processor:
 
     def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
         """The record that each of these events would get if it came next. Nothing changes."""
+        for fields in events.fields:
+            self._known_fields.require_any(fields)
         self.tables.add_fields(events)
         rows = self._read(events, new=None)
         if self.join and self.join.rates:
@@ -193,6 +198,7 @@ class Processor:
         taken = self.inputs.take(timed=bool(self.join or self.windows), most=most)
         outcome.odd_times = taken.odd_times
         admitted = self._admission.admit(taken, self._has_event, outcome)
+        self._known_fields.note(admitted.events.fields)
         if self.tables:
             topics = {name: table.settings.topic for name, table in self.tables.items()}
             self.tables.follow(

@@ -37,6 +37,7 @@ class EventSettings(_Table, frozen=True, kw_only=True):
     label: _Text = "label"
     weight: _Text | None = None
     time: _Text | None = None
+    required: tuple[_Text, ...] = ()
     categories: tuple[_Text, ...] = ()
     keep: tuple[_Text, ...] | None = None
     ignore: tuple[_Text, ...] = ()
@@ -48,6 +49,13 @@ class EventSettings(_Table, frozen=True, kw_only=True):
             raise ValueError("id, label and weight must be different fields")
         if self.time is not None and self.time in (self.label, self.weight):
             raise ValueError("time must be another field than label and weight")
+        if self.label in self.required:
+            raise ValueError("the label cannot be required, since a request has none")
+
+    @property
+    def keeps_weight(self) -> bool:
+        """Whether the weight's field is a feature too, which it is only if `keep` names it."""
+        return self.weight in (self.keep or ())
 
 
 class Labels(_Table, frozen=True, kw_only=True):
@@ -243,7 +251,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
             raise ValueError(f"each topic can serve one purpose only, but they are {topics}")
         if self.decision and self.decision.let_through and not self.labels:
             raise ValueError("decision.let_through is for labels that come later: add [labels]")
-        taken = {self.events.label, self.events.weight} - {None}
+        weight = None if self.events.keeps_weight else self.events.weight
+        taken = {self.events.label, weight} - {None}
         for name, feature in self.features.items():
             if used := taken & {name, feature.by, feature.of}:
                 raise ValueError(f"features.{name} cannot use {used.pop()!r}, which is no feature")

@@ -1,13 +1,18 @@
 """What a request is answered, and the reasons in a record."""
 
+import asyncio
 import json
 import math
+from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from streamboost.core.errors import InputError
 from streamboost.pipeline import outputs
-from streamboost.pipeline.decoding import Decoder
+from streamboost.pipeline.decoding import Decoder, from_function
+from streamboost.stream.runtime.answers import Answerer
+from streamboost.stream.runtime.api import PipelineHandle
 from tests.stream.support import (
     MODEL,
     Record,
@@ -17,6 +22,7 @@ from tests.stream.support import (
     features,
     feed,
     partition,
+    restarted,
     unlabelled,
 )
 
@@ -68,3 +74,72 @@ def test_reasons_are_those_of_the_model_that_predicted_and_change_no_prediction(
 def test_reasons_need_a_model_that_gives_them():
     with pytest.raises(InputError, match="OSBoost does not"):
         partition(decision={"reasons": 3})
+
+
+def ask(part, event, decoder=None):
+    owned, deserializer = [SimpleNamespace(shard=part)], decoder and from_function(decoder)
+    answerer = Answerer(part.pipeline, owned, lambda: True, deserializer)
+    answerer.adopt(part)
+    return asyncio.run(PipelineHandle(answerer).predict(event))
+
+
+def negated(value):
+    event = json.loads(value)
+    return event | {"a": -event["a"]}
+
+
+def test_a_request_goes_through_the_decoder_of_the_stream():
+    part, item = partition(events={"decoder": f"{__name__}:negated"}), unlabelled(events(301)[-1])
+    feed(part, events(300))
+    answer = ask(part, item)
+    assert answer["probabilities"] == decoded(feed(part, [item]).predictions)[0]["probabilities"]
+
+
+def test_a_decoder_of_another_format_takes_its_own_bytes_and_refuses_json():
+    part, item = partition(), unlabelled(events(301)[-1])
+    feed(part, events(300))
+    assert ask(part, msgspec.msgpack.encode(item), msgspec.msgpack.decode) == ask(part, item)
+    with pytest.raises(ValueError, match="DecodeError"):
+        ask(part, item, msgspec.msgpack.decode)
+
+
+def test_a_request_with_none_of_the_streams_fields_is_refused_also_after_a_restart():
+    part = partition()
+    feed(part, events(50))
+    part = restarted(part)
+    with pytest.raises(ValueError, match=r"such as a, b, shop\. It has A, Shop"):
+        ask(part, {"id": 1, "A": 0.5, "Shop": "x"})
+    assert ask(part, {"a": 0.5, "Shop": "x"})["label"]
+
+
+def test_an_event_without_a_required_field_is_a_dead_letter_and_a_request_is_refused():
+    settings = {"events": {"required": ["a", "device"]}, "labels": {"topic": "labels"}}
+    part, whole = partition(**settings), {"id": 1, "a": 0, "device": {"os": "ios"}}
+    outcome = feed(part, [whole, whole | {"id": 2, "a": None}, {"id": 3, "b": 1}])
+    assert len(outcome.predictions) == 1
+    assert [(x["reason"], x["detail"]) for x in decoded(outcome.dead_letters)] == [
+        ("missing_field", "it lacks the required 'a'"),
+        ("missing_field", "it lacks the required 'a', 'device'"),
+    ]
+    assert feed(part, [{"id": 1, "label": "fine"}], "labels").waiting == {"matched": 1}
+    with pytest.raises(ValueError, match="required 'device'"):
+        ask(part, {"a": 1})
+
+
+def test_the_next_model_answers_until_a_new_champion_can():
+    decision = {"positive": "fraud", "flag_rate": 0.3}
+    old = partition(decision=decision)
+    feed(old, events(300))
+    new = restarted(old, models={"new": MODEL, "m": MODEL}, decision=decision)
+    fine, fraud = ([x for x in events(340, 300) if x["label"] == y] for y in ("fine", "fraud"))
+    items = [*fine[:5], *map(unlabelled, fraud[:10]), *fraud[10:12]]
+    records, expected = (decoded(feed(part, items).predictions) for part in (new, old))
+    assert records[:-1] == expected[:-1] and any(record["flagged"] for record in records[:-1])
+    assert records[-1]["model"] == "new"
+
+
+@pytest.mark.parametrize("keep", [None, ["*", "b"]])
+def test_the_weight_is_a_feature_only_if_it_is_kept(keep):
+    part = partition(events={"weight": "b", "keep": keep})
+    batch = Decoder(part.pipeline).decode("events", [Record(0, 0, None, b'{"a": 1, "b": 3}')])
+    assert (batch.weights, batch.fields) == ([3], [{"a": 1, "b": 3} if keep else {"a": 1}])

@@ -17,6 +17,7 @@ from streamboost.stream.http.predictions import (
     PredictionServer,
     Question,
     RequestError,
+    is_list,
 )
 from streamboost.stream.http.server import connection_limit
 from streamboost.stream.state.store import Store, StoreError
@@ -100,9 +101,11 @@ class Peers:
         headers = {FORWARDED: question.forwarded, "Authorization": self._server.authorization}
         headers[SHARD] = None if question.shard is None else str(question.shard)
         self._server.forwarded += 1
+        # An event by itself may be in a decoder's own format, which no JSON list can hold.
+        as_list = len(question.events) != 1 or is_list(question.events[0])
         async with self._session.post(
             url,
-            data=b"[" + b",".join(question.events) + b"]",
+            data=b"[" + b",".join(question.events) + b"]" if as_list else question.events[0],
             params={name: value for name, value in given.items() if value is not None},
             headers={name: value for name, value in headers.items() if value},
             allow_redirects=False,
@@ -111,6 +114,7 @@ class Peers:
                 refusal = await response.json()
                 raise RequestError(response.status, refusal["reason"], refusal["error"])
             response.raise_for_status()
-            return list(
-                map(bytes, msgspec.json.decode(await response.read(), type=list[msgspec.Raw]))
-            )
+            body = await response.read()
+        if not as_list:
+            return [body]
+        return list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))

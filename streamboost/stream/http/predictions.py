@@ -45,7 +45,7 @@ class RequestError(StreamboostError):
 
 @dataclass(slots=True)
 class Question:
-    events: list[bytes]  # each one's JSON
+    events: list[bytes]  # each one as a record's value
     reasons: int | None = None  # by default, as many as the stream's records have
     partition: int | None = None
     key: str | None = None
@@ -53,11 +53,15 @@ class Question:
     shard: int | None = None  # that another worker has chosen
 
 
+def is_list(body: bytes) -> bool:
+    return body.lstrip().startswith(b"[")
+
+
 def events_in(body: bytes) -> tuple[list[bytes], bool]:
     """The events of a request, and whether they came as a list."""
     if len(body) > _MAX_BYTES:
         raise _too_large()
-    if not body.lstrip().startswith(b"["):
+    if not is_list(body):
         return [body], False
     try:
         try:

@@ -13,8 +13,9 @@ import msgspec
 
 from streamboost.core.errors import StreamboostError
 from streamboost.pipeline import outputs
-from streamboost.pipeline.decoding import Decoder
-from streamboost.pipeline.events import BadLabelError, EventBatch, PlainRecord
+from streamboost.pipeline.decoding import Decoder, Deserializer
+from streamboost.pipeline.events import BadLabelError, EventBatch, PlainRecord, RejectedError
+from streamboost.pipeline.failures import TryAgain
 from streamboost.pipeline.settings import Pipeline
 from streamboost.stream.http.peers import Peers
 from streamboost.stream.http.predictions import Question, RequestError
@@ -40,12 +41,12 @@ class Answerer:
     pipeline: Pipeline
     assignment: Assignment
     ready: Callable[[], bool]
+    deserializer: Deserializer | None = None  # in place of `events.decoder`
     peers: Peers | None = None
 
     def __post_init__(self) -> None:
         pipeline, replace = self.pipeline, msgspec.structs.replace
-        events = replace(pipeline.events, decoder=None)
-        self._decoder = Decoder(replace(pipeline, labels=None, decision=None, events=events))
+        self._decoder = Decoder(replace(pipeline, labels=None, decision=None), self.deserializer)
         rates = pipeline.labels and pipeline.labels.has_rates
         follows = pipeline.decision and pipeline.decision.flag_rate
         self._only_models_count = not (pipeline.features or rates or follows)
@@ -100,7 +101,11 @@ class Answerer:
                     self._queue = [pending]
                     self._answer_queue()
                 return
-            if isinstance(error, StreamboostError) and not isinstance(error, RequestError):
+            if isinstance(error, RejectedError):
+                error = RequestError(400, error.reason, str(error))
+            elif isinstance(error, TryAgain):
+                error = RequestError(503, "try_again", str(error))
+            elif isinstance(error, StreamboostError) and not isinstance(error, RequestError):
                 error = RequestError(400, "refused", str(error))
             if not queue[0].done.done():
                 queue[0].done.set_exception(error)

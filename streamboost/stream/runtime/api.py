@@ -26,8 +26,9 @@ class PipelineHandle:
     ) -> Any:
         """As `POST /predict`: a prediction record for an event, or a list of them for a list.
 
-        Call it on the app's event loop. It changes nothing. A bad event raises `ValueError`, and
-        a shard that no worker answers for raises `ConnectionError`.
+        A decoder is given the event as JSON, or as it is if it is `bytes`. Call this on the app's
+        event loop. It changes nothing. A bad event raises `ValueError`, and a shard that no worker
+        answers for raises `ConnectionError`.
         """
         import msgspec
 
@@ -35,7 +36,7 @@ class PipelineHandle:
         from streamboost.stream.http.predictions import Question, RequestError, events_in
 
         try:
-            values, as_list = events_in(to_json(events))
+            values, as_list = events_in(events if type(events) is bytes else to_json(events))
             found = await self._answerer.answer(Question(values, reasons, partition, key))
         except TypeError as error:
             raise ValueError(str(error)) from None

@@ -100,7 +100,12 @@ class Worker:
             lambda: not self.health.unready(),
         )
         self.endpoint: Endpoint | None = None
-        self.answerer = Answerer(pipeline, self.assignment, lambda: self.learning.answering)
+        self.answerer = Answerer(
+            pipeline,
+            self.assignment,
+            lambda: self.learning.answering,
+            decoder.deserializer if decoder else None,
+        )
         self.learning = Learning(self)
         self.saved_all = True  # whether the last shards it gave up are all in the store
         self.on_failure: Callable[[Exception], Awaitable[None]] | None = None  # else it crashes
