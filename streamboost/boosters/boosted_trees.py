@@ -11,6 +11,7 @@ from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.core.classifier import Classifier
 from streamboost.core.formats import Format
+from streamboost.core.losses import LogLoss
 from streamboost.core.params import Seed
 from streamboost.core.scaler import GUARDED_SCALERS
 from streamboost.core.state import State
@@ -64,7 +65,7 @@ class BoostedTrees(Classifier):
     _spare_features = True
 
     def _fresh(self, d: int, k: int, size_factor: int) -> State:
-        forest = Forest.blank(d, k, self.n_trees, self.max_leaves, self.max_depth)
+        forest = Forest.blank(d, LogLoss(k), self.n_trees, self.max_leaves, self.max_depth)
         return TreeEnsemble.blank(
             forest, self.window, size_factor, self.learning_rate, self._entropy
         )

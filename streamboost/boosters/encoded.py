@@ -16,6 +16,7 @@ from streamboost.core.state import State
 from streamboost.features.classifier import RawClassifier
 from streamboost.features.encoder import Encoder
 from streamboost.features.migration import migrate_encoder
+from streamboost.features.targets import ClassTarget
 from streamboost.learners.perceptron import Perceptron
 
 
@@ -82,7 +83,7 @@ class Encoded(RawClassifier):
         super().__post_init__()
 
     def _fresh(self, d: int, k: int, size_factor: int) -> State:
-        encoder = Encoder.blank(d, k, size_factor)
+        encoder = Encoder.blank(d, ClassTarget(k), size_factor)
         width = len(encoder.tmp_features)
         (model,) = batches.blank_states(self.model, width, k, [self._entropy], size_factor)
         return EncodedState(encoder, model)

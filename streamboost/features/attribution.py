@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.core.values import Key
 from streamboost.features import tokens
 from streamboost.features.encoder import MODELS, Encoder
@@ -75,23 +76,23 @@ class Attribution(NamedTuple):
         Many fields make a regression's score. They share its amount by how far each has pushed the
         score in the direction that it went. If none has, the amount goes to no field.
         """
-        n_scores = len(encoder.position) - encoder.d
+        n_scores, loss = len(encoder.position) - encoder.d, encoder.regression.loss
         for j in range(encoder.d):
             out[self.column_field[j]] += by_feature[encoder.position[n_scores + j]]
         for score in range(n_scores):
             up = down = 0.0
             for field in range(len(out)):
-                push = self.push(score, field)
+                push = self.push(loss, score, field)
                 up, down = up + max(push, 0.0), down + min(push, 0.0)
             if up + down != 0.0:
                 total = up if up + down > 0.0 else down
                 amount = by_feature[encoder.position[score]]
                 for field in range(len(out)):
-                    out[field] += amount * max(self.push(score, field) / total, 0.0)
+                    out[field] += amount * max(self.push(loss, score, field) / total, 0.0)
 
-    def push(self, score: int, field: int) -> float:
+    def push(self, loss: Loss, score: int, field: int) -> float:
         """A field's part of one of the scores that the encoder gives as features."""
         coded = self.tmp_coded
         if score < MODELS:
-            return coded[score, 1, field] - coded[score, 0, field]
+            return loss.margin(coded[score, :, field])
         return coded[0, score - MODELS, field] + coded[1, score - MODELS, field]

@@ -1,16 +1,15 @@
 """Turns the reader's row into features. An example is encoded before its label is added."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamboost.core.jit import Flags, Floats, Ints, compiled, not_inlined
 from streamboost.core.scaler import Scaler
 from streamboost.core.state import require_finite, require_within
-from streamboost.core.vectors import argmax
 from streamboost.features import tokens
-from streamboost.features.evidence import Residual, residual_of
+from streamboost.features.evidence import Residual
 from streamboost.features.gate import Gate, field_index
 from streamboost.features.giveaways import Giveaways
 from streamboost.features.label_lag import HOUR, WEEKDAY, LabelLag
@@ -19,6 +18,7 @@ from streamboost.features.priors import Priors
 from streamboost.features.rates import Rates
 from streamboost.features.regression import Design, Regression
 from streamboost.features.table import combine
+from streamboost.features.targets import Target
 from streamboost.features.time_gaps import TimeGaps
 from streamboost.features.tokens import Tokens
 
@@ -82,22 +82,27 @@ class Encoder(NamedTuple):
     tmp_features: Floats
 
     @classmethod
-    def blank(cls, d: int, k: int, size_factor: int) -> "Encoder":
+    def blank(cls, d: int, target: Target, size_factor: int) -> "Encoder":
+        loss = target.loss
+        k, design = (
+            loss.k,
+            _DESIGN._replace(tmp_deviation=target.score_scale * _DESIGN.tmp_deviation),
+        )
         width = MODELS + (k if k > 2 else 0) + d
         most = tokens.MOST_HASHES + _TOKENS_A_NUMBER * d + MOST_PAIRS
         return cls(
             d,
             np.arange(width),
-            Priors.blank(k),
+            Priors.blank(target),
             Scaler.blank(2 * d),
-            Rates.blank(d, k, size_factor),
+            Rates.blank(d, target.statistics, size_factor),
             Gate.blank(d),
             Pairing.blank(d),
             TimeGaps.blank(),
-            LabelLag.blank(k),
+            LabelLag.blank(target.groups),
             Giveaways.blank(d),
             Regression.blank(
-                _DESIGN, d, k, most, _FIRST_SLOTS * size_factor, _BYTES + _BYTES_A_CLASS * k
+                design, d, loss, most, _FIRST_SLOTS * size_factor, _BYTES + _BYTES_A_CLASS * k
             ),
             Tokens.blank(most),
             tmp_is_calendar=np.zeros(d, bool),
@@ -140,7 +145,7 @@ class Encoder(NamedTuple):
         features, score = self.tmp_features, self.regression.tmp_coded_score
         k = score.shape[1]
         for m in range(MODELS):
-            features[self.position[m]] = score[m, 1] - score[m, 0] if k > 1 else 0.0
+            features[self.position[m]] = self.regression.loss.margin(score[m])
         for c in range(k if k > 2 else 0):
             features[self.position[MODELS + c]] = score[0, c] + score[1, c]
 
@@ -168,7 +173,7 @@ class Encoder(NamedTuple):
     def read_runs(self, x: Floats) -> None:
         """Make tokens of the row's hashes, and fill each category's columns."""
         seen, gate, at = self.tokens, self.gate, self.d
-        variance = residual_of(self.priors.tmp_share, 0, 1.0).variance
+        variance = self.priors.target.residual(self.priors.tmp_expected, 0, 1.0).variance
         seen.tmp_count[0] = 0
         for field in range(len(gate.tmp_signal)):
             gate.tmp_signal[field] = 0.0
@@ -207,31 +212,33 @@ class Encoder(NamedTuple):
         self.gaps.observe()
 
     @not_inlined
-    def learn(self, y: int, w: float, gate_weight: float) -> float:
+    def learn(self, y: Any, w: float, gate_weight: float) -> float:
         """Add the label of the last forward pass. Returns its weight relative to the mean.
 
         `gate_weight` is a factor on that weight in the gate's tests.
         """
         seen, priors, regression = self.tokens, self.priors, self.regression
-        now = priors.events[0]
-        self.giveaways.learn(self.tmp_numbers, seen, y, argmax(priors.weight))
+        now, target = priors.events[0], priors.target
+        group = target.group(y, priors.tmp_expected)
+        if regression.loss.is_relative():  # a good field gives an amount's group away, too
+            self.giveaways.learn(self.tmp_numbers, seen, group, target.commonest(priors.sums))
         relative = priors.learn(y, w)
         self.scaler.update(self.tmp_numbers, 1.0)
-        of_prior = residual_of(priors.tmp_share, y, relative)
-        regression.predict(0, priors.tmp_log_share)
-        self.pairing.learn(seen, now + 1, of_prior, residual_of(regression.tmp_p, y, relative))
+        of_prior = target.residual(priors.tmp_expected, y, relative)
+        regression.predict(0, priors.tmp_score)
+        self.pairing.learn(seen, now + 1, of_prior, target.residual(regression.tmp_p, y, relative))
         self.gate.learn(Residual(of_prior.value, of_prior.variance, gate_weight * relative))
-        self.learn_times(y, of_prior)
-        regression.learn(seen, priors.tmp_log_share, y, relative)
+        self.learn_times(group, of_prior)
+        regression.learn(seen, priors.tmp_score, y, relative)
         for i in range(seen.tmp_count[0]):
             if seen.tmp_kind[i] == tokens.CATEGORY:
-                self.rates.learn(seen.tmp_key[i], seen.tmp_column[i], now, y, relative)
+                self.rates.learn(target, seen.tmp_key[i], seen.tmp_column[i], now, y, relative)
         return relative
 
-    def learn_times(self, y: int, residual: Residual) -> None:
+    def learn_times(self, group: int, residual: Residual) -> None:
         gaps, scaler = self.gaps, self.scaler
         gaps.learn(residual)
-        self.lag.learn(gaps, self.priors, y)
+        self.lag.learn(gaps, self.priors, group)
         for field in range(gaps.fields[0]):
             if gaps.choose_reference(field):  # the column is on another scale from here on
                 for j in range(2 * gaps.column[field], 2 * gaps.column[field] + 2):

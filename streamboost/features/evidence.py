@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.core.jit import Floats, compiled, kernel
+from streamboost.core.jit import compiled, kernel
 
-# Multiples of the golden ratio spread evenly over [0, 1), however many classes there are.
-_GOLDEN = 0.6180339887498949
 # In units of squared residual, so that a rare class is remembered for more events: this is about
 # 4,000 events of two even classes, or 1,000 examples of a rare one.
 _MEMORY = 1000.0
@@ -18,26 +16,11 @@ _CELL_KEEP = 0.99
 
 
 class Residual(NamedTuple):
-    """A label's `class_value` less the expected one, its variance, and the example's weight."""
+    """A label, as one number, less the expected one, its variance, and the example's weight."""
 
     value: float
     variance: float
     weight: float
-
-
-@kernel
-def class_value(c: int) -> float:
-    """A number for each class, so that one test serves them all. The first two are 0 and 1."""
-    return c * _GOLDEN % 1.0 / _GOLDEN
-
-
-@kernel
-def residual_of(p: Floats, y: int, w: float) -> Residual:
-    mean = square = 0.0
-    for c in range(len(p)):
-        mean += p[c] * class_value(c)
-        square += p[c] * class_value(c) ** 2
-    return Residual(class_value(y) - mean, max(square - mean * mean, 0.0), w)
 
 
 @kernel

@@ -44,6 +44,7 @@ class LabelLag(NamedTuple):
 
     @not_inlined
     def learn(self, gaps: TimeGaps, priors: Priors, y: int) -> None:
+        """`y` is the target's `group` of the label."""
         now = gaps.now()
         if math.isnan(now):
             return

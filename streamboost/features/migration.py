@@ -9,6 +9,7 @@ from streamboost.core.scaler import add_guards
 from streamboost.core.state import stored_arrays
 from streamboost.features.encoder import Encoder
 from streamboost.features.pairs import BEST_SINGLE_PRIORITY
+from streamboost.features.targets import ClassTarget
 from streamboost.features.time_gaps import MOST_TIMES
 
 _NEW_PARTS = ("gate.", "pairing.", "gaps.", "lag.", "giveaways.")
@@ -16,7 +17,7 @@ _NEW_PARTS = ("gate.", "pairing.", "gaps.", "lag.", "giveaways.")
 
 def migrate_encoder(learned: Learned) -> Learned:
     """The choices that format 1 had fixed become the present ones, until evidence changes them."""
-    encoder = Encoder.blank(len(learned.keys), len(learned.classes), size_factor=1)
+    encoder = Encoder.blank(len(learned.keys), ClassTarget(len(learned.classes)), size_factor=1)
     encoder.gate.shown[:] = True
 
     # Among equal priorities, the first fields of an event are paired.

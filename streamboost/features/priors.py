@@ -1,54 +1,56 @@
-"""How common each class is, over a long time and lately."""
+"""What to expect of a label without its event: over a long time, and lately."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamboost.core.jit import Floats, Ints, compiled
-from streamboost.core.state import require_within
+from streamboost.core.state import require_within, stored_as
 from streamboost.core.vectors import relative_weight
+from streamboost.features.targets import Target
 
 _MEMORY, _RECENT_MEMORY = 50_000.0, 50.0
-# Added to the recent count of a class and to what was expected, to steady their ratio.
-_SMOOTHING = 5.0
 
 
 @compiled
+@stored_as(sums="weight", recent_sums="recent_weight")
 class Priors(NamedTuple):
+    target: Target
     events: Ints  # (1,)
     mean_weight: Floats  # (1,)
-    weight: Floats  # (classes,) fading
-    recent_weight: Floats
-    tmp_share: Floats
-    tmp_log_share: Floats
-    tmp_trend: Floats  # the logarithm of the recent share over the long one
+    sums: Floats  # (statistics,) fading
+    recent_sums: Floats
+    tmp_expected: Floats  # (k,) the classes' shares, or the mean amount
+    tmp_score: Floats  # the scores that predict that
+    tmp_trend: Floats  # what the recent labels add to those
 
     @classmethod
-    def blank(cls, k: int) -> "Priors":
-        return cls(np.zeros(1, np.int64), np.zeros(1), *np.zeros((5, k)))
+    def blank(cls, target: Target) -> "Priors":
+        sums, scratch = np.zeros((2, target.statistics)), np.zeros((3, target.loss.k))
+        return cls(target, np.zeros(1, np.int64), np.zeros(1), *sums, *scratch)
 
     def check(self) -> None:
         require_within("events", self.events, 0, 2**62)
 
     def forward(self) -> None:
-        total = recent = 0.0
-        for c in range(len(self.weight)):
-            total += self.weight[c] + 0.5
-            recent += self.recent_weight[c]
-        for c in range(len(self.weight)):
-            share = self.tmp_share[c] = (self.weight[c] + 0.5) / total
-            self.tmp_log_share[c] = math.log(share)
-            ratio = (self.recent_weight[c] + _SMOOTHING) / (share * recent + _SMOOTHING)
-            self.tmp_trend[c] = math.log(ratio)
+        self.target.read_priors(
+            self.sums, self.recent_sums, self.tmp_expected, self.tmp_score, self.tmp_trend
+        )
 
-    def learn(self, y: int, w: float) -> float:
+    def count(self, sums: Floats) -> float:
+        """The weight of the labels in such sums."""
+        total = 0.0
+        for s in range(len(sums)):
+            if self.target.is_count(s):
+                total += sums[s]
+        return total
+
+    def learn(self, y: Any, w: float) -> float:
         """Count an example, and return its weight relative to the mean."""
         self.events[0] += 1
         relative = relative_weight(self.mean_weight, self.events[0], w)
-        for c in range(len(self.weight)):
-            self.weight[c] *= 1.0 - 1.0 / _MEMORY
-            self.recent_weight[c] *= 1.0 - 1.0 / _RECENT_MEMORY
-        self.weight[y] += relative
-        self.recent_weight[y] += relative
+        for s in range(len(self.sums)):
+            added = relative * self.target.statistic(y, s)
+            self.sums[s] = self.sums[s] * (1.0 - 1.0 / _MEMORY) + added
+            self.recent_sums[s] = self.recent_sums[s] * (1.0 - 1.0 / _RECENT_MEMORY) + added
         return relative

@@ -1,4 +1,4 @@
-"""Bayesian softmax regressions over an event's tokens."""
+"""Bayesian regressions over an event's tokens."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.core.jit import Floats, Ints, compiled, kernel, not_inlined
-from streamboost.core.vectors import softmax
+from streamboost.core.losses import Loss
 from streamboost.features import tokens
 from streamboost.features.table import ABSENT, Table, combine
 from streamboost.features.tokens import Tokens
 
-# MacKay's approximation of a logistic function's mean under a Gaussian: π / 8.
-_CAUTION = 0.39
 _GROUPS = 2048
 _GAIN_RATE, _GAIN_KEEP = 0.1, 0.9999
 _LEAST_GAIN, _MOST_GAIN = 0.05, 5.0
@@ -50,6 +48,7 @@ class Regression(NamedTuple):
     """
 
     design: Design
+    loss: Loss  # its noise, if it has one, is that of the last model
     table: Table  # for each class's place, a mean and the part of the variance that is gone
     intercept: Floats  # (models, classes)
     intercept_precision: Floats
@@ -72,12 +71,13 @@ class Regression(NamedTuple):
 
     @classmethod
     def blank(
-        cls, design: Design, d: int, k: int, most: int, slots: int, most_bytes: int
+        cls, design: Design, d: int, loss: Loss, most: int, slots: int, most_bytes: int
     ) -> "Regression":
         """For `most` tokens an event. The last two arguments are those of `Table.blank`."""
-        width, models = places(k), len(design.tmp_drift)
+        k, width, models = loss.k, places(loss.k), len(design.tmp_drift)
         return cls(
             design,
+            loss.fresh(),
             Table.blank(2 * width, slots, most_bytes),
             intercept=np.zeros((models, k)),
             intercept_precision=np.zeros((models, k)),
@@ -98,6 +98,9 @@ class Regression(NamedTuple):
             tmp_gradient=np.zeros(width),
             tmp_hessian=np.zeros(width),
         )
+
+    def place(self, c: int) -> int:
+        return place(c) if self.loss.is_relative() else c
 
     @not_inlined
     def forward(self, seen: Tokens) -> None:
@@ -137,38 +140,40 @@ class Regression(NamedTuple):
                         mean[at] += value * weights[2 * at]
                         variance[at] -= value * value * weights[2 * at + 1]
             for c in range(len(self.tmp_p)):
-                at = place(c)
+                at = self.place(c)
                 if at < width:
                     variance[at] = max(variance[at] + prior_variance, 0.0)
-                    shrink = 1.0 / math.sqrt(1.0 + _CAUTION * variance[at])
+                    shrink = self.loss.shrinkage(variance[at])
                     self.tmp_score[m, c] = shrink * mean[at]
                     self.tmp_coded_score[m, c] = shrink * self.tmp_coded[at]
                     self.tmp_shrink[m, at] = shrink
 
     def term(self, m: int, i: int, c: int) -> float:
         """What token `i` of the last forward pass adds to model `m`'s score of class `c`."""
-        slot, at = self.tmp_slot[m, i], place(c)
+        slot, at = self.tmp_slot[m, i], self.place(c)
         if slot == ABSENT or at >= len(self.tmp_gradient):
             return 0.0
         return self.tmp_value[m, i] * self.table.values[slot, 2 * at] * self.tmp_shrink[m, at]
 
     def predict(self, m: int, offset: Floats) -> None:
-        """Write model `m`'s probabilities to `tmp_p`. Its logits add to `offset`."""
+        """Write model `m`'s prediction to `tmp_p`. Its scores add to `offset`."""
         for c in range(len(self.tmp_p)):
             self.tmp_p[c] = offset[c] + self.intercept[m, c] + self.tmp_score[m, c]
-        softmax(self.tmp_p)
+        self.loss.activate(self.tmp_p)
 
     @not_inlined
-    def learn(self, seen: Tokens, offset: Floats, y: int, w: float) -> None:
-        width = len(self.tmp_gradient)
+    def learn(self, seen: Tokens, offset: Floats, y: Any, w: float) -> None:
+        loss, width, models = self.loss, len(self.tmp_gradient), len(self.intercept)
         p, gradient, hessian = self.tmp_p, self.tmp_gradient, self.tmp_hessian
         for column in range(len(self.impact)):
             self.impact[column] *= 1.0 - 1.0 / IMPACT_MEMORY
-        for m in range(len(self.intercept) if len(p) > 1 else 0):
+        for m in range(0 if loss.is_relative() and len(p) < 2 else models):
             self.predict(m, offset)
-            intercept_drift = self.design.tmp_intercept_drift[m]
+            if m == models - 1:
+                loss.observe(p, y)
+            intercept_drift = self.design.tmp_intercept_drift[m] * loss.pace()
             for c in range(len(p)):
-                at, miss, curvature = place(c), (c == y) - p[c], p[c] * (1.0 - p[c])
+                at, (miss, curvature) = self.place(c), loss.derivatives(p, y, c)
                 if at < width:
                     precision = self.intercept_precision[m, c]
                     kept = 1.0 - min(intercept_drift * curvature * w, 0.5)
@@ -177,18 +182,19 @@ class Regression(NamedTuple):
                     self.intercept[m, c] += w * miss / (precision + 2.0)
                     shrink = self.tmp_shrink[m, at]
                     curvature *= shrink * shrink
-                    # A heavy example must not overshoot.
-                    reach = 0.25 * shrink * shrink * self.tmp_variance[m, at]
-                    step = w / (1.0 + max(w - 1.0, 0.0) * reach)
+                    step = loss.damped(w, self.tmp_variance[m, at], shrink)
                     gradient[at], hessian[at] = step * shrink * miss, step * curvature
             if width == 1:
-                self.update(seen, m, y, 1)
+                self.update(seen, m, 0, 1)
             else:
-                self.update(seen, m, y, width)
+                self.update(seen, m, place(loss.output(y)), width)
 
-    def update(self, seen: Tokens, m: int, y: int, width: int) -> None:
-        """Move the tokens' weights and gains by `tmp_gradient` and `tmp_hessian`."""
-        n, drift = seen.tmp_count[0], self.design.tmp_drift[m]
+    def update(self, seen: Tokens, m: int, own: int, width: int) -> None:
+        """Move the tokens' weights and gains by `tmp_gradient` and `tmp_hessian`.
+
+        `own` is the place of the label's weights.
+        """
+        n, drift = seen.tmp_count[0], self.design.tmp_drift[m] * self.loss.pace()
         gradient, hessian = self.tmp_gradient, self.tmp_hessian
         slope = added = 0.0
         for i in range(n):
@@ -203,7 +209,7 @@ class Regression(NamedTuple):
                 learned = min(variance * value * value * hessian[at], 0.5) * variance
                 forgotten = drift * hessian[at] * weights[2 * at + 1]
                 weights[2 * at + 1] += learned - forgotten
-            added += value * weights[2 * place(y) if width > 1 else 0]
+            added += value * weights[2 * own]
             if i + 1 == n or self.tmp_group[i + 1] != self.tmp_group[i]:
                 self.adjust_gain(m, self.tmp_group[i], slope)
                 impact = added * added * (1.0 / IMPACT_MEMORY)

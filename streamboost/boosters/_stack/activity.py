@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamboost.core.jit import Flags, Floats, Ints, compiled, kernel, not_inlined
+from streamboost.core.losses import LogLoss
 from streamboost.core.state import require_finite, require_within
 from streamboost.core.vectors import argmax
 from streamboost.features import tokens
@@ -87,7 +88,7 @@ class Activity(NamedTuple):
         most, weight_bytes = _TOKENS_A_FIELD * fields, _WEIGHT_BYTES + _WEIGHT_BYTES_A_CLASS * k
         return cls(
             Table.blank(_CELLS, slots, int(size * _BYTES)),
-            Regression.blank(_DESIGN, d, k, most, slots, weight_bytes),
+            Regression.blank(_DESIGN, d, LogLoss(k), most, slots, weight_bytes),
             events=np.zeros(1, np.int64),
             evidence=np.zeros(1),
             helps=np.zeros(1, bool),

@@ -1,26 +1,24 @@
 """A regression on the latest labels of each of an event's ids, and of each pair of them."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamboost.boosters._trees.lanes import Singles, singles
-from streamboost.core.jit import Floats, Ints, compiled, kernel, not_inlined
+from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.core.state import require_finite
-from streamboost.core.vectors import argmax, softmax
 from streamboost.features import tokens
 from streamboost.features.encoder import Encoder
 from streamboost.features.evidence import pair_index
 from streamboost.features.pairs import MOST_PAIRS
 from streamboost.features.regression import IMPACT_MEMORY
 from streamboost.features.table import ABSENT, Table
+from streamboost.features.targets import Target, rough_log
 
-# An id's counts fade with its own labels, and not with the stream's: over about this many.
+# An id's sums fade with its own labels, and not with the stream's: over about this many.
 _MEMORIES = (5.0, 200.0)
 _SPANS = len(_MEMORIES)
-# The least number of labels, at the classes' shares, that is added to an id's own.
-_SMOOTHING = 2.0
 # Each field and each pair of fields has its own weights, up to 63 columns. Then they are shared.
 _GROUPS = 2048
 # The variance of a weight's prior, and what a unit of curvature gives back to it.
@@ -33,14 +31,6 @@ _FIRST_SLOTS = 512
 _BYTES, _BYTES_A_CLASS = 4_400_000, 300_000
 
 
-@kernel
-def _rough_log(x: float) -> float:
-    """Within 0.006 of the logarithm of `x` >= 1, from its bits, and 0 at 1. It is far quicker."""
-    above_one = np.float32(x).view(np.int32) - np.float32(1).view(np.int32)
-    fraction = (above_one & (2**23 - 1)) * 2.0**-23
-    return math.log(2.0) * (above_one * 2.0**-23 + 0.3466 * fraction * (1.0 - fraction))
-
-
 @compiled
 class LabelHistory(NamedTuple):
     """Its inputs are each key's target encodings, short and long, and the log of its count.
@@ -50,7 +40,8 @@ class LabelHistory(NamedTuple):
     each weight has a variance and is updated by assumed-density filtering.
     """
 
-    table: Table  # by key: a count for each span and class
+    loss: Loss
+    table: Table  # by key: a sum for each span and statistic of the target
     weight: Singles  # (groups, spans + classes) of the encodings, then of the count for each class
     certainty: Singles  # the part of each weight's prior variance that is gone
     mean_log_count: Singles  # (groups,)
@@ -64,17 +55,19 @@ class LabelHistory(NamedTuple):
     tmp_log_count: Floats  # (keys,) less its mean
     tmp_slope: Floats  # (keys, spans) of the log-likelihood, along the weight
     tmp_curvature: Floats
-    tmp_inverse_prior: Singles  # (classes,) one over what is added to a class's count
+    tmp_prior: Singles  # (classes,) of the target's `effect`
     tmp_logits: Floats  # (classes,) which add to those of the classes' shares
     tmp_p: Floats
 
     @classmethod
-    def blank(cls, d: int, k: int, size_factor: int, size: float) -> "LabelHistory":
+    def blank(cls, d: int, target: Target, size_factor: int, size: float) -> "LabelHistory":
         """`size` is the part of its full size that the table may reach."""
-        most_bytes, keys = int(size * (_BYTES + _BYTES_A_CLASS * k)), d + MOST_PAIRS
+        k, statistics = target.loss.k, target.statistics
+        most_bytes, keys = int(size * (_BYTES + _BYTES_A_CLASS * statistics)), d + MOST_PAIRS
         groups = min(pair_index(d, 0), _GROUPS)
         return cls(
-            Table.blank(_SPANS * k, _FIRST_SLOTS * size_factor, most_bytes),
+            target.loss,
+            Table.blank(_SPANS * statistics, _FIRST_SLOTS * size_factor, most_bytes),
             weight=singles(groups, _SPANS + k),
             certainty=singles(groups, _SPANS + k),
             mean_log_count=singles(groups),
@@ -88,7 +81,7 @@ class LabelHistory(NamedTuple):
             tmp_log_count=np.zeros(keys),
             tmp_slope=np.zeros((keys, _SPANS)),
             tmp_curvature=np.zeros((keys, _SPANS)),
-            tmp_inverse_prior=singles(k),
+            tmp_prior=singles(k),
             tmp_logits=np.zeros(k),
             tmp_p=np.zeros(k),
         )
@@ -113,36 +106,33 @@ class LabelHistory(NamedTuple):
 
     @not_inlined
     def forward(self, encoder: Encoder) -> None:
-        share, k = encoder.priors.tmp_share, len(self.tmp_logits)
-        impurity = 1.0
+        k = len(self.tmp_logits)
+        encoder.priors.target.prepare_effects(encoder.priors.tmp_expected, self.tmp_prior)
         for c in range(k):
-            impurity -= share[c] * share[c]
-        # More where a class is rare, or else a single label of it would outweigh all else.
-        smoothing = max(_SMOOTHING, 1.0 / math.sqrt(2.0 * impurity + 1e-6))
-        for c in range(k):
-            self.tmp_inverse_prior[c] = 1.0 / (smoothing * share[c])
             self.tmp_logits[c] = self.intercept[c]
         self.choose_keys(encoder)
-        # With a constant `k` the loops over the classes are unrolled, which is far quicker.
-        if k == 2:
-            self.add_up(encoder, 2)
+        # With constant sizes the loops over them are unrolled, which is far quicker.
+        if encoder.priors.target.statistics == 2:
+            self.add_up(encoder, 1 + self.loss.is_relative(), 2)
         else:
-            self.add_up(encoder, k)
+            self.add_up(encoder, k, k)
 
-    def add_up(self, encoder: Encoder, k: int) -> None:
+    def add_up(self, encoder: Encoder, k: int, statistics: int) -> None:
+        target = encoder.priors.target
         for i in range(self.tmp_count[0]):
             slot, total = self.table.find(encoder.tokens.tmp_key[self.tmp_token[i]]), 0.0
-            counts, encoding = self.table.values[slot], self.tmp_encoding[i]
-            for c in range(k):
-                for span in range(_SPANS):
-                    count = 0.0 if slot == ABSENT else counts[_SPANS * c + span]
-                    if span == _SPANS - 1:
-                        total += count
-                    # The log of the class's smoothed rate over its share, but for a term that is
-                    # the same for all classes.
-                    ratio = 1.0 + count * self.tmp_inverse_prior[c]
-                    encoding[span, c] = _rough_log(ratio) if k == 2 or count else 0.0
-            log_count = _rough_log(1.0 + total)
+            sums, encoding = self.table.values[slot], self.tmp_encoding[i]
+            for span in range(_SPANS):
+                total = 0.0
+                for s in range(0 if slot == ABSENT else statistics):
+                    total += sums[_SPANS * s + span] if target.is_count(s) else 0.0
+                for c in range(k):
+                    own = 0.0 if slot == ABSENT else sums[_SPANS * c + span]
+                    is_needed = statistics == 2 or own != 0.0
+                    encoding[span, c] = (
+                        target.effect(own, total, self.tmp_prior[c]) if is_needed else 0.0
+                    )
+            log_count = rough_log(1.0 + total)
             self.tmp_log_count[i] = log_count - self.mean_log_count[self.tmp_group[i]]
             for c in range(k):
                 self.tmp_logits[c] += self.term(i, c)
@@ -156,59 +146,65 @@ class LabelHistory(NamedTuple):
         return term
 
     @not_inlined
-    def learn(self, encoder: Encoder, y: int, w: float) -> None:
-        if len(self.tmp_p) == 2:
-            self.learn_classes(encoder, y, w, 2)
+    def learn(self, encoder: Encoder, y: Any, w: float) -> None:
+        if encoder.priors.target.statistics == 2:
+            self.learn_keys(encoder, y, w, 1 + self.loss.is_relative(), 2)
         else:
-            self.learn_classes(encoder, y, w, len(self.tmp_p))
+            self.learn_keys(encoder, y, w, len(self.tmp_p), len(self.tmp_p))
 
-    def learn_classes(self, encoder: Encoder, y: int, w: float, k: int) -> None:
-        p = self.tmp_p
+    def learn_keys(self, encoder: Encoder, y: Any, w: float, k: int, statistics: int) -> None:
+        loss, p, target = self.loss, self.tmp_p, encoder.priors.target
         for c in range(k):
-            p[c] = encoder.priors.tmp_log_share[c] + self.tmp_logits[c]
-        softmax(p)
+            p[c] = encoder.priors.tmp_score[c] + self.tmp_logits[c]
+        loss.activate(p)
+        loss.observe(p, y)
         # The weights' inputs are much alike, so their steps together must not overshoot.
         step = w / (1.0 + w * self.measure(y, k))
-        commonest = argmax(encoder.priors.weight)
+        commonest = target.commonest(encoder.priors.sums)
         mean_rate = 1.0 / min(encoder.priors.events[0], _MEAN_COUNT_MEMORY)
         for column in range(len(self.impact)):
             self.impact[column] *= 1.0 - 1.0 / IMPACT_MEMORY
         for i in range(self.tmp_count[0]):
             token, group, log_count = self.tmp_token[i], self.tmp_group[i], self.tmp_log_count[i]
-            impact = (self.term(i, y) - self.term(i, commonest)) ** 2 * (1.0 / IMPACT_MEMORY)
+            base = self.term(i, commonest) if loss.is_relative() else 0.0
+            impact = (self.term(i, loss.output(y)) - base) ** 2 * (1.0 / IMPACT_MEMORY)
             self.impact[encoder.tokens.tmp_column[token]] += impact
             self.impact[encoder.tokens.tmp_other[token]] += impact
             for span in range(_SPANS):
                 slope, curvature = self.tmp_slope[i, span], self.tmp_curvature[i, span]
                 self.update(group, span, _RATE_VARIANCE, step * slope, step * curvature)
             for c in range(k):
-                slope, curvature = ((c == y) - p[c]) * log_count, p[c] * (1.0 - p[c]) * log_count**2
+                gradient, hessian = loss.derivatives(p, y, c)
+                slope, curvature = gradient * log_count, hessian * log_count**2
                 self.update(group, _SPANS + c, _COUNT_VARIANCE, step * slope, step * curvature)
             self.mean_log_count[group] += mean_rate * log_count
             slot = self.table.claim(encoder.tokens.tmp_key[token], 1.0)
             for span in range(_SPANS):
                 keep = 1.0 - 1.0 / _MEMORIES[span]
-                for c in range(k):
-                    count = keep * self.table.values[slot, _SPANS * c + span] + w * (c == y)
+                for s in range(statistics):
+                    at = _SPANS * s + span
+                    total = keep * self.table.values[slot, at] + w * target.statistic(y, s)
                     # Subnormal numbers are slow.
-                    self.table.values[slot, _SPANS * c + span] = count if count > 1e-9 else 0.0
+                    self.table.values[slot, at] = total if abs(total) > 1e-9 else 0.0
         for c in range(k):
-            miss = (c == y) - p[c]
-            added = 0.5 * w * (p[c] * (1.0 - p[c]) + miss * miss)
-            kept = 1.0 - min(_INTERCEPT_DRIFT * added, 0.5)
+            miss, hessian = loss.derivatives(p, y, c)
+            added = 0.5 * w * (hessian + miss * miss)
+            kept = 1.0 - min(_INTERCEPT_DRIFT * loss.pace() * added, 0.5)
             self.intercept_precision[c] = kept * self.intercept_precision[c] + added
             self.intercept[c] += 0.5 * w * miss / (self.intercept_precision[c] + 2.0)
 
-    def measure(self, y: int, k: int) -> float:
+    def measure(self, y: Any, k: int) -> float:
         """Write `tmp_slope` and `tmp_curvature`. Returns the sum of variance times curvature."""
-        p, reach = self.tmp_p, 0.0
+        loss, p, reach = self.loss, self.tmp_p, 0.0
         for i in range(self.tmp_count[0]):
             for span in range(_SPANS):
                 mean = square = 0.0
                 for c in range(k):
-                    mean += p[c] * self.tmp_encoding[i, span, c]
-                    square += p[c] * self.tmp_encoding[i, span, c] ** 2
-                slope = self.tmp_slope[i, span] = self.tmp_encoding[i, span, y] - mean
+                    diagonal, coupling = loss.hessian_factors(p, c)
+                    mean += coupling * self.tmp_encoding[i, span, c]
+                    square += diagonal * self.tmp_encoding[i, span, c] ** 2
+                own = self.tmp_encoding[i, span, loss.output(y)]
+                slope = self.tmp_slope[i, span] = loss.slope(own, mean, p, y)
                 # Half the curvature and half the squared gradient, which tempers a surprise.
                 curvature = 0.5 * (max(square - mean * mean, 0.0) + slope * slope)
                 self.tmp_curvature[i, span] = curvature
@@ -221,4 +217,5 @@ class LabelHistory(NamedTuple):
         variance = prior * (1.0 - certainty)
         self.weight[group, at] += variance * slope
         learned = min(variance * curvature, 0.5) * (1.0 - certainty)
-        self.certainty[group, at] += learned - min(_DRIFT * curvature, 0.5) * certainty
+        forgotten = min(_DRIFT * self.loss.pace() * curvature, 0.5) * certainty
+        self.certainty[group, at] += learned - forgotten

@@ -11,12 +11,13 @@ from streamboost.boosters._stack.coverage import Coverage
 from streamboost.boosters._stack.history import LabelHistory
 from streamboost.boosters._stack.mixer import Mixer
 from streamboost.boosters._stack.pending import Pending
-from streamboost.boosters._stack.scores import LONG
+from streamboost.boosters._stack.scores import FIRST_WEIGHTS, KEPT_PARTS, LONG
 from streamboost.boosters._stack.state import history_size
 from streamboost.core.formats import Learned
 from streamboost.core.state import Arrays, stored_arrays
 from streamboost.features.migration import migrate_encoder
 from streamboost.features.table import Table
+from streamboost.features.targets import ClassTarget
 
 _OLD_PARTS, _OLD_LEAN = 8, 0.7
 
@@ -24,18 +25,19 @@ _OLD_PARTS, _OLD_LEAN = 8, 0.7
 def migrate_stack(learned: Learned) -> Learned:
     learned = migrate_encoder(learned)
     old, d, k, size_factor = learned.arrays, len(learned.keys), len(learned.classes), learned.room
+    target = ClassTarget(k)
     parts = {
-        "history": LabelHistory.blank(d, k, size_factor, history_size(d)),
+        "history": LabelHistory.blank(d, target, size_factor, history_size(d)),
         "activity": Activity.blank(d, k, size_factor, history_size(d)),
         "coverage": Coverage.blank(k),
-        "pending": _pending(old, Pending.blank(d, k, size_factor)),
+        "pending": _pending(old, Pending.blank(d, target.loss, KEPT_PARTS, size_factor)),
     }
     new = {
         f"{prefix}.{name}": array
         for prefix, part in parts.items()
         for name, array in stored_arrays(part).items()
     }
-    mixer = Mixer.blank(k)
+    mixer = Mixer.blank(target.loss, FIRST_WEIGHTS)
     mixer.weight[:_OLD_PARTS] = old["mixer.weight"]
     mixer.precision[:_OLD_PARTS, :_OLD_PARTS] = old["mixer.precision"]
     new |= {"mixer.weight": mixer.weight, "mixer.precision": mixer.precision}

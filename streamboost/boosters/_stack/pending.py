@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.boosters._stack.scores import KEPT_PARTS, LONG
 from streamboost.boosters._trees.lanes import Singles, singles
 from streamboost.core.jit import Flags, Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.core.state import require_finite
 from streamboost.features.gate import field_index
 from streamboost.features.table import ABSENT, Table, combine
@@ -25,14 +25,17 @@ _ANY_EVENT = np.uint64(1)
 class Pending(NamedTuple):
     """A prediction's record is found again by a hash of the event's row.
 
-    It has two notes for each category field, and then the parts' logits, less those of class 0.
-    The latest record is kept apart, so that an event which is learned at once never enters the
-    table. There each has a random merit, mostly low and seldom very high: so however many events
-    wait for however long, a sample of their records lasts until the labels come.
+    It has two notes for each category field, and then the parts' scores: for classes, less those
+    of class 0. The latest record is kept apart, so that an event which is learned at once never
+    enters the table. There each has a random merit, mostly low and seldom very high: so however
+    many events wait for however long, a sample of their records lasts until the labels come.
     """
 
     d: int
     k: int
+    first_score: int  # that is kept
+    first_part: int
+    parts: int  # that are kept
     table: Table
     latest_key: NDArray[np.uint64]  # (1,) 0 for none
     latest: Singles  # its record
@@ -41,12 +44,21 @@ class Pending(NamedTuple):
     tmp_paused: Flags  # (1,) predictions are not kept
 
     @classmethod
-    def blank(cls, d: int, k: int, size_factor: int) -> "Pending":
-        width = 2 * field_index(d) + KEPT_PARTS * max(k - 1, 0)
+    def blank(
+        cls, d: int, loss: Loss, parts: range, size_factor: int, size: float = 1.0
+    ) -> "Pending":
+        """`size` is a factor on the bytes that the table may reach."""
+        k, first_score = loss.k, int(loss.is_relative())
+        width = 2 * field_index(d) + len(parts) * max(k - first_score, 0)
         return cls(
             d,
             k,
-            Table.blank(width, _FIRST_SLOTS * size_factor, _BYTES + _BYTES_A_CLASS * k),
+            first_score,
+            parts.start,
+            len(parts),
+            Table.blank(
+                width, _FIRST_SLOTS * size_factor, int(size * (_BYTES + _BYTES_A_CLASS * k))
+            ),
             latest_key=np.zeros(1, np.uint64),
             latest=singles(width),
             late=np.zeros(1, np.int64),
@@ -114,7 +126,7 @@ class Pending(NamedTuple):
                 record[i] = self.latest[i]
 
     def cell(self, part: int, c: int) -> int:
-        return self.notes() + KEPT_PARTS * (c - 1) + part - LONG
+        return self.notes() + self.parts * (c - self.first_score) + part - self.first_part
 
     @not_inlined
     def keep(self, summary: Floats, signal: Floats, logits: Singles) -> None:
@@ -123,9 +135,10 @@ class Pending(NamedTuple):
         self.latest_key[0] = self.tmp_key[0]
         for field in range(len(summary)):
             self.latest[2 * field], self.latest[2 * field + 1] = summary[field], signal[field]
-        for part in range(LONG, LONG + KEPT_PARTS):
-            for c in range(1, self.k):
-                self.latest[self.cell(part, c)] = logits[part * self.k + c] - logits[part * self.k]
+        for part in range(self.first_part, self.first_part + self.parts):
+            base = logits[part * self.k] if self.first_score else np.float32(0.0)
+            for c in range(self.first_score, self.k):
+                self.latest[self.cell(part, c)] = logits[part * self.k + c] - base
 
     @not_inlined
     def recall(self, logits: Singles) -> bool:
@@ -144,9 +157,10 @@ class Pending(NamedTuple):
         if slot == ABSENT:
             return prompt or self.late[0] == 0
         record = self.table.values[slot]
-        for part in range(LONG, LONG + KEPT_PARTS):
+        for part in range(self.first_part, self.first_part + self.parts):
             for c in range(self.k):
-                logits[part * self.k + c] = record[self.cell(part, c)] if c else 0.0
+                is_kept = c >= self.first_score
+                logits[part * self.k + c] = record[self.cell(part, c)] if is_kept else 0.0
         for i in range(len(record)):
             record[i] = 0.0
         self.table.release(slot)

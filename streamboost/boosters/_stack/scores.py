@@ -16,9 +16,9 @@ from streamboost.features.encoder import Encoder
 PRIOR, LONG, QUICK, CORRECTION, SLOW_CORRECTION, PLAIN, PAIRED, TREND = range(8)
 HISTORY, ACTIVITY = 8, 9
 PARTS = 10
-# Those from `LONG` on, whose logits are kept until the label comes. The classes' shares are taken
-# as they are by then.
-KEPT_PARTS = PARTS - LONG
+# Those whose logits are kept until the label comes. The classes' shares are taken as they are then.
+KEPT_PARTS = range(LONG, PARTS)
+FIRST_WEIGHTS = (1.0, 0.4, 0.2, 0.3, 0.0, 0.25, 0.2, 0.0, 0.1, 0.5)  # in the mixer
 SLOW_LANE = 1
 # The long trees are grown on top of this much of the plain regression: the first for an event of
 # numbers and ids, which trees can model themselves, and the second for one of words.
@@ -41,12 +41,12 @@ class Scores(NamedTuple):
     tmp_logits: Singles  # (PARTS * classes,)
 
     @classmethod
-    def blank(cls, k: int) -> "Scores":
-        scratch = np.zeros(1), singles(padded(k)), np.zeros(k), singles(PARTS * k)
+    def blank(cls, k: int, parts: int = PARTS) -> "Scores":
+        scratch = np.zeros(1), singles(padded(k)), np.ones(k), singles(parts * k)
         return cls(np.zeros(k), np.zeros(1, np.int64), np.zeros(1), np.full(1, _LEAN), *scratch)
 
     def read_encoder(self, encoder: Encoder) -> None:
-        """Take the classes' shares, and the scores and intercepts of the regressions."""
+        """Take the priors, and the scores and intercepts of the regressions."""
         logits, k, priors, seen = self.tmp_logits, len(self.share), encoder.priors, encoder.tokens
         score, intercept = encoder.regression.tmp_score, encoder.regression.intercept
         words = 0
@@ -55,11 +55,11 @@ class Scores(NamedTuple):
         of_words = words / max(seen.tmp_count[0], 1)
         lean = self.tmp_lean[0] = self.lean[0] + of_words * (_LEAN_ON_WORDS - self.lean[0])
         for c in range(k):
-            logits[PRIOR * k + c] = priors.tmp_log_share[c]
+            logits[PRIOR * k + c] = priors.tmp_score[c]
             logits[TREND * k + c] = priors.tmp_trend[c]
             for m in range(len(score)):
                 logits[(PLAIN + m) * k + c] = score[m, c] + intercept[m, c]
-            self.tmp_offset[c] = priors.tmp_log_share[c] + lean * score[0, c]
+            self.tmp_offset[c] = priors.tmp_score[c] + lean * score[0, c]
 
     def read_ids(self, history: Floats, activity: Floats) -> None:
         k = len(self.share)
@@ -68,7 +68,7 @@ class Scores(NamedTuple):
             self.tmp_logits[ACTIVITY * k + c] = activity[c]
 
     def read_trees(self, long: Singles, quick: Singles, linear: Singles, blend: Blend) -> None:
-        """Take the scores of both sets of trees, and make all relative to the commonest class."""
+        """Take the scores of both sets of trees."""
         logits, k = self.tmp_logits, len(self.share)
         blend.weigh_lanes()
         for c in range(k):
@@ -81,7 +81,10 @@ class Scores(NamedTuple):
                 correction += blend.tmp_mix[lane] * blend.tmp_correction[c * LANES + lane]
             logits[CORRECTION * k + c] = correction
             logits[SLOW_CORRECTION * k + c] = blend.tmp_correction[c * LANES + SLOW_LANE]
-        commonest = argmax(self.share)
+
+    def compare_classes(self) -> None:
+        """Make all scores relative to the commonest class."""
+        logits, k, commonest = self.tmp_logits, len(self.share), argmax(self.share)
         for part in range(PARTS):
             base = logits[part * k + commonest]
             for c in range(k):

@@ -7,12 +7,13 @@ from streamboost.boosters._stack.coverage import Coverage
 from streamboost.boosters._stack.history import LabelHistory
 from streamboost.boosters._stack.mixer import Mixer
 from streamboost.boosters._stack.pending import Pending
-from streamboost.boosters._stack.scores import ACTIVITY, Scores
+from streamboost.boosters._stack.scores import ACTIVITY, FIRST_WEIGHTS, KEPT_PARTS, Scores
 from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.long_memory import LongMemory
 from streamboost.core.jit import Floats, compiled, not_inlined
 from streamboost.features.encoder import Encoder
+from streamboost.features.targets import ClassTarget
 
 # The quick trees are those of `BoostedTrees()`.
 _QUICK_SHAPE, _QUICK_WINDOW, _QUICK_RATE = (32, 64, 8), 5000, 0.25
@@ -39,18 +40,19 @@ class Stack(NamedTuple):
 
     @classmethod
     def blank(cls, d: int, k: int, size_factor: int, window: int, seed: int) -> "Stack":
-        encoder = Encoder.blank(d, k, size_factor)
-        width = len(encoder.tmp_features)
-        forest = Forest.blank(width, k, *_QUICK_SHAPE)
+        target = ClassTarget(k)
+        encoder = Encoder.blank(d, target, size_factor)
+        width, loss = len(encoder.tmp_features), target.loss
+        forest = Forest.blank(width, loss, *_QUICK_SHAPE)
         return cls(
             encoder,
             TreeEnsemble.blank(forest, _QUICK_WINDOW, size_factor, _QUICK_RATE, seed),
-            LongMemory.blank(width, k, window, size_factor, seed + 1),
-            LabelHistory.blank(d, k, size_factor, history_size(d)),
+            LongMemory.blank(width, loss, window, size_factor, seed + 1),
+            LabelHistory.blank(d, target, size_factor, history_size(d)),
             Activity.blank(d, k, size_factor, history_size(d)),
             Scores.blank(k),
-            Mixer.blank(k),
-            Pending.blank(d, k, size_factor),
+            Mixer.blank(loss, FIRST_WEIGHTS),
+            Pending.blank(d, loss, KEPT_PARTS, size_factor),
             Coverage.blank(k),
         )
 
@@ -79,6 +81,7 @@ class Stack(NamedTuple):
         scores.read_trees(
             long.tmp_score, quick.forest.tmp_score, quick.linear.tmp_score, quick.blend
         )
+        scores.compare_classes()
 
     @not_inlined
     def predict(self, x: Floats, out: Floats) -> None:

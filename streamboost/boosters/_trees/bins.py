@@ -9,6 +9,7 @@ from streamboost.boosters._trees.forest import Bytes
 from streamboost.boosters._trees.lanes import Singles, singles
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.core.state import require_within, stored_as
 
 CODES = 256
@@ -49,7 +50,9 @@ class Bins(NamedTuple):
         return self.high[j, self.code[j, row]]
 
     @not_inlined
-    def put(self, row: int, x: Floats, window: TrainingWindow, class_weight: Floats) -> None:
+    def put(
+        self, row: int, x: Floats, window: TrainingWindow, loss: Loss, class_weight: Floats
+    ) -> None:
         """Write the features of a row of `window`. A row of class c weighs `class_weight[c]`."""
         for j in range(len(x)):
             self.code[j, row] = MISSING
@@ -61,13 +64,13 @@ class Bins(NamedTuple):
                 nearest = code
                 if code > count or (code > 1 and value - high[code - 1] < low[code] - value):
                     nearest = code - 1
-                self.crowding[j, nearest] += class_weight[window.y[row]]
+                self.crowding[j, nearest] += class_weight[loss.output(window.y[row])]
                 if count == CODES - 1 and self.crowding[j, nearest] < _MAX_CROWDING:
                     code = nearest
                     low[code], high[code] = min(low[code], value), max(high[code], value)
                 else:
                     if count == CODES - 1:
-                        self.merge_lightest(j, window, class_weight)
+                        self.merge_lightest(j, window, loss, class_weight)
                     code = self.insert(j, value, window.size())
             self.code[j, row] = code
 
@@ -80,12 +83,14 @@ class Bins(NamedTuple):
             step //= 2
         return below + 1
 
-    def merge_lightest(self, j: int, window: TrainingWindow, class_weight: Floats) -> None:
+    def merge_lightest(
+        self, j: int, window: TrainingWindow, loss: Loss, class_weight: Floats
+    ) -> None:
         mass, codes = self.tmp_mass, self.code[j]
         for code in range(CODES):
             mass[code] = self.crowding[j, code] = 0.0
         for row in range(window.size()):
-            mass[codes[row]] += class_weight[window.y[row]]
+            mass[codes[row]] += class_weight[loss.output(window.y[row])]
         first = 1
         for code in range(2, CODES - 1):
             if mass[code] + mass[code + 1] < mass[first] + mass[first + 1]:

@@ -1,7 +1,6 @@
-"""Turns the scores of the trees and of the linear model into calibrated probabilities."""
+"""Turns the scores of the trees and of the linear model into a calibrated prediction."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +11,11 @@ from streamboost.boosters._trees.lanes import (
     add,
     clear,
     fade_add,
-    probabilities,
     singles,
-    slope_and_curvature,
 )
 from streamboost.boosters._trees.linear import Linear
 from streamboost.core.jit import Floats, compiled
+from streamboost.core.losses import slope_and_curvature
 from streamboost.core.state import stored_as
 from streamboost.core.vectors import normalize, softmax
 
@@ -35,8 +33,6 @@ _INTERCEPT_FADE = 0.05
 
 _LOSS_MEMORY = 300.0
 _SHARPNESS = 0.3
-# One surprise must not decide between the lanes.
-_MIN_PROBABILITY = 1e-4
 
 
 @compiled
@@ -46,7 +42,7 @@ class Blend(NamedTuple):
 
     A tree is grown only now and then. Between trees, corrections on the leaves and the
     intercept follow the stream. They come in `LANES` copies that learn at different rates,
-    whose probabilities are mixed by recent log loss. Class c of a lane is at `c * LANES + lane`.
+    whose predictions are mixed by recent loss. Class c of a lane is at `c * LANES + lane`.
     """
 
     k: int
@@ -91,7 +87,7 @@ class Blend(NamedTuple):
             for lane in range(LANES):
                 self.tmp_p[lane, c] = score + correction[c * LANES + lane]
         for lane in range(LANES):
-            probabilities(self.tmp_p[lane], self.k, self.tmp_p[lane])
+            forest.loss.activate_row(self.tmp_p[lane], self.tmp_p[lane])
 
     def weigh_lanes(self) -> None:
         for lane in range(LANES):
@@ -106,14 +102,14 @@ class Blend(NamedTuple):
                 out[c] += self.tmp_mix[lane] * self.tmp_p[lane, c]
         normalize(out)
 
-    def learn(self, forest: Forest, linear: Linear, y: int, w: float) -> None:
+    def learn(self, forest: Forest, linear: Linear, y: Any, w: float) -> None:
         self.update_weights(forest, linear, y, w)
         for lane in range(LANES):
-            surprise = -math.log(self.tmp_p[lane, y] + _MIN_PROBABILITY)
+            surprise = forest.loss.surprise(self.tmp_p[lane], y)
             self.loss[lane] += w * surprise - self.loss[lane] / _LOSS_MEMORY
             for c in range(self.k):
                 at = c * LANES + lane
-                gradient = w * ((c == y) - self.tmp_p[lane, c])
+                gradient = forest.loss.step(self.tmp_p[lane], y, c, w)
                 self.tmp_leaf_step[at] = _LEAF_RATES[lane] * gradient
                 pull = gradient - _INTERCEPT_FADE * self.intercept[at]
                 self.intercept[at] += _INTERCEPT_RATES[lane] * pull
@@ -121,10 +117,10 @@ class Blend(NamedTuple):
         for t in range(trees):
             fade_add(self.leaves[t, forest.tmp_leaf[t]], _LEAF_KEEP, self.tmp_leaf_step, 1 / trees)
 
-    def update_weights(self, forest: Forest, linear: Linear, y: int, w: float) -> None:
+    def update_weights(self, forest: Forest, linear: Linear, y: Any, w: float) -> None:
         """An online Newton step on the two weights, by the lane that has no corrections."""
-        first = w * slope_and_curvature(forest.tmp_score, self.tmp_p[0], self.k, y)[0]
-        second = w * slope_and_curvature(linear.tmp_score, self.tmp_p[0], self.k, y)[0]
+        first = w * slope_and_curvature(forest.loss, forest.tmp_score, self.tmp_p[0], y)[0]
+        second = w * slope_and_curvature(forest.loss, linear.tmp_score, self.tmp_p[0], y)[0]
         keep = 1.0 - 1.0 / _WEIGHT_MEMORY
         self.tree_squares[0] = keep * self.tree_squares[0] + first * first
         self.linear_squares[0] = keep * self.linear_squares[0] + second * second

@@ -17,7 +17,7 @@ def boosting_round(model: Any, columns: Any, mean_weight: float) -> int:
     t = forest.choose_slot()
     window.add_tree(forest, t, -1.0)
     model.shrink_scores(forest.shrink())
-    residuals.compute(window, mean_weight)
+    residuals.compute(forest.loss, window, mean_weight)
     n_sampled = residuals.sample(window, model.splitter.rng)
     n_nodes, depth = model.splitter.grow(forest, t, columns, residuals, n_sampled)
     window.route(forest, t, depth, columns)

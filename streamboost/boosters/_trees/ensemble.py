@@ -1,7 +1,7 @@
 """The state of `BoostedTrees`: what happens with each event, and when a tree is replaced."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class TreeEnsemble(NamedTuple):
 
     @classmethod
     def blank(
-        cls, forest: Forest, capacity: int, size_factor: int, learning_rate: float, seed: int
+        cls, forest: Forest, capacity: Any, size_factor: int, learning_rate: float, seed: int
     ) -> "TreeEnsemble":
         window = TrainingWindow.blank(forest, forest.d, capacity, size_factor)
         residuals = Residuals.blank(forest.k, len(window.y))
@@ -63,6 +63,7 @@ class TreeEnsemble(NamedTuple):
         )
 
     def check(self) -> None:
+        self.forest.loss.check_labels(self.window.y)
         require_within("events", self.events, 0, 2**62)
         require_within("since_tree", self.since_tree, 0, 2**62)
         require_finite(self, exempt=("forest.threshold", "window.x"))
@@ -83,16 +84,16 @@ class TreeEnsemble(NamedTuple):
         self.blend.predict(out)
 
     @not_inlined
-    def learn(self, x: Floats, y: int, w: float) -> None:
+    def learn(self, x: Floats, y: Any, w: float) -> None:
         self.window.append(self.forest, x, y, w)
         self.events[0] += 1
         relative = relative_weight(self.mean_weight, self.events[0], w)
         self.forest.evaluate(self.forest.tmp_score, y, relative)
         self.blend.learn(self.forest, self.linear, y, relative)
-        self.linear.learn(x, y, relative)
+        self.linear.learn(self.forest.loss, x, y, relative)
 
         self.since_tree[0] += 1
-        miss = 1.0 - self.blend.tmp_p[0, y]
+        miss = self.forest.loss.miss(self.blend.tmp_p[0], y)
         since_drift = self.alarm.update(miss * miss)
         if since_drift:
             self.window.keep_latest(since_drift)

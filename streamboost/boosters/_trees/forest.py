@@ -11,11 +11,10 @@ from streamboost.boosters._trees.lanes import (
     add,
     clear,
     padded,
-    probabilities,
     singles,
-    slope_and_curvature,
 )
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss, slope_and_curvature
 from streamboost.core.state import require_within, stored_as
 
 Bytes = NDArray[np.uint8]
@@ -45,6 +44,7 @@ class Forest(NamedTuple):
 
     d: int
     k: int
+    loss: Loss
     depth: int
     evaluation_memory: float  # a tree is evaluated on about this many recent events
     fade: float  # of the scores with each event, so that noise fitted long ago does not pile up
@@ -55,7 +55,7 @@ class Forest(NamedTuple):
     value: Singles  # (trees, nodes, padded classes); inner nodes have one too
     share: Singles  # of the window's weight that reached the node when it was grown
     serial: Ints  # (trees,) 1 for the first tree grown, 2 for the next; 0 for an empty slot
-    sum_loss_saved: Floats  # (trees,) fading sum of the log loss it saved on new events
+    sum_loss_saved: Floats  # (trees,) fading sum of the loss it saved on new events
     sum_weights: Floats  # (trees,) of those events' weights
     sum_gradients: Floats  # (1,) along the scores themselves, since the last tree
     sum_hessians: Floats  # (1,)
@@ -68,17 +68,18 @@ class Forest(NamedTuple):
     def blank(
         cls,
         d: int,
-        k: int,
+        loss: Loss,
         trees: int,
         leaves: int,
         depth: int,
         evaluation_memory: float = 1000.0,
         fade: float = 1e-4,
     ) -> "Forest":
-        shape = trees, 2 * leaves
+        shape, k = (trees, 2 * leaves), loss.k
         return cls(
             d,
             k,
+            loss.fresh(),
             depth,
             evaluation_memory,
             fade,
@@ -126,20 +127,21 @@ class Forest(NamedTuple):
             add(self.tmp_score, self.value[t, leaf[t]], 1.0)
 
     @not_inlined
-    def evaluate(self, score: Singles, y: int, w: float) -> None:
+    def evaluate(self, score: Singles, y: Any, w: float) -> None:
         """Score each tree, and the scale of their sum, on an event that none was grown from.
 
         `score` is that sum, with whatever the trees were grown on top of.
         """
-        p = self.tmp_p
-        probabilities(score, self.k, p)
+        loss, p = self.loss, self.tmp_p
+        loss.activate_row(score, p)
+        loss.observe(p, y)
         keep = 1.0 - 1.0 / self.evaluation_memory
         for t in range(len(self.serial)):
-            slope, curvature = slope_and_curvature(self.value[t, self.tmp_leaf[t]], p, self.k, y)
-            # To second order, the log loss that would be added by taking the tree away.
+            slope, curvature = slope_and_curvature(loss, self.value[t, self.tmp_leaf[t]], p, y)
+            # To second order, the loss that would be added by taking the tree away.
             self.sum_loss_saved[t] = keep * self.sum_loss_saved[t] + w * (slope + 0.5 * curvature)
             self.sum_weights[t] = keep * self.sum_weights[t] + w
-        slope, curvature = slope_and_curvature(self.tmp_score, p, self.k, y)
+        slope, curvature = slope_and_curvature(loss, self.tmp_score, p, y)
         self.sum_gradients[0] += w * slope
         self.sum_hessians[0] += w * curvature
         self.events[0] += 1.0

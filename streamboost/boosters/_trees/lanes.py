@@ -4,7 +4,6 @@ Rows hold a few numbers for each class. LLVM's own vectorised loops begin with c
 more than such a row, so the one operation that matters is written out as vector instructions.
 """
 
-import math
 from typing import Any
 
 import numba
@@ -20,8 +19,6 @@ Singles = NDArray[np.float32]
 
 LANES = 4
 _KEEP_ALL = (1.0,) * LANES
-# No probability falls below exp(-20), so gradients stay clear of slow subnormal numbers.
-_LOWEST_GAP = np.float32(-20.0)
 
 
 def padded(n: int) -> int:
@@ -117,27 +114,3 @@ def dot(a: Singles, b: Singles, k: int) -> float:
     for c in range(k):
         total += np.float64(a[c]) * b[c]
     return total
-
-
-@kernel
-def probabilities(scores: Singles, k: int, out: Singles) -> None:
-    """The softmax of the first `k` scores. `out` may be `scores`."""
-    top = scores[0]
-    for c in range(k):
-        top = max(top, scores[c])
-    total = np.float32(0.0)
-    for c in range(k):
-        out[c] = math.exp(max(scores[c] - top, _LOWEST_GAP))
-        total += out[c]
-    for c in range(k):
-        out[c] /= total
-
-
-@kernel
-def slope_and_curvature(scores: Singles, p: Singles, k: int, y: int) -> tuple[float, float]:
-    """How the log-likelihood of class `y` changes, at probabilities `p`, along `scores`."""
-    mean = square = 0.0
-    for c in range(k):
-        mean += p[c] * scores[c]
-        square += p[c] * scores[c] * scores[c]
-    return scores[y] - mean, max(square - mean * mean, 0.0)

@@ -1,20 +1,13 @@
-"""A softmax regression beside the trees, for slanted boundaries and the first few events."""
+"""A linear model beside the trees, for slanted boundaries and the first few events."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamboost.boosters._trees.lanes import (
-    Singles,
-    add,
-    clear,
-    dot,
-    padded,
-    probabilities,
-    singles,
-)
+from streamboost.boosters._trees.lanes import Singles, add, clear, dot, padded, singles
 from streamboost.core.jit import Floats, compiled
+from streamboost.core.losses import Loss
 from streamboost.core.scaler import Scaler
 
 _LEARNING_RATE = 0.2
@@ -51,11 +44,11 @@ class Linear(NamedTuple):
         for j in range(len(self.tmp_z)):
             add(self.tmp_score, self.coefficients[j], self.tmp_z[j])
 
-    def learn(self, x: Floats, y: int, w: float) -> None:
+    def learn(self, loss: Loss, x: Floats, y: Any, w: float) -> None:
         gradient = self.tmp_gradient
-        probabilities(self.tmp_score, self.k, gradient)
+        loss.activate_row(self.tmp_score, gradient)
         for c in range(self.k):
-            gradient[c] = w * ((c == y) - gradient[c])
+            gradient[c] = loss.step(gradient, y, c, w)
         square = dot(gradient, gradient, self.k)
         for j in range(len(self.tmp_z)):
             z = self.tmp_z[j]

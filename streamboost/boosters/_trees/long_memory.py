@@ -1,7 +1,7 @@
 """Boosted trees on a long, weighted sample of the stream, which keeps its rare classes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from streamboost.boosters._trees.splitter import Splitter
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, Ints, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.core.state import require_finite, require_within, stored_as
 
 _TREES, _LEAVES, _DEPTH, _LEARNING_RATE = 96, 32, 6, 0.2
@@ -44,6 +45,7 @@ class LongMemory(NamedTuple):
     When the window is full, a cursor goes round it and thins it by priority sampling. A row that
     is lighter than its class's `threshold` stays only by chance, and then weighs that much, so sums
     over the window stay unbiased. Classes share the rows by the square root of their weight.
+    Amounts are all of one class.
     """
 
     forest: Forest
@@ -63,8 +65,9 @@ class LongMemory(NamedTuple):
     tmp_class_weight: Floats  # (classes,)
 
     @classmethod
-    def blank(cls, d: int, k: int, capacity: int, size_factor: int, seed: int) -> "LongMemory":
-        forest = Forest.blank(d, k, _TREES, _LEAVES, _DEPTH, _EVALUATION_MEMORY, _FADE)
+    def blank(cls, d: int, loss: Loss, capacity: Any, size_factor: int, seed: int) -> "LongMemory":
+        k = loss.k
+        forest = Forest.blank(d, loss, _TREES, _LEAVES, _DEPTH, _EVALUATION_MEMORY, _FADE)
         window = TrainingWindow.blank(forest, 0, capacity, size_factor)
         rows = len(window.y)
         residuals = Residuals.blank(k, rows, _SAMPLE_SIZE)
@@ -93,6 +96,7 @@ class LongMemory(NamedTuple):
         self.offset[new] = self.window.score[new] = -math.log(1.0 + old.events[0])
 
     def check(self) -> None:
+        self.forest.loss.check_labels(self.window.y)
         require_finite(self, exempt=("forest.threshold", "bins.low", "bins.high"))
         require_within("cursor", self.cursor, 0, len(self.window.y))
         require_within("progress", self.progress, 0, 2**10)
@@ -105,22 +109,22 @@ class LongMemory(NamedTuple):
         add(self.tmp_score, offset, 1.0)
 
     @not_inlined
-    def learn(self, x: Floats, offset: Singles, y: int, w: float) -> None:
+    def learn(self, x: Floats, offset: Singles, y: Any, w: float) -> None:
         """Evaluate the trees on the example, and keep it. `w` is relative to the mean weight."""
-        window = self.window
+        window, loss = self.window, self.forest.loss
         self.forest.evaluate(self.tmp_score, y, w)
         row = window.size()
         if row < window.capacity:
             window.seen[0] += 1
         else:
             row = self.evict_row()
-        self.rows[y] += 1.0
+        self.rows[loss.output(y)] += 1.0
         window.put(row, self.forest, y, w)
         for c in range(len(self.rows)):
             self.offset[row, c] = offset[c]
             window.score[row, c] += offset[c]
             self.tmp_class_weight[c] = 1.0 / max(self.rows[c], 1.0)
-        self.bins.put(row, x, window, self.tmp_class_weight)
+        self.bins.put(row, x, window, loss, self.tmp_class_weight)
 
         self.events[0] += 1.0
         self.since_tree[0] += 1.0
@@ -128,8 +132,9 @@ class LongMemory(NamedTuple):
         self.progress[0] += 1.0 / wait
         if wait > _SHORTEST_WAIT:
             rivals = max(len(self.rows) - 1, 1)
-            surprise = 1.0 - self.forest.tmp_p[y]
-            self.progress[0] += _SURPRISE_SPEEDUP * surprise * self.tmp_class_weight[y] / rivals
+            surprise = loss.miss(self.forest.tmp_p, y)
+            rarity = self.tmp_class_weight[loss.output(y)]
+            self.progress[0] += _SURPRISE_SPEEDUP * surprise * rarity / rivals
         while self.progress[0] >= 1.0:
             self.replace_tree()
 
@@ -139,12 +144,12 @@ class LongMemory(NamedTuple):
         row = self.cursor[0]
         for _ in range(window.capacity):
             row = (row + 1) % window.capacity
-            threshold = self.threshold[window.y[row]]
+            threshold = self.threshold[self.forest.loss.output(window.y[row])]
             if window.weight[row] <= threshold * rng.uniform(self.splitter.rng):
                 break
             window.weight[row] = max(window.weight[row], threshold)
         self.cursor[0] = row
-        self.rows[window.y[row]] -= 1.0
+        self.rows[self.forest.loss.output(window.y[row])] -= 1.0
         return row
 
     @not_inlined
@@ -168,7 +173,7 @@ class LongMemory(NamedTuple):
         for c in range(len(threshold)):
             threshold[c] = 0.0
         for row in range(window.size()):
-            threshold[window.y[row]] += window.weight[row]
+            threshold[self.forest.loss.output(window.y[row])] += window.weight[row]
         total = 0.0
         for c in range(len(threshold)):
             threshold[c] = math.sqrt(threshold[c])

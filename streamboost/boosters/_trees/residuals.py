@@ -6,17 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamboost.boosters._trees.lanes import (
-    Singles,
-    add,
-    clear,
-    dot,
-    packed,
-    probabilities,
-)
+from streamboost.boosters._trees.lanes import Singles, add, clear, dot, packed
 from streamboost.boosters._trees.window import TrainingWindow
 from streamboost.core import rng
 from streamboost.core.jit import Floats, compiled, not_inlined
+from streamboost.core.losses import Loss
 
 # The share of the sample that is drawn uniformly. The rest is in proportion to the gradient.
 _UNIFORM_SHARE = 0.15
@@ -54,20 +48,15 @@ class Residuals(NamedTuple):
         )
 
     @not_inlined
-    def compute(self, window: TrainingWindow, mean_weight: float) -> None:
+    def compute(self, loss: Loss, window: TrainingWindow, mean_weight: float) -> None:
         k = self.k
         for row in range(window.size()):
             gradient, hessian = self.tmp_gradient[row], self.tmp_hessian[row]
             relative = min(window.weight[row] / mean_weight, _MAX_WEIGHT)
             w = np.float32(relative if relative > _MIN_WEIGHT else 0.0)
-            probabilities(window.score[row], k, gradient)
-            curvature = np.float32(0.0)
-            for c in range(k):
-                p = gradient[c]
-                gradient[c] = -w * p
-                hessian[c] = w * (p - p * p)
-                curvature += hessian[c]
-            gradient[window.y[row]] += w
+            curvature = loss.write_derivatives(
+                window.score[row], window.y[row], w, gradient, hessian
+            )
             square = dot(gradient, gradient, k)
             self.tmp_sum_hessians[row] = curvature
             self.tmp_sum_squares[row] = square if square > 1e-30 else 0.0

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamboost.boosters._trees.forest import Bytes, Forest
 from streamboost.boosters._trees.lanes import Singles, add, padded, singles
@@ -19,18 +20,18 @@ _INITIAL_ROWS = 80
 class TrainingWindow(NamedTuple):
     """A ring: example number i is in row `i % capacity`. The arrays grow to that capacity."""
 
-    capacity: int
+    capacity: Any
     k: int
     seen: Ints  # (1,) examples since the start, or since the last drift began
     x: Floats  # (features, rows); float64, or large values such as times would run together
-    y: Ints
+    y: NDArray[Any]
     weight: Floats  # as given, then fading with age
     leaf: Bytes  # (trees, rows)
     score: Singles  # (rows, padded classes), the sum of the values of those leaves
     nodes: int
 
     @classmethod
-    def blank(cls, forest: Forest, d: int, capacity: int, size_factor: int) -> "TrainingWindow":
+    def blank(cls, forest: Forest, d: int, capacity: Any, size_factor: int) -> "TrainingWindow":
         """`d` is 0 if the features are kept elsewhere."""
         rows = min(capacity, _INITIAL_ROWS * size_factor)
         trees, nodes = forest.left.shape
@@ -39,7 +40,7 @@ class TrainingWindow(NamedTuple):
             forest.k,
             seen=np.zeros(1, np.int64),
             x=np.full((d, rows), np.nan),
-            y=np.zeros(rows, np.int64),
+            y=np.zeros(rows, forest.loss.label_type),
             weight=np.zeros(rows),
             leaf=np.zeros((trees, rows), np.uint8),
             score=singles(rows, padded(forest.k)),
@@ -51,7 +52,6 @@ class TrainingWindow(NamedTuple):
 
     def check(self) -> None:
         require_within("seen", self.seen, 0, 2**62)
-        require_within("y", self.y, 0, max(self.k, 1))
         require_within("leaf", self.leaf, 0, self.nodes)
         require_within("weight", self.weight, 0, math.inf)
         if self.size() > len(self.y):
@@ -63,7 +63,7 @@ class TrainingWindow(NamedTuple):
     def has_capacity(self) -> bool:
         return self.seen[0] % self.capacity < len(self.y)
 
-    def append(self, forest: Forest, x: Floats, y: int, w: float) -> None:
+    def append(self, forest: Forest, x: Floats, y: Any, w: float) -> None:
         """Keep the example of the forest's last forward pass, in place of the oldest."""
         row = self.seen[0] % self.capacity
         self.seen[0] += 1
@@ -71,7 +71,7 @@ class TrainingWindow(NamedTuple):
             self.x[j, row] = x[j]
         self.put(row, forest, y, w)
 
-    def put(self, row: int, forest: Forest, y: int, w: float) -> None:
+    def put(self, row: int, forest: Forest, y: Any, w: float) -> None:
         self.y[row] = y
         self.weight[row] = w
         for t in range(len(forest.tmp_leaf)):
