@@ -1,4 +1,4 @@
-"""Online boosters, as River classifiers."""
+"""Online boosters, as River classifiers, and a regressor."""
 
 from streamboost.boosters.adaptive import AdaBoostOL
 from streamboost.boosters.boosted_trees import BoostedTrees
@@ -9,6 +9,7 @@ from streamboost.boosters.majority import OnlineBBM
 from streamboost.boosters.oza import OzaBoost
 from streamboost.boosters.smooth import OSBoost, OSBoostEXP, OSBoostOCP
 from streamboost.boosters.stream_boost import StreamBoost
+from streamboost.boosters.stream_boost_regressor import StreamBoostRegressor
 
 __all__ = [
     "AdaBoostOL",
@@ -22,4 +23,5 @@ __all__ = [
     "OnlineBBM",
     "OzaBoost",
     "StreamBoost",
+    "StreamBoostRegressor",
 ]

@@ -10,8 +10,8 @@ from river import base
 from streamboost.boosters.drift import Contest
 from streamboost.boosters.ensemble import BoostingRule, Ensemble
 from streamboost.boosters.foreign import ForeignBank, ForeignContest, PythonEngine, RawFeatures
+from streamboost.core.class_engine import ClassEngine
 from streamboost.core.classifier import Classifier
-from streamboost.core.engine import Engine
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format, Revision
 from streamboost.core.params import Count, Seed
@@ -53,7 +53,7 @@ class Booster(Classifier):
     def _bank_size(self) -> int:
         return self.n_models
 
-    def _new_engine(self) -> Engine:
+    def _new_engine(self) -> ClassEngine:
         if isinstance(self.model, Learner):
             return super()._new_engine()
         self._foreign = self._foreign or {

@@ -1,4 +1,4 @@
-"""Every classifier by name: builds one from its written form, or from saved bytes."""
+"""Every model by name: builds a classifier from its written form, or any from saved bytes."""
 
 import ast
 import difflib
@@ -12,9 +12,13 @@ from streamboost import boosters, learners
 from streamboost.core import saved
 from streamboost.core.classifier import Classifier
 from streamboost.core.errors import InputError
+from streamboost.core.model import Model
 
-CLASSIFIERS: dict[str, type[Classifier]] = {
+MODELS: dict[str, type[Any]] = {
     name: getattr(package, name) for package in (boosters, learners) for name in package.__all__
+}
+CLASSIFIERS: dict[str, type[Classifier]] = {
+    name: kind for name, kind in MODELS.items() if issubclass(kind, Classifier)
 }
 DEFAULT_MODEL = "StreamBoost()"
 # What `evaluate` and `demo` run unless they are told.
@@ -62,6 +66,8 @@ def _bind(node: ast.expr) -> tuple[type[Classifier], dict[str, ast.expr]]:
     """The class that is called, and its arguments by name."""
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name = ast.unparse(call.func)
+    if name in MODELS.keys() - CLASSIFIERS.keys():
+        raise InputError(f"{name} predicts amounts, but a classifier is needed here")
     if name not in CLASSIFIERS:
         raise InputError(f"there is no model {name}. {_suggest(name, CLASSIFIERS)}")
     signature = inspect.signature(CLASSIFIERS[name])
@@ -110,12 +116,12 @@ def _suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from {', '.join(sorted(names.values()))}."
 
 
-def loads(data: bytes | memoryview, like: Classifier | None = None) -> Classifier:
+def loads(data: bytes | memoryview, like: Model[Any] | None = None) -> Any:
     """The model in saved bytes. For bytes from the network, give `like`: see `saved.loads`."""
-    return saved.loads(data, CLASSIFIERS, like)
+    return saved.loads(data, MODELS, like)
 
 
-def load(path: str | os.PathLike[str]) -> Classifier:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `streamboost.save` or `streamboost export` wrote. No code is run."""
     try:
         return loads(Path(path).read_bytes())

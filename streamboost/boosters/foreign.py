@@ -11,8 +11,8 @@ from streamboost.boosters.drift import Contest
 from streamboost.core import rng
 from streamboost.core.batch import Batch
 from streamboost.core.batches import is_multiclass, takes_weight
+from streamboost.core.class_engine import ClassEngine
 from streamboost.core.columns import Columns, Encoding
-from streamboost.core.engine import Engine
 from streamboost.core.jit import Floats
 from streamboost.core.loop import prequential
 from streamboost.core.values import Features, Key, is_missing
@@ -123,6 +123,6 @@ def _without_missing(x: Any) -> Any:
     return {name: x[name] for name in names if not is_missing(x[name])}
 
 
-class PythonEngine(Engine):
+class PythonEngine(ClassEngine):
     def compile(self) -> Callable[..., int]:
         return prequential

@@ -1,29 +1,27 @@
 """The default model, which takes raw events."""
 
-import contextlib
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, cast
-
-from msgspec import Meta
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.migration import migrate_stack
+from streamboost.boosters._stack.model import StackModel
 from streamboost.boosters._stack.state import Stack
 from streamboost.boosters._trees.report import framed
 from streamboost.core.batch import Batch
+from streamboost.core.class_engine import ClassEngine
 from streamboost.core.errors import InputError
 from streamboost.core.formats import Format, Revision
 from streamboost.core.jit import Floats
 from streamboost.core.labels import NO_LABEL, ClassIndex
-from streamboost.core.params import Seed
 from streamboost.core.state import State
-from streamboost.core.values import Features, is_missing
+from streamboost.core.values import Features
 from streamboost.features.classifier import RawClassifier
 
 
 @dataclass(eq=False)
-class StreamBoost(RawClassifier):
+class StreamBoost(StackModel[ClassEngine], RawClassifier):
     """Boosted trees for raw events, with ids, text, times, rare classes and late labels.
 
     It tells the kinds of field apart and encodes them. Two sets of trees learn from that: quick
@@ -54,27 +52,10 @@ class StreamBoost(RawClassifier):
     {'shop': 'category', 'sum': 'number', 'time': 'time'}
     """
 
-    seed: Seed = None
-    _: KW_ONLY
-    window: Annotated[int, Meta(ge=16, le=2**20)] = 25_000
-
-    # The key of `explain_one` that is no field.
-    BASELINE = reasons.BASELINE
     _format = Format(Revision(migrate=migrate_stack))
-    _remembers_predictions = True
 
     def _fresh(self, d: int, k: int, size_factor: int) -> State:
         return Stack.blank(d, k, size_factor, self.window, self._entropy)
-
-    @contextlib.contextmanager
-    def _leaving_no_trace(self) -> Iterator[Stack]:
-        with self._engine.lock:
-            state = cast(Stack, self._engine.state)
-            state.pending.tmp_paused[0] = True
-            try:
-                yield state
-            finally:
-                state.pending.tmp_paused[0] = False
 
     def explain_one(self, x: Features, label: Any = None) -> dict[Hashable, float]:
         """What each field adds to the log-odds of `label`, against the likeliest other class.
@@ -86,21 +67,9 @@ class StreamBoost(RawClassifier):
         """
         return self._explain(self._columns.plain(x), label)[1]
 
-    def _explain(self, x: Features, label: Any) -> tuple[list[float], dict[Hashable, float]]:
-        with self._engine.lock:
-            columns = self._columns
-            row, unknown, sparse = columns.write_one(x)
-            if unknown:
-                names = (name for name, value in x.items() if not is_missing(value))
-                columns.warn_if_all_new(names, [key for _, key in unknown])
-            found = self._explain_rows(row, label, [sparse.get(0, [])])
-        p = found.probabilities[0].tolist()
-        return p, reasons.by_size(found, 0, x) if len(p) > 1 else {}
-
-    def _explain_batch(self, batch: Batch, label: Any) -> reasons.Contributions:
-        with self._engine.lock:
-            rows, _, sparse = self._columns.write(batch)
-            return self._explain_rows(rows, label, [sparse.get(i, []) for i in range(len(batch))])
+    @property
+    def _has_reasons(self) -> bool:
+        return len(self.classes) > 1
 
     def _explain_rows(
         self, rows: Floats, label: Any, sparse: Sequence[Sequence[Hashable]] | None
@@ -112,35 +81,29 @@ class StreamBoost(RawClassifier):
                 if index == NO_LABEL:
                     raise InputError(f"the model has not learned the label {label!r:.80}")
             state, keys = engine.lend_state(), engine.columns.keys
-            return reasons.contributions(state, keys, rows, index, sparse)
+            return reasons.contributions(reasons.explain_classes, state, keys, rows, index, sparse)
 
     def debug_one(self, x: Features) -> str | None:
         """`explain_one` as text, with the probabilities. None before the first example."""
         event = self._columns.plain(x)
         p, found = self._explain(event, None)
-        return framed(reasons.report(event, found), p, self.classes)
-
-    @property
-    def feature_importances(self) -> dict[Hashable, float]:
-        """How much each field has lately moved the scores, largest first.
-
-        The shares sum to 1, or are all 0 at first. The words of a bag share the name "(words)".
-        """
-        with self._engine.lock:
-            return reasons.importances(cast(Stack, self._engine.state), self._engine.columns.keys)
+        return framed(reasons.report(event, found, "+8.3f"), p, self.classes)
 
 
 def largest_reasons(
-    model: StreamBoost, batch: Batch, label: Any, count: int
+    model: StackModel[Any], batch: Batch, label: Any, count: int
 ) -> list[list[tuple[Hashable, float]]]:
-    """The first `count` fields of `explain_one` for each row of a batch, with their amounts."""
-    if len(model.classes) < 2:
+    """The first `count` fields of `explain_one` for each row of a batch, with their amounts.
+
+    For a regressor, `label` is None.
+    """
+    if not model._has_reasons:
         return [[] for _ in range(len(batch))]
     return reasons.largest(model._explain_batch(batch, label), batch, count)
 
 
 def explain_rows(
-    model: StreamBoost,
+    model: StackModel[Any],
     rows: Floats,
     label: Any = None,
     sparse: Sequence[Sequence[Hashable]] | None = None,

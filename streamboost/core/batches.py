@@ -1,4 +1,4 @@
-"""How the other packages drive a classifier. Functions, so that its public methods stay River's."""
+"""How the other packages drive a model. Functions, so that its public methods stay River's."""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,11 +12,14 @@ from streamboost.core.batch import Batch
 from streamboost.core.classifier import Classifier
 from streamboost.core.formats import Learned
 from streamboost.core.jit import Floats
+from streamboost.core.labels import read_levels
+from streamboost.core.model import Model
+from streamboost.core.regressor import Regressor
 from streamboost.core.state import State
 from streamboost.core.tables import Matrix
 
 
-def read_batch(model: Classifier, table: Any) -> Batch | Matrix:
+def read_batch(model: Model[Any], table: Any) -> Batch | Matrix:
     """Anything that `learn_many` takes, as `run_batch` takes it."""
     return model._read_table(table)
 
@@ -42,7 +45,28 @@ def peek_batch(model: Classifier, rows: Batch) -> Floats:
         return model._process(rows, [None] * len(rows))
 
 
-def remembers_predictions(model: Classifier) -> bool:
+def run_amounts(
+    model: Regressor,
+    rows: Batch | Matrix,
+    labels: Sequence[Any],
+    weights: Any = None,
+    ask: Any = None,
+    levels: Iterable[float] = (),
+) -> Floats:
+    """`run_batch` for a regressor. Returns a column of means, and then one for each level.
+
+    A row is NaN if it was not asked for, or came before the model's first label.
+    """
+    return model._process(rows, labels, weights, ask, read_levels(levels))
+
+
+def peek_amounts(model: Regressor, rows: Batch, levels: Iterable[float] = ()) -> Floats:
+    """`peek_batch` for a regressor."""
+    with model._leaving_no_trace():
+        return run_amounts(model, rows, [None] * len(rows), levels=levels)
+
+
+def remembers_predictions(model: Model[Any]) -> bool:
     """Whether `run_batch` changes the model's state by predicting alone."""
     return model._remembers_predictions
 
@@ -52,12 +76,12 @@ def best_labels(model: Classifier, probabilities: Floats) -> NDArray[np.object_]
     return model._best_labels(probabilities)
 
 
-def compile_model(model: Classifier) -> None:
+def compile_model(model: Model[Any]) -> None:
     """Compile now, so that the first example does not wait for it."""
     model._compile()
 
 
-def learned(model: Classifier) -> Learned:
+def learned(model: Model[Any]) -> Learned:
     """What the model has learned. The arrays are its own, not copies."""
     return model._export()
 

@@ -1,5 +1,6 @@
 """Runs examples through a state, and grows it when they bring new features or classes."""
 
+import abc
 import itertools
 import threading
 import weakref
@@ -13,17 +14,13 @@ from streamboost.core.batch import Batch
 from streamboost.core.columns import Columns
 from streamboost.core.errors import InputError
 from streamboost.core.growth import carry_over, corner, narrowed
-from streamboost.core.jit import Flags, Floats, Ints
+from streamboost.core.jit import Flags, Floats
 from streamboost.core.labels import (
     MAX_WEIGHT,
     MIN_WEIGHT,
-    NO_LABEL,
-    ClassIndex,
-    check_label,
     read_weights,
-    spells_null,
 )
-from streamboost.core.loop import prequential
+from streamboost.core.loop import Labels, is_labelled, prequential
 from streamboost.core.state import Arrays, State, stored_arrays
 from streamboost.core.tables import Matrix
 from streamboost.core.values import Features, Key, is_missing
@@ -33,15 +30,11 @@ _BLOCK_CELLS = 2**16
 # A block ends at a row that brings a new name. The next is short, in case such rows keep coming.
 _SHORT_BLOCK = 16
 # Arguments of the loop for a single example, which it only reads.
-_UNLABELLED, _ASKED, _NOT_ASKED = (
-    np.full(1, NO_LABEL, np.int64),
-    np.ones(1, bool),
-    np.zeros(1, bool),
-)
+_ASKED, _NOT_ASKED = np.ones(1, bool), np.zeros(1, bool)
 
 
-class Engine:
-    """Everything that a classifier has learned.
+class Engine(abc.ABC):
+    """Everything that a model has learned. A subclass reads the labels, and shapes the answers.
 
     `fresh(features, classes, size_factor)` makes a blank state. The state always behaves as one of
     exactly the sizes that the examples so far call for, so a later row of a batch cannot affect an
@@ -49,12 +42,11 @@ class Engine:
     quarter at a time, so features that come one by one do not each cost a copy of the model.
     """
 
+    # The loop's label for a row that has none. It has the type of all labels.
+    _unlabelled: Labels
+
     def __init__(
-        self,
-        fresh: Callable[[int, int, int], State],
-        columns: Columns,
-        max_classes: int,
-        max_width: int = 0,
+        self, fresh: Callable[[int, int, int], State], columns: Columns, max_width: int = 0
     ) -> None:
         self.columns = columns
         self.classes: tuple[Hashable, ...] = ()
@@ -66,17 +58,23 @@ class Engine:
         self.lock = threading.RLock()
         # A method of the engine's owner. Held weakly, so that a dropped model is freed at once.
         self._fresh: Callable[[], Any] = weakref.WeakMethod(fresh)
-        self._max_classes = max_classes
-        self._index = ClassIndex(limit=max_classes)
         self._loop: Callable[..., int] | None = None
         self._referrer = jit.Referrer()
         # A single example's label and weight. Views are quicker to write through than arrays.
-        self._y, self._w = np.zeros(1, np.int64), np.zeros(1)
-        self._y_view = self._y.data
+        self._y, self._w = np.zeros_like(self._unlabelled), np.zeros(1)
+        self._y_view: Any = self._y.data
         self._w_view: Any = self._w.data
         self._out = np.zeros((1, 0))
         # The row that `predict_one` left in the scratch arrays. Learning it next is half the work.
         self._forwarded_row: bytes | None = None
+
+    @abc.abstractmethod
+    def _read_label(self, label: Any, w: float) -> tuple[float | None, Sequence[Hashable]]:
+        """The label as the loop takes it, or None, and the classes that it would add."""
+
+    @abc.abstractmethod
+    def _answer_width(self, out: Floats) -> int:
+        """The columns of `out` that the state answers in. With 0 it cannot run yet."""
 
     def compile(self) -> Callable[..., int]:
         """The loop for this kind of state. What the columns need is compiled beside it."""
@@ -103,12 +101,9 @@ class Engine:
             wide = self._fresh()(width, len(every_class), size_factor)
             carry_over(self.state, wide)
         state = narrowed(wide, d) if width > d else wide
-        index = ClassIndex(every_class, self._max_classes)
-        out = np.zeros((1, len(every_class)))
         self._forwarded_row = None
         self.state, self.classes, self.size_factor = state, every_class, size_factor
         self._wide_state, self._width, self._exact_shapes = wide, width, {}
-        self._index, self._out = index, out
         self.columns.extend(keys)
         for column, (_, category) in enumerate(keys, d - len(keys)):
             if category is not None and hasattr(state, "add_category"):
@@ -125,80 +120,82 @@ class Engine:
                 self._exact_shapes = {name: array.shape for name, array in exact.items()}
             return {name: corner(array, self._exact_shapes[name]) for name, array in arrays.items()}
 
-    def predict_one(self, x: Features) -> list[float]:
-        """One probability for each of `classes`."""
-        with self.lock:
-            X, unknown = self.columns.encode_one(x)
-            if unknown:
-                names = (name for name, value in x.items() if not is_missing(value))
-                self.columns.warn_if_all_new(names, unknown)
-            row = self.columns.last_row()
-            self._run(X, _UNLABELLED, self._w, _ASKED, self._out, row)
-            self._forwarded_row = row
-            probabilities: list[float] = self._out.tolist()[0]
-        return probabilities
+    def _predict_one(self, x: Features, out: Floats) -> list[float]:
+        """The caller holds the lock."""
+        X, unknown = self.columns.encode_one(x)
+        if unknown:
+            names = (name for name, value in x.items() if not is_missing(value))
+            self.columns.warn_if_all_new(names, unknown)
+        row = self.columns.last_row()
+        self._run(X, self._unlabelled, self._w, _ASKED, out, row)
+        self._forwarded_row = row
+        answer: list[float] = out.tolist()[0]
+        return answer
 
     def learn_one(self, x: Features, label: Any, w: float) -> None:
         if type(w) is not float or not MIN_WEIGHT <= w <= MAX_WEIGHT:
             w = read_weights(w, 1)[0]
         with self.lock:
             X, unknown = self.columns.encode_one(x)
-            new: list[Any] = []
-            try:
-                y = self._index.numbers[label]
-            except (KeyError, TypeError):
-                check_label(label)
-                (y,), classes = self._index.preview([label if w else None])
-                new = classes[len(self.classes) :]
-                if w and y == NO_LABEL:
-                    self.columns.warn_of_null(label)
-            if w == 0.0 or y == NO_LABEL:
+            y, new = self._read_label(label, w)
+            if w == 0.0 or y is None:
                 return
             while (unknown or new) and self._register(unknown, new):
-                (X, unknown), new = self.columns.encode_one(x), []
+                (X, unknown), new = self.columns.encode_one(x), ()
             if unknown:
                 self.columns.note_unknown(unknown)
             self._y_view[0], self._w_view[0] = y, w
             self._run(X, self._y, self._w, _NOT_ASKED, self._out, self.columns.last_row())
 
-    def process(
-        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any, ask: Any
-    ) -> Floats:
-        """See `batches.run_batch`."""
-        n = len(rows)
+    def _read_steps(
+        self, n: int, labels: Sequence[Any], weights: Any, ask: Any
+    ) -> tuple[Sequence[Any], Floats, Flags]:
+        """The labels, with None where the weight is 0, and a weight and a flag for each row."""
         if len(labels) != n:
             raise InputError(f"got {n} rows but {len(labels)} labels")
         w = read_weights(weights, n)
-        asked = np.full(n, True if ask is None else ask, bool)
         if not w.all():
             labels = [label if weight else None for label, weight in zip(labels, w, strict=True)]
-        with self.lock:
-            y, classes = self._index.preview(labels)
-            if null := next((x for x in set(labels) if spells_null(x) and x not in classes), None):
-                self.columns.warn_of_null(null)
-            out = np.zeros((n, len(classes)))
-            start, size = 0, n
-            while start < n:
-                affordable = 1 + _BLOCK_CELLS // max(rows.width, self._width, 1)
-                block = rows.cut(start, start + min(size, self.columns.block_rows, affordable))
-                part = slice(start, start + len(block))
-                done = self._advance(block, y[part], w[part], asked[part], out[part], classes)
-                start, size = start + done, _SHORT_BLOCK + 4 * done
-        return out
+        return labels, w, np.full(n, True if ask is None else ask, bool)
+
+    def _run_blocks(
+        self,
+        rows: Batch | Matrix,
+        y: Labels,
+        w: Floats,
+        ask: Flags,
+        out: Floats,
+        classes: Sequence[Hashable],
+    ) -> None:
+        """`classes` are all that there will be afterwards."""
+        start, size = 0, len(rows)
+        while start < len(rows):
+            affordable = 1 + _BLOCK_CELLS // max(rows.width, self._width, 1)
+            block = rows.cut(start, start + min(size, self.columns.block_rows, affordable))
+            part = slice(start, start + len(block))
+            done = self._advance(block, y[part], w[part], ask[part], out[part], classes)
+            start, size = start + done, _SHORT_BLOCK + 4 * done
 
     def _advance(
-        self, rows: Batch, y: Ints, w: Floats, ask: Flags, out: Floats, classes: Sequence[Hashable]
+        self,
+        rows: Batch,
+        y: Labels,
+        w: Floats,
+        ask: Flags,
+        out: Floats,
+        classes: Sequence[Hashable],
     ) -> int:
         """Run up to the first row that teaches a new name, and return how many rows are done.
 
         That row is predicted by the model as it was; then the model grows, ready to learn it.
         """
         k, (X, unknown) = len(self.classes), self.columns.encode(rows)
-        stop, keys = int(min([len(rows), *np.flatnonzero(y >= k)[:1]])), list[Key]()
+        of_new_class = np.flatnonzero(y >= k)[:1].tolist() if len(classes) > k else []
+        stop, keys = min([len(rows), *of_new_class]), list[Key]()
         for row, group in itertools.groupby(unknown, key=lambda pair: pair[0]):
             if row > stop:
                 break
-            if y[row] != NO_LABEL:
+            if is_labelled(y[row]):
                 lacking = [key for _, key in group]
                 if keys := list(filter(self.columns.fits, lacking)):
                     stop = row
@@ -207,11 +204,11 @@ class Engine:
                     self.columns.note_unknown(lacking)
         end = min(stop + 1, len(rows))
         taught = y[:end].copy()
-        taught[stop:] = NO_LABEL
+        taught[stop:] = self._unlabelled
         self._run(X[:end], taught, w, ask, out)
         if stop < end:
             ask[stop] = False
-            self._register(keys, classes[k : y[stop] + 1])
+            self._register(keys, classes[k : y[stop] + 1] if of_new_class else ())
         return stop
 
     def _register(self, unknown: Sequence[Key], classes: Sequence[Hashable]) -> bool:
@@ -221,14 +218,14 @@ class Engine:
         return bool(keys)
 
     def _run(
-        self, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, row: bytes | None = None
+        self, X: Floats, y: Labels, w: Floats, ask: Flags, out: Floats, row: bytes | None = None
     ) -> None:
         """`row` is the columns' `last_row`, if `X` is a single example."""
         forward_done = row is not None and row == self._forwarded_row
         self._forwarded_row = None
-        if not self.classes:
+        if not (k := self._answer_width(out)):
             return
-        loop, k = self._loop or self.compile(), len(self.classes)
+        loop = self._loop or self.compile()
         while (done := loop(self.state, X, y, w, ask, out, k, forward_done)) < len(y):
             forward_done = False
             self.grow((), (), 2 * self.size_factor)

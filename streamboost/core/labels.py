@@ -3,13 +3,15 @@
 import numbers
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from streamboost.core.amounts import quoted_number
 from streamboost.core.errors import InputError
 from streamboost.core.jit import Floats, Ints
-from streamboost.core.values import is_missing
+from streamboost.core.values import VALUE_LIMIT, is_missing, read_value
 
 # Positive weights are held within these, so that sums and ratios of them stay finite.
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
@@ -47,6 +49,38 @@ def check_label(label: Any) -> None:
         raise InputError(
             f"a label must be a string, a finite number or a boolean, not {label!r:.80}"
         )
+
+
+def read_amount(label: Any) -> float | None:
+    """A regressor's label, within ±VALUE_LIMIT, or None if it `spells_null`. It may be quoted."""
+    if type(label) is float and -VALUE_LIMIT <= label <= VALUE_LIMIT:
+        return label
+    if spells_null(label):
+        return None
+    amount: Any = None
+    if isinstance(label, str):
+        amount = quoted_number(label)
+    elif isinstance(label, numbers.Real | Decimal | np.bool_):
+        amount = read_value("label", label)
+    if amount is None:
+        raise InputError(f"a regressor's label must be a finite number, not {label!r:.80}")
+    return float(amount)
+
+
+def read_amounts(labels: Sequence[Any]) -> Floats:
+    """`read_amount` of each, with NaN for None."""
+    return np.array([None if label is None else read_amount(label) for label in labels], float)
+
+
+def read_levels(levels: Any) -> list[float]:
+    """The levels of quantiles, which lie between 0 and 1."""
+    given = list(levels) if isinstance(levels, Iterable) else None
+    if given is None or not all(isinstance(q, numbers.Real) and 0 < float(q) < 1 for q in given):
+        raise InputError(
+            "the levels of quantiles must be numbers between 0 and 1, as in [0.05, 0.5, 0.95], "
+            f"not {levels!r:.80}"
+        )
+    return list(map(float, given))
 
 
 def read_weights(weights: Any, n: int) -> Floats:

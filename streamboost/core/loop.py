@@ -2,10 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+from numba import types
 from numba.extending import overload
+from numpy.typing import NDArray
 
-from streamboost.core.jit import INLINED, Flags, Floats, Ints
+from streamboost.core.jit import INLINED, Flags, Floats
 from streamboost.core.state import State
+
+# Indices of classes, with -1 for none, or amounts, with NaN for none.
+Labels = NDArray[Any]
 
 
 def has_capacity(state: Any) -> bool:
@@ -18,16 +24,32 @@ def _compile_has_capacity(state: Any) -> Any:
     return getattr(state.instance_class, "has_capacity", lambda state: True)
 
 
+def is_labelled(y: Any) -> bool:
+    return bool(y >= 0 if isinstance(y, np.integer) else y == y)
+
+
+@overload(is_labelled, strict=False, jit_options=INLINED)
+def _compile_is_labelled(y: Any) -> Any:
+    return (lambda y: y >= 0) if isinstance(y, types.Integer) else lambda y: not np.isnan(y)
+
+
 def prequential(
-    state: State, X: Floats, y: Ints, w: Floats, ask: Flags, out: Floats, k: int, forward_done: bool
+    state: State,
+    X: Floats,
+    y: Labels,
+    w: Floats,
+    ask: Flags,
+    out: Floats,
+    k: int,
+    forward_done: bool,
 ) -> int:
-    """Predict each row that is asked for, then learn it unless its label is -1.
+    """Predict each row that is asked for, then learn it if it has a label.
 
     `forward_done` says that the scratch arrays already hold the first row's forward pass.
     Returns the number of rows done, which is fewer if the state must grow for the next one.
     """
     for i in range(len(y)):
-        labelled = y[i] >= 0
+        labelled = is_labelled(y[i])
         if labelled and not has_capacity(state):
             return i
         if (labelled or ask[i]) and (i > 0 or not forward_done):

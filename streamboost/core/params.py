@@ -22,7 +22,7 @@ Seed = int | None
 def validate(owner: Any) -> None:
     """Check a dataclass's fields against their types, and store them as exactly those types.
 
-    A field named `model` holds another classifier, and is left to its owner.
+    A field named `model` holds another model, and is left to its owner.
     """
     for name, kind in _field_types(type(owner)).items():  # type: ignore[arg-type]
         given = getattr(owner, name)

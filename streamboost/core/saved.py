@@ -5,21 +5,22 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
 from streamboost.core import container
-from streamboost.core.classifier import Classifier
 from streamboost.core.encoding import from_json, to_json
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.core.files import write_whole
 from streamboost.core.formats import Learned
 from streamboost.core.labels import check_label
+from streamboost.core.model import Model
 from streamboost.core.params import Count
 from streamboost.core.state import Arrays
 
 _KIND = "model"
+_M = TypeVar("_M", bound=Model[Any])
 
 
 class _ModelHeader(msgspec.Struct):
@@ -39,7 +40,7 @@ class _Opened(NamedTuple):
 
 def describe(model: Any) -> dict[str, Any]:
     """The model's class and every parameter, as JSON."""
-    if not isinstance(model, Classifier):
+    if not isinstance(model, Model):
         raise InputError(
             f"{type(model).__name__} is not a streamboost classifier, so it can only be pickled"
         )
@@ -62,7 +63,7 @@ def stored_description(data: bytes | memoryview) -> dict[str, Any]:
         return _open(data).description
 
 
-def dumps(model: Classifier) -> bytes:
+def dumps(model: Model[Any]) -> bytes:
     """The model as bytes. Equal models give equal bytes."""
     description, version = _versioned(describe(model))
     with model._engine.lock:
@@ -77,7 +78,7 @@ def dumps(model: Classifier) -> bytes:
         return container.pack(_KIND, version, header, learned.arrays)
 
 
-def save(model: Classifier, path: str | os.PathLike[str]) -> None:
+def save(model: Model[Any], path: str | os.PathLike[str]) -> None:
     """Write a model to a file, which is replaced whole or not at all."""
     data, target = dumps(model), Path(path)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
@@ -87,9 +88,7 @@ def save(model: Classifier, path: str | os.PathLike[str]) -> None:
         raise OSError(error.errno, error.strerror, str(target)) from None
 
 
-def loads(
-    data: bytes | memoryview, classes: Mapping[str, type[Classifier]], like: Classifier | None
-) -> Classifier:
+def loads(data: bytes | memoryview, classes: Mapping[str, type[_M]], like: _M | None) -> _M:
     """The model in `data`, which is one of `classes`.
 
     Given `like`, a model with other parameters (the seed aside) is refused before it is built.
@@ -105,7 +104,7 @@ def loads(
             check_label(label)
         if not len(set(keys)) == len(keys) <= model.max_features:
             raise FormatError("its features repeat or exceed max_features")
-        if not len(set(labels)) == len(labels) <= model.max_classes:
+        if not len(set(labels)) == len(labels) <= getattr(model, "max_classes", 0):
             raise FormatError("its classes repeat or exceed max_classes")
         if header.room > len(data):
             raise FormatError("its arrays are smaller than it says")
@@ -132,7 +131,7 @@ def _naming_the_cause() -> Iterator[None]:
 
 
 def _open(data: bytes | memoryview) -> _Opened:
-    newest = max((kind._format.version for kind in Classifier._kinds.values()), default=1)
+    newest = max((kind._format.version for kind in Model._kinds.values()), default=1)
     version, fields, arrays = container.unpack(data, _KIND, newest)
     header = msgspec.convert(fields, _ModelHeader)
     description, versions = _upgraded(header.model)
@@ -146,7 +145,7 @@ def _open(data: bytes | memoryview) -> _Opened:
 
 def _versioned(description: dict[str, Any]) -> tuple[dict[str, Any], int]:
     """A description as it is stored, and the highest format version in it."""
-    version = _kind(description, Classifier._kinds)._format.version
+    version = _kind(description, Model._kinds)._format.version
     parameters, nested = dict(description["parameters"]), 1
     if parameters.get("model") is not None:
         parameters["model"], nested = _versioned(parameters["model"])
@@ -158,7 +157,7 @@ def _versioned(description: dict[str, Any]) -> tuple[dict[str, Any], int]:
 
 def _upgraded(stored: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
     """A stored description as `describe` would give it today, and the format versions in it."""
-    kind = _kind(stored, Classifier._kinds)
+    kind = _kind(stored, Model._kinds)
     version, nested = msgspec.convert(stored.get("version", 1), Count), list[int]()
     parameters = kind._format.upgrade(kind.__name__, version, stored["parameters"])
     if parameters.get("model") is not None:
@@ -166,7 +165,7 @@ def _upgraded(stored: dict[str, Any]) -> tuple[dict[str, Any], list[int]]:
     return {"class": kind.__name__, "parameters": parameters}, [version, *nested]
 
 
-def _kind(description: dict[str, Any], classes: Mapping[str, type[Classifier]]) -> type[Classifier]:
+def _kind(description: dict[str, Any], classes: Mapping[str, type[_M]]) -> type[_M]:
     if description["class"] not in classes:
         raise NewerFormatError(
             f"this release has no classifier {description['class']!r:.80}: upgrade streamboost"
@@ -178,7 +177,7 @@ def _unseeded(description: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return description["class"], {**description["parameters"], "seed": None}
 
 
-def _build(description: dict[str, Any], classes: Mapping[str, type[Classifier]]) -> Classifier:
+def _build(description: dict[str, Any], classes: Mapping[str, type[_M]]) -> _M:
     parameters = dict(description["parameters"])
     if parameters.get("model") is not None:
         parameters["model"] = _build(parameters["model"], classes)

@@ -22,7 +22,7 @@ _stored_names: dict[Any, dict[str, str]] = {}
 
 
 class State(Protocol):
-    """What `loop.py` calls. `x` has one value a feature, NaN if missing; `y` is a class index.
+    """What `loop.py` calls. `x` has one value a feature, NaN if missing; `y` is one of `Labels`.
 
     More methods are optional. `has_capacity()` says whether one more example fits in the arrays.
     `check()`, in plain Python and on any nested tuple too, raises `FormatError` if loaded arrays
@@ -34,9 +34,9 @@ class State(Protocol):
         """Do the forward pass into scratch arrays. Precedes `predict`, `learn` or both."""
 
     def predict(self, x: Floats, out: Floats) -> None:
-        """Write one probability a class. `learn` must not depend on whether this ran."""
+        """Write one probability a class, or see `AmountEngine`. `learn` must not depend on it."""
 
-    def learn(self, x: Floats, y: int, w: float) -> None:
+    def learn(self, x: Floats, y: Any, w: float) -> None:
         """Learn an example of positive weight."""
 
 

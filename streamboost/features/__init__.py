@@ -5,5 +5,5 @@
 `raw_columns.RawColumns` writes such a batch as rows of one model's columns, and `newcomers` and
 `candidates` say which fields get columns.
 `encoder.Encoder` is the compiled state that turns such a row into features, by what the labels of
-earlier events have taught it. `classifier.RawClassifier` is the base of the models that use both.
+earlier events have taught it. `raw_model.RawModel` is the base of the models that use both.
 """

@@ -37,7 +37,7 @@ class Priors(NamedTuple):
             self.sums, self.recent_sums, self.tmp_expected, self.tmp_score, self.tmp_trend
         )
 
-    def count(self, sums: Floats) -> float:
+    def total(self, sums: Floats) -> float:
         """The weight of the labels in such sums."""
         total = 0.0
         for s in range(len(sums)):

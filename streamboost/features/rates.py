@@ -54,11 +54,11 @@ class Rates(NamedTuple):
                 sums[0, s] = sums[1, s] = 0.0
             return 0.0, 0.0, math.nan
         self.fade(slot, priors.events[0])
-        long, recent = priors.count(sums[0]), priors.count(sums[1])
+        long, recent = priors.total(sums[0]), priors.total(sums[1])
         return (
             target.rate(sums[0], long, priors.tmp_expected),
             target.rate(sums[1], recent, priors.tmp_expected),
-            math.log((long + 1e-3) / (priors.count(priors.sums) + 1.0)),
+            math.log((long + 1e-3) / (priors.total(priors.sums) + 1.0)),
         )
 
     def lean(self, priors: Priors, variance: float) -> tuple[float, float]:
@@ -69,7 +69,7 @@ class Rates(NamedTuple):
         """
         lean = information = 0.0
         for which in (1, 0):
-            total = priors.count(self.tmp_sums[which])
+            total = priors.total(self.tmp_sums[which])
             excess = priors.target.excess(self.tmp_sums[which], total, priors.tmp_expected)
             information = total * variance
             lean += excess / (information + _SMOOTHING)

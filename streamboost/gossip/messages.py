@@ -78,7 +78,7 @@ def open_model(data: bytes, like: Classifier) -> Classifier:
     model = catalog.loads(data, like)
     require_finite(model)
     if hasattr(like, "seed"):  # only a name by now: the random state is among the arrays
-        model.seed = like.seed  # type: ignore[attr-defined]
+        model.seed = like.seed
     return model
 
 

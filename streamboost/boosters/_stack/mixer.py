@@ -107,6 +107,15 @@ class Mixer(NamedTuple):
             self.intercept_precision[c] = kept * self.intercept_precision[c] + added
             self.intercept[c] += w * miss / (self.intercept_precision[c] + _INTERCEPT_FIRMNESS)
 
+    def restart(self) -> None:
+        """Go back to the first weights."""
+        for a in range(len(self.weight)):
+            self.weight[a] = self.first_weights[a]
+            for b in range(len(self.weight)):
+                self.precision[a, b] = 0.0
+        for c in range(len(self.intercept)):
+            self.intercept[c] = self.intercept_precision[c] = 0.0
+
     def loosen(self) -> None:
         """After a drift, what the parts did before counts for little."""
         for a in range(len(self.weight)):

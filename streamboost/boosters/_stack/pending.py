@@ -112,6 +112,13 @@ class Pending(NamedTuple):
                 record = self.table.values[slot]
                 summary[field], signal[field] = record[2 * field], record[2 * field + 1]
 
+    def recorded(self, part: int, otherwise: float) -> float:
+        """A part's last score in the record of the last forward pass's event, if that waits."""
+        slot, cell = self.table.find(self.tmp_key[0]), self.cell(part, self.k - 1)
+        if self.latest_key[0] == self.tmp_key[0]:
+            return self.latest[cell]
+        return otherwise if slot == ABSENT else self.table.values[slot, cell]
+
     def shelve_latest(self) -> None:
         """Move the latest record to the table, unless it is that of the last forward pass."""
         key: Any = self.latest_key[0]

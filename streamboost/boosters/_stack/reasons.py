@@ -19,6 +19,7 @@ from streamboost.features.encoder import MODELS
 
 BASELINE = "(baseline)"
 PREDICTED = -1  # in place of a class: the likeliest of each row
+NO_RIVAL = -1  # an amount's score is measured against no other
 _LONGEST_SHOWN = 60
 
 # The rows that `_weigh_scores` writes, after one for each regression. `_TRUSTED` is the factor that
@@ -27,7 +28,10 @@ _LONG_TREES, _QUICK_TREES, _TRUSTED, _WEIGHT_ROWS = range(MODELS, MODELS + 4)
 
 
 class Contributions(NamedTuple):
-    """A row's amounts and baseline add up to the log-odds of its `label` against its `rival`."""
+    """A row's amounts and baseline add up to the log-odds of its `label` against its `rival`.
+
+    For a regressor they add up to the mean, which is the one column of `probabilities`.
+    """
 
     fields: list[Hashable]
     amounts: Floats  # (rows, fields)
@@ -38,15 +42,17 @@ class Contributions(NamedTuple):
 
 
 def contributions(
+    explain: EntryPoint,
     reference: Any,
     keys: Sequence[Key],
     rows: Floats,
     label: int,
     sparse: Sequence[Sequence[Hashable]] | None,
 ) -> Contributions:
-    """For the reader's rows, by a `Stack` that is given by reference and keeps no predictions.
+    """For the reader's rows, by a state that is given by reference and keeps no predictions.
 
-    `sparse` has the names of each row's sparse tokens. With fewer than two classes, all is 0.
+    `explain` is the compiled code for its kind. `sparse` has the names of each row's sparse tokens.
+    With fewer than two classes, all is 0.
     """
     state: Stack = reference.target
     rows = np.require(rows, np.float64, ("C", "W"))
@@ -56,11 +62,11 @@ def contributions(
     fields, column_field, sparse_field = number_fields(keys, sparse, n)
     by_row = np.zeros((n, len(fields))), np.zeros(n), np.ones((n, k))
     classes = np.zeros(n, np.int64), np.zeros(n, np.int64)
-    if k > 1 or n == 0:
+    if k > state.mixer.loss.is_relative() or n == 0:
         attribution = Attribution(column_field, sparse_field, np.empty((MODELS, k, len(fields))))
         scratch = np.empty((_WEIGHT_ROWS, k)), np.empty(len(state.encoder.tmp_features))
         arguments = reference, attribution, rows, label, *scratch, *by_row, *classes
-        _compiled_explain_rows(*arguments)
+        explain(*arguments)
     return Contributions(fields, *by_row, *classes)
 
 
@@ -83,11 +89,8 @@ def _explain_rows(
         state.predict(rows[i], probabilities[i])
         label = labels[i] = vectors.argmax(probabilities[i]) if wanted == PREDICTED else wanted
         rival = rivals[i] = vectors.rival(probabilities[i], label)
-        _weigh_scores(state, label, rival, weights)
-        _credit_features(state, weights, by_feature)
-        attribution.add_regressions(state.encoder, i, weights, amounts[i])
-        attribution.add_features(state.encoder, by_feature, amounts[i])
-        _credit_ids(state, attribution.column_field, label, rival, amounts[i])
+        credit_fields(state, attribution, i, label, rival, weights, by_feature, amounts[i])
+        _credit_activity(state, attribution.column_field, label, rival, amounts[i])
 
         rest = mixer.intercept[label] - mixer.intercept[rival]
         for part in range(parts.PARTS):
@@ -98,7 +101,26 @@ def _explain_rows(
         baseline[i] = rest
 
 
-_compiled_explain_rows = EntryPoint(_explain_rows)
+explain_classes = EntryPoint(_explain_rows)
+
+
+@kernel
+def credit_fields(
+    state: Any,
+    attribution: Attribution,
+    row: int,
+    label: int,
+    rival: int,
+    weights: Floats,
+    by_feature: Floats,
+    out: Floats,
+) -> None:
+    """Add what each field gives to score `label` over `rival`, by the parts up to the history."""
+    _weigh_scores(state, label, rival, weights)
+    _credit_features(state, weights, by_feature)
+    attribution.add_regressions(state.encoder, row, weights, out)
+    attribution.add_features(state.encoder, by_feature, out)
+    _credit_history(state, attribution.column_field, label, rival, out)
 
 
 @kernel
@@ -145,14 +167,19 @@ def _credit_features(state: Stack, weights: Floats, out: Floats) -> None:
 
 
 @kernel
-def _credit_ids(state: Stack, column_field: Ints, label: int, rival: int, out: Floats) -> None:
-    """Add to each field what its ids' labels and activity add. A pair's fields get half each."""
-    history, activity, seen = state.history, state.activity, state.encoder.tokens
-    mixed = state.mixer.weight
+def _credit_history(state: Stack, column_field: Ints, label: int, rival: int, out: Floats) -> None:
+    """Add to each field what its ids' labels add. A pair's fields get half each."""
+    history, seen, mixed = state.history, state.encoder.tokens, state.mixer.weight
     for i in range(history.tmp_count[0]):
-        half = 0.5 * mixed[parts.HISTORY] * (history.term(i, label) - history.term(i, rival))
+        lead = history.term(i, label) - (0.0 if rival == NO_RIVAL else history.term(i, rival))
+        half = 0.5 * mixed[parts.HISTORY] * lead
         out[column_field[seen.tmp_column[history.tmp_token[i]]]] += half
         out[column_field[seen.tmp_other[history.tmp_token[i]]]] += half
+
+
+@kernel
+def _credit_activity(state: Stack, column_field: Ints, label: int, rival: int, out: Floats) -> None:
+    activity, mixed = state.activity, state.mixer.weight
     for i in range(activity.tokens.tmp_count[0] if activity.helps[0] else 0):
         lead = activity.regression.term(0, i, label) - activity.regression.term(0, i, rival)
         out[column_field[activity.tokens.tmp_column[i]]] += mixed[parts.ACTIVITY] * lead
@@ -182,16 +209,16 @@ def largest(found: Contributions, batch: Batch, count: int) -> list[list[tuple[H
     ]
 
 
-def report(x: Features, reasons: Mapping[Hashable, float]) -> Iterator[str]:
-    """A line for each reason, and one for their sum."""
+def report(x: Features, reasons: Mapping[Hashable, float], style: str) -> Iterator[str]:
+    """A line for each reason, and one for their sum. `style` is the numbers' format."""
     for name, amount in reasons.items():
         value: Any = x.get(name)
         shown = " is missing" if value is None else f" = {value!s:.{_LONGEST_SHOWN}}"
-        yield f"{amount:+8.3f}  {name}{'' if name == BASELINE else ' '.join(shown.splitlines())}"
-    yield f"{sum(reasons.values()):+8.3f}  in all"
+        yield f"{amount:{style}}  {name}{'' if name == BASELINE else ' '.join(shown.splitlines())}"
+    yield f"{sum(reasons.values()):{style}}  in all"
 
 
-def importances(state: Stack, keys: Sequence[Key]) -> dict[Hashable, float]:
+def importances(state: Any, keys: Sequence[Key]) -> dict[Hashable, float]:
     """Each field's share of the variance that the trees and regressions give to the scores."""
     encoder, weight = state.encoder, abs(state.mixer.weight)
     by_feature: Floats = weight[parts.LONG] * explain.variances(state.long.forest)
@@ -201,7 +228,8 @@ def importances(state: Stack, keys: Sequence[Key]) -> dict[Hashable, float]:
     amounts = impact * weight[[parts.LONG, parts.PLAIN, parts.PAIRED]].sum() / MODELS
     amounts += by_feature[scores].sum() * impact / (impact.sum() or 1.0)
     amounts[1:] += by_feature[columns] + weight[parts.HISTORY] * state.history.impact / MODELS
-    amounts += state.activity.helps * weight[parts.ACTIVITY] * state.activity.regression.impact
+    if isinstance(state, Stack):
+        amounts += state.activity.helps * weight[parts.ACTIVITY] * state.activity.regression.impact
     names = [WORDS, *(name for name, _ in keys)]
     first = 0 if amounts[0] else 1
     return explain.importances(names[first:], amounts[first:])

@@ -12,6 +12,7 @@ from streamboost.boosters._trees.ensemble import TreeEnsemble
 from streamboost.boosters._trees.forest import Forest
 from streamboost.boosters._trees.long_memory import LongMemory
 from streamboost.core.jit import Floats, compiled, not_inlined
+from streamboost.core.losses import Loss
 from streamboost.features.encoder import Encoder
 from streamboost.features.targets import ClassTarget
 
@@ -20,6 +21,11 @@ _QUICK_SHAPE, _QUICK_WINDOW, _QUICK_RATE = (32, 64, 8), 5000, 0.25
 # A column takes 70 kB of the windows. So that a model stays within its bound, the tables of the
 # ids' history are halved from each of these numbers of columns on.
 _HALVED_FROM = (100, 150, 175, 188, 194)
+
+
+def quick_trees(d: int, loss: Loss, size_factor: int, seed: int) -> TreeEnsemble:
+    forest = Forest.blank(d, loss, *_QUICK_SHAPE)
+    return TreeEnsemble.blank(forest, _QUICK_WINDOW, size_factor, _QUICK_RATE, seed)
 
 
 def history_size(d: int) -> float:
@@ -43,10 +49,9 @@ class Stack(NamedTuple):
         target = ClassTarget(k)
         encoder = Encoder.blank(d, target, size_factor)
         width, loss = len(encoder.tmp_features), target.loss
-        forest = Forest.blank(width, loss, *_QUICK_SHAPE)
         return cls(
             encoder,
-            TreeEnsemble.blank(forest, _QUICK_WINDOW, size_factor, _QUICK_RATE, seed),
+            quick_trees(width, loss, size_factor, seed),
             LongMemory.blank(width, loss, window, size_factor, seed + 1),
             LabelHistory.blank(d, target, size_factor, history_size(d)),
             Activity.blank(d, k, size_factor, history_size(d)),

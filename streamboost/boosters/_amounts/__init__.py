@@ -1,0 +1,1 @@
+"""The parts that `StreamBoostRegressor` has beside those that it shares with `StreamBoost`."""
