@@ -25,7 +25,7 @@ PROBABILITY_FLOOR = 1e-6
 
 class Stream(NamedTuple):
     X: pd.DataFrame  # as in the file: times are ISO 8601 strings
-    y: np.ndarray  # class numbers, in the sorted order of the labels
+    y: np.ndarray  # amounts, or class numbers in the sorted order of the labels
     known: np.ndarray  # (events,) the block after which each label may be learned
     order: np.ndarray  # the rows, in the order in which their labels become known
 
@@ -39,15 +39,20 @@ class Scores(NamedTuple):
     roc_auc: float  # NaN with more than two classes
 
 
-def read(folder: Path, name: str) -> Stream:
+def _utc(times: pd.Series) -> pd.Series:
+    return pd.to_datetime(times, utc=True).dt.tz_localize(None)
+
+
+def read(folder: Path, name: str, amounts: bool = False) -> Stream:
     """The stream in `folder/name.csv.gz`. Its column `label_known_at` is never a feature."""
     X = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
-    y = np.unique(X.pop("label"), return_inverse=True)[1]
+    labels = X.pop("label")
+    y = labels.to_numpy(float) if amounts else np.unique(labels, return_inverse=True)[1]
     rows = np.arange(len(y))
     if "label_known_at" not in X:
         return Stream(X, y, rows // BLOCK, rows)
-    known_at = pd.to_datetime(X.pop("label_known_at")).to_numpy()
-    block_ends = pd.Series(pd.to_datetime(X["time"])).groupby(rows // BLOCK).max().cummax()
+    known_at = _utc(X.pop("label_known_at")).to_numpy()
+    block_ends = _utc(X["time"]).groupby(rows // BLOCK).max().cummax()
     known = np.maximum(np.searchsorted(block_ends.to_numpy(), known_at), rows // BLOCK)
     return Stream(X, y, known, np.lexsort((known_at, known)))
 

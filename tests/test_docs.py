@@ -11,7 +11,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/models.md", "docs/streamboost.md", "docs/fields.md"]
+    "page",
+    ["README.md", "docs/models.md", "docs/streamboost.md", "docs/fields.md", "docs/amounts.md"],
 )
 def test_python_examples_print_what_they_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
