@@ -226,7 +226,9 @@ def test_models_with_the_same_trees_share_their_units():
         model._compile()
         loaded = jit.build._loaded.values()
         callees = (callee for compiled in loaded for callee in compiled.callees)
-        return [callee.name for callee in callees if callee.function is TreeEnsemble.learn]
+        learners = (callee for callee in callees if callee.function is TreeEnsemble.learn)
+        # The regressor, which may have been loaded too, has labels of another type.
+        return [unit.name for unit in learners if str(unit.argument_types[2]) == "int64"]
 
     alone = trees_units(BoostedTrees())
     both = trees_units(streamboost.boosters.StreamBoost())

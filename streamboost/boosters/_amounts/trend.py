@@ -36,8 +36,17 @@ class SteadyTrend(NamedTuple):
 
     @classmethod
     def blank(cls) -> "SteadyTrend":
-        counts, notes = (np.zeros(1, bool), np.zeros(1, np.int64)), np.zeros((2, _NOTES))
-        return cls(*counts, *np.zeros((2, 1)), *notes, *np.zeros((2, 1)), np.zeros(1, bool))
+        return cls(
+            by_clock=np.zeros(1, bool),
+            labels=np.zeros(1, np.int64),
+            latest=np.zeros(1),
+            position_sum=np.zeros(1),
+            position=np.zeros(_NOTES),
+            level=np.zeros(_NOTES),
+            slope=np.zeros(1),
+            longest_lead=np.zeros(1),
+            matters=np.zeros(1, bool),
+        )
 
     def check(self) -> None:
         require_finite(self)
