@@ -140,7 +140,10 @@ def _build(model: Any, seed: int) -> Any:
     if isinstance(model, str):
         return catalog.parse_model(model, seed)
     if isinstance(model, SavedModel):
-        return catalog.load(model.load)
+        loaded = catalog.load(model.load)
+        if not isinstance(loaded, Classifier):
+            raise InputError(f"{model.load} holds a regressor, and a pipeline needs a classifier")
+        return loaded
     if not isinstance(model, base.Classifier):
         raise InputError(f"a {type(model).__name__} is not a River classifier")
     if _is_native(model) and getattr(model, "seed", 0) is None and not model.classes:  # type: ignore[attr-defined]

@@ -172,3 +172,9 @@ def test_a_pickle_in_a_snapshot_is_not_opened_without_the_opt_in():
     with pytest.raises(InputError, match="no longer matches"):
         stored = {"models": store_models({"champion": models["m"]})}
         partition(Snapshot(taken.origin, 0, taken.parts | stored), models={})
+
+
+def test_a_saved_regressor_is_refused(tmp_path):
+    save(boosters.StreamBoostRegressor(), tmp_path / "m.model")
+    with pytest.raises(InputError, match="holds a regressor"):
+        partition(models={"m": {"load": str(tmp_path / "m.model")}})
