@@ -1,11 +1,10 @@
 """Card fraud from raw payments and chargebacks, beside LightGBM on features made by hand.
 
-The data folder holds payments.jsonl and chargebacks.jsonl, of over 20 days, as
-`python pipelines/make_payments.py FOLDER 60` writes them.
+The data folder holds payments.jsonl and chargebacks.jsonl, of over 20 days, in which no chargeback
+takes over five days.
 """
 
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks.common import parser, print_table
 
 HOUR, DAY = 3600, 86_400
-PIPELINE = Path(__file__).parents[1] / "pipelines" / "fraud.toml"
+PIPELINE = Path(__file__).with_name("payments.toml")
 FIRST_SCORED_DAY, FIRST_STEADY_DAY = 20, 9  # counted from 0, so the latter is the tenth
 MATURE_SECONDS = 5 * DAY  # no chargeback comes later
 REFIT_SECONDS = 7 * DAY
@@ -120,10 +119,7 @@ def write_nightly(chargebacks, path):
 
 def backtest(payments, events, labels, out):
     """The pipeline's PR AUC, and its least and greatest daily flag rate."""
-    # Like its peer, it gets every chargeback, so no payment is taken as declined.
-    pipeline = out.with_name("fraud.toml")
-    pipeline.write_text(re.sub("^let_through.*", "", PIPELINE.read_text(), flags=re.MULTILINE))
-    options = ["--pipeline", pipeline, "--labels", labels, "--predictions", out]
+    options = ["--pipeline", PIPELINE, "--labels", labels, "--predictions", out]
     command = [sys.executable, "-m", "streamboost", "evaluate", events, *options]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     records = pd.DataFrame(map(json.loads, out.read_text().splitlines()))

@@ -1,6 +1,6 @@
 """What it costs a worker that very many events wait for their label, on Apache Kafka.
 
-A pipeline with pipelines/fraud.toml's tables learns 20,000 payments. Its join is then filled, in a
+A pipeline with the settings of payments.toml learns 20,000 payments. Its join is then filled, in a
 process of its own, with copies of 4,000 more under new ids and times, which skip the model. A
 worker starts from that state, and gets 100 events a second. Each pushes the oldest out of its wait.
 """
@@ -30,12 +30,13 @@ from streamboost.pipeline.join import ARRIVAL
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.segments import no_keys
 from streamboost.stream.state.store import Store
 from tests.servers.kafka import Kafka
 from tests.servers.worker import Worker, write_pipeline
 from tests.stream.support import offline_worker
 
-_FRAUD = tomllib.loads((Path(__file__).parents[1] / "pipelines" / "fraud.toml").read_text())
+_FRAUD = tomllib.loads(Path(__file__).with_name("payments.toml").read_text())
 _RATE, _SECONDS, _START = 100, 60, 1_790_812_800
 _LEARNED, _COPIED, _SAVED_EVERY, _EVENTS_A_LABEL = 20_000, 4000, 400_000, 200
 _WORDS = ("coffee", "grocery", "fuel", "online", "order", "ticket", "hotel", "taxi", "gift")
@@ -71,11 +72,11 @@ class _Replay:
     predictions: Predictions
     stops_events = False
 
-    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints]:
+    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints, Ints]:
         asked = int(np.count_nonzero(steps.ask))
-        return self.predictions[:asked], np.ones(asked, np.int64)
+        return self.predictions[:asked], np.ones(asked, np.int64), no_keys(asked)
 
-    def score(self, labels: Ints, predictions: Predictions) -> None:
+    def score(self, labels: Ints, predictions: Predictions, segments: Ints) -> None:
         pass
 
 
@@ -87,15 +88,15 @@ def fill(path: Path, stop: int) -> int:
     join, samples = shard.join, random.Random(2)
     fields = [flatten(msgspec.json.decode(payment(samples, 0, i / _RATE))) for i in range(_COPIED)]
     rows = shard._reader.read([{k: v for k, v in x.items() if k != "id"} for x in fields])
-    made = shard.models.peek(rows, shard.board.index)
-    replay = _Replay(Predictions.concatenate([made] * len(shard.board.names), axis=1))
+    made = shard.models.peek(rows, shard.task)
+    replay = _Replay(made.concatenate([made] * len(shard.board.names), axis=1))
     for start in range(_LEARNED, stop, _COPIED):
         events = np.zeros(_COPIED, ARRIVAL)
         events["number"] = shard.numbering.assign_places(np.full(_COPIED, _LEARNED - 1))
         events["key"], events["label"] = rng.integers(1, 2**63, _COPIED), NO_LABEL
         events["time"] = _START + (start + np.arange(_COPIED)) / _RATE
         labels = events[::_EVENTS_A_LABEL].copy()
-        labels["is_label"], labels["label"] = True, join.encode(["fraud"])
+        labels["is_label"], labels["label"] = True, join.coding.encode(["fraud"])[0]
         labels["time"] = events["time"][-1]
         join.match(np.concatenate([events, labels], dtype=ARRIVAL), time.time())
         join.add_rows(rows, np.ones(_COPIED))

@@ -11,7 +11,7 @@ _GRID_WIDTH = 24
 _LAST_VALUE = {"calcs": ["lastNotNull"], "values": False}
 _SCHEMA_VERSION = 41
 _BASELINES_DASHED = {
-    "matcher": {"id": "byRegexp", "options": "/^(majority|last_label)$/"},
+    "matcher": {"id": "byRegexp", "options": "/^(majority|mean|last_label|target)$/"},
     "properties": [{"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [8, 8]}}],
 }
 

@@ -53,6 +53,20 @@ groups:
           /
           (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_fair_window_scored[6m]))) >= 200)
 
+      - record: pipeline_model:streamboost_fair_window_rmse:ratio
+        expr: |
+          sqrt(
+            sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_fair_window_squared_error[6m])))
+            /
+            (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_fair_window_answers[6m]))) >= 200)
+          )
+
+      - record: pipeline_model:streamboost_window_coverage:ratio
+        expr: |
+          sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_window_covered[6m])))
+          /
+          (sum by (pipeline, model, kind) (max by (pipeline, model, kind, partition) (last_over_time(streamboost_window_intervals[6m]))) >= 200)
+
       - record: pipeline_topic:streamboost_lag:sum
         expr: sum by (pipeline, topic) (max by (pipeline, topic, partition) (last_over_time(streamboost_lag[6m])))
 
@@ -68,6 +82,30 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.pipeline }}: {{ $labels.model }} is less accurate than a baseline that ignores the features"
+
+      - alert: StreamboostErrorAboveBaseline
+        expr: |
+          pipeline_model:streamboost_fair_window_rmse:ratio{kind="model"}
+          > on (pipeline) group_left
+          1.05 * min by (pipeline) (pipeline_model:streamboost_fair_window_rmse:ratio{kind="baseline"})
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.model }} has a higher RMSE than a baseline that ignores the features"
+
+      - alert: StreamboostCoverageLow
+        # Half as many misses again as intended, and two points for chance. Too few is no fault:
+        # an interval that starts at 0 holds every label of 0.
+        expr: |
+          1 - pipeline_model:streamboost_window_coverage:ratio
+          > on (pipeline) group_left
+          1.5 * (1 - max by (pipeline) (last_over_time(streamboost_target_coverage[6m]))) + 0.02
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pipeline }}: the intervals of {{ $labels.model }} hold far fewer labels than they should"
 
       - alert: StreamboostLagGrowing
         expr: |

@@ -1,4 +1,4 @@
-"""Every model by name: builds a classifier from its written form, or any from saved bytes."""
+"""Every model by name: builds one from its written form, or from saved bytes."""
 
 import ast
 import difflib
@@ -20,12 +20,12 @@ MODELS: dict[str, type[Any]] = {
 CLASSIFIERS: dict[str, type[Classifier]] = {
     name: kind for name, kind in MODELS.items() if issubclass(kind, Classifier)
 }
-DEFAULT_MODEL = "StreamBoost()"
+DEFAULT_MODEL, DEFAULT_REGRESSOR = "StreamBoost()", "StreamBoostRegressor()"
 # What `evaluate` and `demo` run unless they are told.
 DEFAULT_MODELS = (DEFAULT_MODEL, "BoostedTrees()")
 
 
-def parse_model(spec: str, seed: int | None = None) -> Classifier:
+def parse_model(spec: str, seed: int | None = None) -> Any:
     """Build a model written as in Python, like `OSBoost(Perceptron(), n_models=100)`.
 
     The text is parsed, never evaluated. `seed` goes to the model if it takes one and has none.
@@ -40,6 +40,17 @@ def parse_model(spec: str, seed: int | None = None) -> Classifier:
             f"cannot build the model {spec!r:.200}: {cause}. "
             "Write it like OSBoost(Perceptron(), n_models=100)"
         ) from None
+
+
+def parse_classifier(spec: str, seed: int | None = None) -> Classifier:
+    return _classifier(parse_model(spec, seed))
+
+
+def _classifier(model: Any) -> Classifier:
+    if not isinstance(model, Classifier):
+        name = type(model).__name__
+        raise InputError(f"{name} predicts amounts, but a classifier is needed here")
+    return model
 
 
 def spelled_out(spec: str) -> dict[str, Any]:
@@ -62,15 +73,13 @@ def _parse(spec: str) -> ast.expr:
     return ast.parse(spec.strip(), mode="eval").body
 
 
-def _bind(node: ast.expr) -> tuple[type[Classifier], dict[str, ast.expr]]:
+def _bind(node: ast.expr) -> tuple[type[Any], dict[str, ast.expr]]:
     """The class that is called, and its arguments by name."""
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name = ast.unparse(call.func)
-    if name in MODELS.keys() - CLASSIFIERS.keys():
-        raise InputError(f"{name} predicts amounts, but a classifier is needed here")
-    if name not in CLASSIFIERS:
-        raise InputError(f"there is no model {name}. {_suggest(name, CLASSIFIERS)}")
-    signature = inspect.signature(CLASSIFIERS[name])
+    if name not in MODELS:
+        raise InputError(f"there is no model {name}. {_suggest(name, MODELS)}")
+    signature = inspect.signature(MODELS[name])
     keywords: dict[str, ast.expr] = {}
     for keyword in call.keywords:
         if keyword.arg is None or keyword.arg not in signature.parameters:
@@ -80,12 +89,12 @@ def _bind(node: ast.expr) -> tuple[type[Classifier], dict[str, ast.expr]]:
             raise InputError(f"{name} is given {keyword.arg} twice")
         keywords[keyword.arg] = keyword.value
     try:
-        return CLASSIFIERS[name], signature.bind(*call.args, **keywords).arguments
+        return MODELS[name], signature.bind(*call.args, **keywords).arguments
     except TypeError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def _build(node: ast.expr, seed: int | None) -> Classifier:
+def _build(node: ast.expr, seed: int | None) -> Any:
     kind, nodes = _bind(node)
     arguments = {name: _argument(argument) for name, argument in nodes.items()}
     if "seed" in inspect.signature(kind).parameters and arguments.get("seed") is None:
@@ -94,12 +103,12 @@ def _build(node: ast.expr, seed: int | None) -> Classifier:
 
 
 def _is_model(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) or ast.unparse(node) in CLASSIFIERS
+    return isinstance(node, ast.Call) or ast.unparse(node) in MODELS
 
 
 def _argument(node: ast.expr) -> Any:
     if _is_model(node):
-        return _build(node, None)
+        return _classifier(_build(node, None))
     try:
         return ast.literal_eval(node)
     except (TypeError, ValueError):

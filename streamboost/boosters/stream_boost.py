@@ -19,6 +19,8 @@ from streamboost.core.state import State
 from streamboost.core.values import Features
 from streamboost.features.classifier import RawClassifier
 
+__all__ = ["StackModel", "StreamBoost", "explain_rows", "largest_reasons"]
+
 
 @dataclass(eq=False)
 class StreamBoost(StackModel[ClassEngine], RawClassifier):

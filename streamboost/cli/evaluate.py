@@ -10,7 +10,7 @@ from streamboost.cli.support.data import data_options, open_replay, progress_bar
 from streamboost.cli.support.outputs import OUTPUT, check_outputs
 from streamboost.cli.support.pipelines import load_pipeline
 from streamboost.cli.support.plot import check_plot, plot_curves
-from streamboost.cli.support.table_files import open_tables, table_option
+from streamboost.cli.support.table_files import open_tables, require_tables, table_option
 from streamboost.cli.support.tables import (
     SELECTABLE,
     best_model,
@@ -44,6 +44,18 @@ _FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
     metavar="PIPELINE.toml",
     help="Run this pipeline on the file, as its worker would on a topic.",
 )
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Whether the labels are classes or amounts. [default: as the models or the labels show]",
+)
+@click.option(
+    "--segment",
+    "segments",
+    metavar="COL",
+    multiple=True,
+    help="Also score each value of this column apart (repeatable).",
+)
 @data_options
 @replay_options
 @table_option
@@ -67,13 +79,15 @@ _FOR_EVER, _MOST_WAITING = 1e9, 10_000_000
     metavar="SCORE",
     type=click.Choice(SELECTABLE),
     help=f"What makes a model the best: {', '.join(SELECTABLE)}. "
-    "[default: accuracy, or log_loss where one class is over 90%]",
+    "[default: accuracy, or log_loss where one class is over 90%; rmse for amounts]",
 )
 @json_option
 def command(
     file: str,
     specs: tuple[str, ...],
     pipeline_file: str | None,
+    task: str | None,
+    segments: tuple[str, ...],
     table_files: tuple[str, ...],
     key: str | None,
     window: int | None,
@@ -97,30 +111,39 @@ def command(
     inputs += [text.partition("=")[2] for text in table_files]
     check_outputs(inputs, predictions, plot, save, called="the data file")
     given = load_pipeline(pipeline_file) if pipeline_file else None
-    replay = open_replay(file, given, models=specs, **reading)
+    if given and task not in (None, given.task):
+        raise click.UsageError(f'--task {task} is not the pipeline\'s task = "{given.task}".')
+    task = given.task if given else task or _task_of(specs)
+    replay = open_replay(file, given, models=specs, task=task, **reading)
+    if task is None and replay.has_amounts:
+        say("The label looks continuous, so it is taken as an amount: --task regression.")
     tables = open_tables(table_files, given, replay.names.time)
-    for name, table in given.tables.items() if given else ():
-        if table.topic not in tables:
-            raise click.UsageError(f"[tables.{name}] needs its rows: give --table {name}=FILE.")
+    if given:
+        require_tables(given, tables)
     _check_key(key, given, replay)
 
-    from streamboost.boosters.catalog import DEFAULT_MODELS, parse_model
+    from streamboost.boosters.catalog import DEFAULT_MODELS, DEFAULT_REGRESSOR, parse_model
     from streamboost.cli.support import backtest
+    from streamboost.cli.support.journal import Journal
     from streamboost.core import saved
     from streamboost.pipeline.decoding import Decoder
     from streamboost.pipeline.definitions import ModelDefinitions
+    from streamboost.pipeline.features.selection import withheld_fields
     from streamboost.pipeline.garbage import rare_collections
     from streamboost.scoring.curves import Curves
     from streamboost.stream.state.stored import report
 
-    pipeline = _for_files(given, replay, window, predictions is not None)
-    models = None if given else {spec: parse_model(spec, seed) for spec in specs or DEFAULT_MODELS}
+    pipeline = _for_files(given, replay, window, segments, predictions is not None)
+    if given:
+        say(withheld_fields(pipeline.events))
+    specs = specs or ((DEFAULT_REGRESSOR,) if pipeline.predicts_amounts else DEFAULT_MODELS)
+    models = None if given else {spec: parse_model(spec, seed) for spec in specs}
     definitions = ModelDefinitions(pipeline, models, trusts_labels=not given)
     run = backtest.Backtest(pipeline, definitions, key)
     decode = (
         backtest.as_a_worker(replay, Decoder(pipeline), key) if given else backtest.as_read(replay)
     )
-    processor, curves, journal = run.shards[0], Curves(), backtest.Journal(strict=not given)
+    processor, curves, journal = run.shards[0], Curves(), Journal(strict=not given)
     definitions.compile()
     with (
         rare_collections(),
@@ -144,20 +167,35 @@ def command(
     scores = report(run.snapshots()) if given else run.totals().scores()
     by = select_by or default_score(scores)
     print_scores(scores, as_json, journal.speeds(), by)
-    if not select_by and by != "accuracy" and (save or len(processor.models) > 1):
+    if not select_by and by == "log_loss" and (save or len(processor.models) > 1):
         say("One class is over 90% of the events, so the best model is chosen by log loss.")
     best = best_model(scores, by)
     if best is None and (save or select_by):
         raise InputError(
-            f"no model has a {by} to be chosen by. The scores of one class need probabilities, "
-            "and two classes or a [decision]"
+            f"no model has a {by} to be chosen by. "
+            + (
+                "Amounts have rmse, mae and pinball"
+                if pipeline.predicts_amounts
+                else "The scores of one class need probabilities, and two classes or a [decision]"
+            )
         )
     if save and best:
         saved.save(processor.models[best], save)
         say(f"Saved {best} to {save}")
     if plot:
-        plot_curves(curves, pipeline.window, Path(replay.data.name).name, plot)
+        plot_curves(
+            curves, pipeline.predicts_amounts, pipeline.window, Path(replay.data.name).name, plot
+        )
         say(f"Drew the learning curves in {plot}")
+
+
+def _task_of(specs: tuple[str, ...]) -> str | None:
+    """That of the first model, if any is given."""
+    from streamboost.boosters.catalog import CLASSIFIERS, parse_model
+
+    if not specs:
+        return None
+    return "classification" if type(parse_model(specs[0])).__name__ in CLASSIFIERS else "regression"
 
 
 def _check_key(key: str | None, given: "Pipeline | None", replay: "Replay") -> None:
@@ -171,7 +209,11 @@ def _check_key(key: str | None, given: "Pipeline | None", replay: "Replay") -> N
 
 
 def _for_files(
-    given: "Pipeline | None", replay: "Replay", window: int | None, predictions: bool
+    given: "Pipeline | None",
+    replay: "Replay",
+    window: int | None,
+    segments: tuple[str, ...],
+    predictions: bool,
 ) -> "Pipeline":
     """The pipeline as the options change it. Late labels are waited for, if it does not say."""
     import msgspec
@@ -179,7 +221,8 @@ def _for_files(
     from streamboost.cli.support.replay import NAME_THE_TIME
     from streamboost.pipeline.settings import Labels, Pipeline
 
-    pipeline = given or Pipeline(name="evaluate", topic="events")
+    task = "regression" if replay.has_amounts else "classification"
+    pipeline = given or Pipeline.from_dict({"name": "evaluate", "topic": "events", "task": task})
     if pipeline.gossip:
         raise InputError("a site learns from its peers: try `streamboost gossip simulate`")
     if (pipeline.features or pipeline.tables) and not replay.names.time:
@@ -190,4 +233,9 @@ def _for_files(
         most = _MOST_WAITING if replay.delay is None else replay.delay + 1
         labels = Labels(topic="late-labels", max_waiting=most, max_wait_seconds=_FOR_EVER)
     changes = {"events": replay.names, "labels": labels, "window": window or pipeline.window}
-    return msgspec.structs.replace(pipeline, predictions=predictions, **changes)
+    for name in segments:
+        if not (pipeline.tables or any(name in row.features for row in replay.data.sample)):
+            raise InputError(f"{replay.data.name}: --segment names {name!r}, which is no feature")
+    segments = tuple(dict.fromkeys((*pipeline.scores.segments, *segments)))
+    scores = msgspec.structs.replace(pipeline.scores, segments=segments)
+    return msgspec.structs.replace(pipeline, predictions=predictions, scores=scores, **changes)

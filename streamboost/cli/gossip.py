@@ -105,12 +105,12 @@ def simulate(
     read = partial(open_data, label=label, ignore=ignore, order_matters=False)
     examples = read(train)
 
-    from streamboost.boosters.catalog import parse_model
+    from streamboost.boosters.catalog import parse_classifier
     from streamboost.gossip.kinds import require_travelling
     from streamboost.gossip.simulation.records import Records
     from streamboost.gossip.simulation.simulator import Simulation
 
-    model = require_travelling(parse_model(spec, seed))
+    model = require_travelling(parse_classifier(spec, seed))
     records = Records.encode(examples, read(test), model)
     say(f"{len(records.y):,} nodes; {described}")
     diverse = protocol == "diverse"

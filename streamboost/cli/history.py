@@ -25,6 +25,7 @@ def command(pipeline_file: str, as_json: bool) -> None:
             {
                 "time": iso_time(v.time),
                 "owner": owner,
+                "version": v.serial,
                 "events": v.events,
                 "bytes": v.size,
                 "replaced": v.replaced,
@@ -37,7 +38,7 @@ def command(pipeline_file: str, as_json: bool) -> None:
         note = "  (replaced by a roll-back)" * version.replaced
         click.echo(
             f"{iso_time(version.time)}  {owner:<13} {version.events:>13,} events "
-            f"{version.size / 1e6:8.1f} MB{note}"
+            f" version {version.serial:<11} {version.size / 1e6:8.1f} MB{note}"
         )
     if not found:
         click.echo(f"There are no versions in {store.location} yet.")

@@ -12,6 +12,7 @@ from streamboost.core.errors import StreamboostError
 # Each is the `command` of the module with its name. Those modules import Numba, River and Faust
 # inside their functions only, which keeps `--help` quick.
 _COMMANDS = (
+    "bootstrap",
     "compile",
     "demo",
     "evaluate",

@@ -18,9 +18,9 @@ def command(name: str | None, as_json: bool) -> None:
     from streamboost.boosters import catalog
     from streamboost.core.classifier import Classifier
 
-    if name is not None and name not in catalog.CLASSIFIERS:
+    if name is not None and name not in catalog.MODELS:
         name = type(catalog.parse_model(name)).__name__  # or fails, with a suggestion
-    classes = catalog.CLASSIFIERS if name is None else {name: catalog.CLASSIFIERS[name]}
+    classes = catalog.MODELS if name is None else {name: catalog.MODELS[name]}
     entries = {name: _entry(cls) for name, cls in classes.items()}
     if as_json:
         click.echo(json.dumps(entries, indent=2))
@@ -28,10 +28,13 @@ def command(name: str | None, as_json: bool) -> None:
         click.echo(f"{name}({_arguments(entries[name])})\n")
         click.echo(inspect.getdoc(classes[name]))
         limits = (inspect.getdoc(Classifier) or "").partition("----------\n")[2]
-        click.echo(f"\nLimits, for every model\n-----------------------\n{limits}")
+        click.echo(f"\nLimits, for every classifier\n----------------------------\n{limits}")
     else:
         click.echo(_listing(entries, _entry(Classifier)))
-        click.echo(f"The default is {catalog.DEFAULT_MODEL}. `streamboost models NAME` says more.")
+        click.echo(
+            f"The default is {catalog.DEFAULT_MODEL}, or {catalog.DEFAULT_REGRESSOR} for amounts."
+        )
+        click.echo("`streamboost models NAME` says more.")
 
 
 def _entry(cls: type) -> dict[str, Any]:
@@ -59,5 +62,5 @@ def _listing(entries: dict[str, dict[str, Any]], shared: dict[str, Any]) -> str:
                     with page.indentation(), page.indentation():
                         page.write_text(entry["summary"])
     page.write_paragraph()
-    page.write_text(f"Every model also takes {_arguments(shared)}.")
+    page.write_text(f"Every classifier also takes {_arguments(shared)}.")
     return page.getvalue().rstrip()

@@ -2,6 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamboost.core.values import EXACT_FLOATS, VALUE_LIMIT
 
@@ -13,6 +18,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"\s*[-+−–]?{digits}(?:[eE][+-]?\d+)?\s*")
 
 
+_NUMBER_TYPES = (int, float, bool)
 _THOUSANDS = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}
 _NUMBER = {mark: _number_pattern(mark, thousands) for mark, thousands in _THOUSANDS.items()}
 _TO_PYTHON = {mark: str.maketrans(f"{mark}−–", ".--", other) for mark, other in _THOUSANDS.items()}
@@ -82,6 +88,17 @@ def quoted_number(text: str) -> float | None:
     if number is None or not math.isfinite(number):
         return None
     return min(max(number, -VALUE_LIMIT), VALUE_LIMIT)
+
+
+def numbers_in(values: Iterable[Any]) -> NDArray[np.float64]:
+    """The number that each of JSON's values is or spells, within ±VALUE_LIMIT, or else NaN."""
+    numbers = [
+        (value if abs(value) <= VALUE_LIMIT else VALUE_LIMIT * (1 if value > 0 else -1))
+        if type(value) in _NUMBER_TYPES
+        else (None if value is None else quoted_number(value))
+        for value in values
+    ]
+    return np.array(numbers, float)  # in which None is NaN
 
 
 def _bare(cell: str) -> str:

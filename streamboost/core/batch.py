@@ -7,7 +7,7 @@ that are derived from them: see `features.shapes`.
 
 import functools
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -143,6 +143,22 @@ class Batch:
         """The same rows and events, each followed by the cells and tokens of a row of `other`."""
         tokens = self.tokens.extend_rows(other.tokens) if len(other.tokens.values) else self.tokens
         return Batch(*self._extended(other.names, other.cells), tokens, self.events)
+
+    def without_numbers(self, names: Collection[Hashable]) -> "Batch":
+        """The same rows without these fields, which `with_numbers` has added."""
+        kept = np.array([name not in names for name in self.names], bool)
+        if kept.all():
+            return self
+        chosen = kept[self.cells.values["field"]]
+        cells = Ragged(starts_of(chosen)[self.cells.starts], self.cells.values.compress(chosen))
+        cells.values["field"] = (kept.cumsum() - 1)[cells.values["field"]]
+        events = [x and {k: v for k, v in x.items() if k not in names} for x in self.events]
+        return Batch(tuple(itertools.compress(self.names, kept)), cells, self.tokens, events)
+
+    def numbers_of(self, row: int) -> dict[Hashable, float | None]:
+        """One row's cells as numbers, by field. A missing one is None."""
+        cells = self.cells.cut(row, row + 1)
+        return dict(zip(_names_of(cells, self.names), _numbers_of(cells), strict=True))
 
     def without_events(self) -> "Batch":
         """The same rows with no string left in them."""

@@ -13,6 +13,7 @@ from streamboost.core.classifier import Classifier
 from streamboost.core.formats import Learned
 from streamboost.core.jit import Floats
 from streamboost.core.labels import read_levels
+from streamboost.core.loop import Tripwire
 from streamboost.core.model import Model
 from streamboost.core.regressor import Regressor
 from streamboost.core.state import State
@@ -30,13 +31,14 @@ def run_batch(
     labels: Sequence[Any],
     weights: Any = None,
     ask: Any = None,
+    tripwire: Tripwire | None = None,
 ) -> Floats:
     """Predict each row (if `ask`, one flag or one a row), then learn it if it has a label.
 
     Returns probabilities of shape (rows, classes), all 0 in a row that was not predicted.
     Bad labels and weights raise `InputError` before anything changes.
     """
-    return model._process(rows, labels, weights, ask)
+    return model._process(rows, labels, weights, ask, tripwire)
 
 
 def peek_batch(model: Classifier, rows: Batch) -> Floats:
@@ -64,6 +66,11 @@ def peek_amounts(model: Regressor, rows: Batch, levels: Iterable[float] = ()) ->
     """`peek_batch` for a regressor."""
     with model._leaving_no_trace():
         return run_amounts(model, rows, [None] * len(rows), levels=levels)
+
+
+def has_learned(model: Model[Any]) -> bool:
+    """Whether it has had a label. A feature gets its column only with one."""
+    return bool(model._engine.classes or len(model._engine.columns))
 
 
 def remembers_predictions(model: Model[Any]) -> bool:
@@ -106,7 +113,7 @@ def is_multiclass(model: base.Classifier) -> bool:
     return bool(model._multiclass)
 
 
-def takes_weight(model: base.Classifier) -> bool:
-    """Whether a River classifier, or the last step of a pipeline, learns with a weight `w`."""
+def takes_weight(model: Any) -> bool:
+    """Whether a River model, or the last step of a pipeline, learns with a weight `w`."""
     last = model._last_step if isinstance(model, compose.Pipeline) else model
     return "w" in inspect.signature(last.learn_one).parameters

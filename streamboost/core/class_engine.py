@@ -7,7 +7,7 @@ import numpy as np
 
 from streamboost.core.batch import Batch
 from streamboost.core.columns import Columns
-from streamboost.core.engine import Engine
+from streamboost.core.engine import NO_STOPS, Engine, Stops
 from streamboost.core.jit import Floats
 from streamboost.core.labels import (
     NO_LABEL,
@@ -15,6 +15,7 @@ from streamboost.core.labels import (
     check_label,
     spells_null,
 )
+from streamboost.core.loop import Tripwire
 from streamboost.core.state import State
 from streamboost.core.tables import Matrix
 from streamboost.core.values import Features, Key
@@ -46,7 +47,12 @@ class ClassEngine(Engine):
             return self._predict_one(x, self._out)
 
     def process(
-        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any, ask: Any
+        self,
+        rows: Batch | Matrix,
+        labels: Sequence[Any],
+        weights: Any,
+        ask: Any,
+        tripwire: Tripwire | None,
     ) -> Floats:
         """See `batches.run_batch`."""
         labels, w, asked = self._read_steps(len(rows), labels, weights, ask)
@@ -54,8 +60,10 @@ class ClassEngine(Engine):
             y, classes = self._index.preview(labels)
             if null := next((x for x in set(labels) if spells_null(x) and x not in classes), None):
                 self.columns.warn_of_null(null)
-            out = np.zeros((len(rows), len(classes)))
-            self._run_blocks(rows, y, w, asked, out, classes)
+            out, stops = np.zeros((len(rows), len(classes))), NO_STOPS
+            if tripwire and (column := ClassIndex(classes).find(tripwire.label)) != NO_LABEL:
+                stops = Stops(column, tripwire.limits, tripwire.call)
+            self._run_blocks(rows, y, w, asked, out, classes, stops)
         return out
 
     def _read_label(self, label: Any, w: float) -> tuple[float | None, Sequence[Hashable]]:

@@ -11,6 +11,7 @@ from river import base
 from streamboost.core.batch import Batch
 from streamboost.core.class_engine import ClassEngine
 from streamboost.core.jit import Floats
+from streamboost.core.loop import Tripwire
 from streamboost.core.model import Model, read_labels, row_index
 from streamboost.core.one_hot import OneHotColumns
 from streamboost.core.params import Count
@@ -93,10 +94,15 @@ class Classifier(Model[ClassEngine], base.MiniBatchClassifier):
         return self._best_labels(self._process(rows, read_labels(y), weights))
 
     def _process(
-        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any = None, ask: Any = None
+        self,
+        rows: Batch | Matrix,
+        labels: Sequence[Any],
+        weights: Any = None,
+        ask: Any = None,
+        tripwire: Tripwire | None = None,
     ) -> Floats:
         """See `batches.run_batch`."""
-        return self._engine.process(rows, labels, weights, ask)
+        return self._engine.process(rows, labels, weights, ask, tripwire)
 
     def _predict_table(self, X: Any) -> Floats:
         rows = self._read_questions(X)

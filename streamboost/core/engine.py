@@ -5,7 +5,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,21 @@ _BLOCK_CELLS = 2**16
 _SHORT_BLOCK = 16
 # Arguments of the loop for a single example, which it only reads.
 _ASKED, _NOT_ASKED = np.ones(1, bool), np.zeros(1, bool)
+
+
+class Stops(NamedTuple):
+    """A `Tripwire` for the rows from `start` on, with its label as a column of the answers."""
+
+    column: int
+    limits: Floats
+    call: Callable[[int], None]
+    start: int = 0
+
+    def after(self, rows: int) -> "Stops":
+        return self._replace(limits=self.limits[rows:], start=self.start + rows)
+
+
+NO_STOPS = Stops(0, np.zeros(0), lambda row: None)
 
 
 class Engine(abc.ABC):
@@ -79,7 +94,8 @@ class Engine(abc.ABC):
     def compile(self) -> Callable[..., int]:
         """The loop for this kind of state. What the columns need is compiled beside it."""
         if self._loop is None:
-            examples = np.zeros((1, 1)), self._y, self._w, _ASKED, self._out, 0, False
+            rows = np.zeros((1, 1)), self._y, self._w, _ASKED, self._out
+            examples = *rows, 0, False, NO_STOPS.column, NO_STOPS.limits
             refer = self._referrer.refer
             reading = (entry.example_call for entry in self.columns.entry_points)
             loop, *_ = jit.entry_points((prequential, refer(self.state), *examples), *reading)
@@ -166,6 +182,7 @@ class Engine(abc.ABC):
         ask: Flags,
         out: Floats,
         classes: Sequence[Hashable],
+        stops: Stops = NO_STOPS,
     ) -> None:
         """`classes` are all that there will be afterwards."""
         start, size = 0, len(rows)
@@ -173,7 +190,8 @@ class Engine(abc.ABC):
             affordable = 1 + _BLOCK_CELLS // max(rows.width, self._width, 1)
             block = rows.cut(start, start + min(size, self.columns.block_rows, affordable))
             part = slice(start, start + len(block))
-            done = self._advance(block, y[part], w[part], ask[part], out[part], classes)
+            columns = y[part], w[part], ask[part], out[part]
+            done = self._advance(block, *columns, classes, stops.after(start))
             start, size = start + done, _SHORT_BLOCK + 4 * done
 
     def _advance(
@@ -184,6 +202,7 @@ class Engine(abc.ABC):
         ask: Flags,
         out: Floats,
         classes: Sequence[Hashable],
+        stops: Stops,
     ) -> int:
         """Run up to the first row that teaches a new name, and return how many rows are done.
 
@@ -205,7 +224,7 @@ class Engine(abc.ABC):
         end = min(stop + 1, len(rows))
         taught = y[:end].copy()
         taught[stop:] = self._unlabelled
-        self._run(X[:end], taught, w, ask, out)
+        self._run(X[:end], taught, w, ask, out, stops=stops)
         if stop < end:
             ask[stop] = False
             self._register(keys, classes[k : y[stop] + 1] if of_new_class else ())
@@ -218,7 +237,14 @@ class Engine(abc.ABC):
         return bool(keys)
 
     def _run(
-        self, X: Floats, y: Labels, w: Floats, ask: Flags, out: Floats, row: bytes | None = None
+        self,
+        X: Floats,
+        y: Labels,
+        w: Floats,
+        ask: Flags,
+        out: Floats,
+        row: bytes | None = None,
+        stops: Stops = NO_STOPS,
     ) -> None:
         """`row` is the columns' `last_row`, if `X` is a single example."""
         forward_done = row is not None and row == self._forwarded_row
@@ -226,7 +252,15 @@ class Engine(abc.ABC):
         if not (k := self._answer_width(out)):
             return
         loop = self._loop or self.compile()
-        while (done := loop(self.state, X, y, w, ask, out, k, forward_done)) < len(y):
+        while (
+            done := loop(self.state, X, y, w, ask, out, k, forward_done, stops.column, stops.limits)
+        ) < len(y):
             forward_done = False
-            self.grow((), (), 2 * self.size_factor)
+            if done < 0:  # that row has been predicted, and is yet to be learned
+                done = ~done
+                ask[done] = False
+                stops.call(stops.start + done)
+            else:
+                self.grow((), (), 2 * self.size_factor)
             X, y, w, ask, out = X[done:], y[done:], w[done:], ask[done:], out[done:]
+            stops = stops.after(done)

@@ -1,6 +1,7 @@
 """The one prequential loop, which serves single events and batches of every model."""
 
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -12,6 +13,17 @@ from streamboost.core.state import State
 
 # Indices of classes, with -1 for none, or amounts, with NaN for none.
 Labels = NDArray[Any]
+
+
+class Tripwire(NamedTuple):
+    """Lets a caller look at a model between a prediction and the next thing that it learns.
+
+    `call` is given each row whose probability of `label` has reached that row's limit.
+    """
+
+    label: Hashable
+    limits: Floats
+    call: Callable[[int], None]
 
 
 def has_capacity(state: Any) -> bool:
@@ -42,11 +54,14 @@ def prequential(
     out: Floats,
     k: int,
     forward_done: bool,
+    watched: int,
+    limits: Floats,
 ) -> int:
     """Predict each row that is asked for, then learn it if it has a label.
 
     `forward_done` says that the scratch arrays already hold the first row's forward pass.
     Returns the number of rows done, which is fewer if the state must grow for the next one.
+    If column `watched` of an answer reaches its row's limit, it returns `~row` at once.
     """
     for i in range(len(y)):
         labelled = is_labelled(y[i])
@@ -56,6 +71,8 @@ def prequential(
             state.forward(X[i])
         if ask[i]:
             state.predict(X[i], out[i][:k])
+            if i < len(limits) and out[i][watched] >= limits[i]:
+                return ~i
         if labelled:
             state.learn(X[i], y[i], w[i])
     return len(y)

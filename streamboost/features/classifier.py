@@ -9,6 +9,7 @@ from streamboost.core.class_engine import ClassEngine
 from streamboost.core.classifier import Classifier
 from streamboost.core.columns import warn_caller
 from streamboost.core.jit import Floats
+from streamboost.core.loop import Tripwire
 from streamboost.core.tables import Matrix
 from streamboost.core.values import Features
 from streamboost.features.raw_model import RawModel
@@ -29,9 +30,14 @@ class RawClassifier(RawModel[ClassEngine], Classifier):
         self._warn_of_giveaways()
 
     def _process(
-        self, rows: Batch | Matrix, labels: Sequence[Any], weights: Any = None, ask: Any = None
+        self,
+        rows: Batch | Matrix,
+        labels: Sequence[Any],
+        weights: Any = None,
+        ask: Any = None,
+        tripwire: Tripwire | None = None,
     ) -> Floats:
-        probabilities = super()._process(rows, labels, weights, ask)
+        probabilities = super()._process(rows, labels, weights, ask, tripwire)
         self._warn_of_giveaways()
         return probabilities
 

@@ -2,21 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamboost.core.jit import Flags
-from streamboost.core.labels import unquoted
-from streamboost.pipeline.classes import SIGHTINGS, ClassRegister
 from streamboost.pipeline.events import BadLabelError, EventBatch
 from streamboost.pipeline.inputs import Taken
+from streamboost.pipeline.label_gates import LabelGate
 from streamboost.pipeline.outcome import Outcome
-from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.settings import Labels
-
-# So many labels that are no class get through, to be scored. Each stays among the scores for good.
-_MOST_STRAYS = 10
 
 
 class Admitted(NamedTuple):
@@ -30,25 +25,17 @@ class Admitted(NamedTuple):
 class Admission:
     """An event whose label is bad goes on without it, and gets a dead letter too."""
 
-    version = 1
-
     def __init__(
         self,
-        register: ClassRegister,
+        gate: LabelGate,
         topics: tuple[str, ...],
         reports: Callable[[int], bool],
         labels: Labels | None,
     ) -> None:
         """Every shard reads every label, so `reports` says of which partitions' faults it tells."""
-        self.register = register
+        self.gate = gate
         self._topics, self._reports = topics, reports
-        self._strays: list[Any] = []
         self._is_unknown = labels.is_unknown if labels else lambda label: False
-
-    def reset(self) -> None:
-        """The models have been replaced, which frees the places of classes that they lack."""
-        self.register.reset()
-        self._strays.clear()
 
     def admit(self, taken: Taken, has_event: Callable[[int], bool], outcome: Outcome) -> Admitted:
         """`has_event` says whether an event with some key has come in an earlier batch."""
@@ -56,7 +43,7 @@ class Admission:
         is_label = np.array(taken.order, bool) if taken.order else np.zeros(events.size, bool)
         settled = np.arange(len(is_label)) < taken.settled
         rejected = any(events.rejections) or any(labels.rejections)
-        if not rejected and self.register.see_all(events.labels, labels.labels):
+        if not rejected and self.gate.pass_all(events.labels, labels.labels):
             return Admitted(events, labels, taken.label_times, is_label, settled)
 
         passed, keys = np.ones(len(is_label), bool), set[int]()
@@ -66,8 +53,12 @@ class Admission:
             error, label, key = batch.rejections[row], batch.labels[row], batch.join_keys[row]
             reported = error is None or not side or self._reports(batch.partitions[row])
             if error is None and label is not None and not self._is_unknown(label):
-                error = self._check(label, not side or key in keys or has_event(key))
-                batch.labels[row] = self.register.classes.spelling(label)
+                try:
+                    batch.labels[row] = self.gate.admit(
+                        label, not side or key in keys or has_event(key)
+                    )
+                except BadLabelError as refusal:
+                    error = refusal.with_traceback(None)
             if error and reported:
                 outcome.reject(self._topics[side], batch, row, error)
             if error:
@@ -92,29 +83,3 @@ class Admission:
             good = [row for row, error in enumerate(batch.rejections) if not error]
             passed[topic] = batch if len(good) == batch.size else batch.select(good)
         return {name: passed[topics[name]] for name in tables}
-
-    def _check(self, label: Any, has_event: bool) -> BadLabelError | None:
-        register = self.register
-        if not register.fits(label):
-            why = f"the label {label!r} would be a class past max_classes={register.limit}"
-            return BadLabelError("too_many_classes", why)
-        stray = unquoted(label)
-        has_place = stray in self._strays or len(self._strays) < _MOST_STRAYS
-        # A label whose event may never come should not take the place of a class.
-        is_evidence = has_event or label in register.classes or not has_place
-        if is_evidence and register.see(label):
-            if stray in self._strays:
-                self._strays.remove(stray)
-        elif not has_place:
-            why = f"among many stray labels, {label!r} must come {SIGHTINGS} times to be a class"
-            return BadLabelError("too_many_classes", why)
-        elif stray not in self._strays:
-            self._strays.append(stray)
-        return None
-
-    def dump(self) -> StoredPart:
-        return StoredPart(self.version, self.register.dump() | {"strays": self._strays[:]})
-
-    def restore(self, stored: StoredPart) -> None:
-        self.register.restore(stored.header)
-        self._strays = list(map(unquoted, stored.header["strays"]))

@@ -14,13 +14,14 @@ from river import base
 
 from streamboost.boosters import catalog
 from streamboost.core import saved
-from streamboost.core.batches import compile_model
-from streamboost.core.classifier import Classifier
+from streamboost.core.batches import compile_model, has_learned
 from streamboost.core.entries import compile_together
 from streamboost.core.errors import InputError
+from streamboost.core.model import Model
+from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.entry_points import entry_points
+from streamboost.pipeline.scores import new_scoreboard, require_task
 from streamboost.pipeline.settings import Pipeline, SavedModel
-from streamboost.scoring import Scoreboard
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +49,16 @@ class ModelDefinitions:
     ) -> None:
         if twice := pipeline.models.keys() & (objects or {}).keys():
             raise InputError(f"the model {min(twice)!r} is defined twice")
-        given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: catalog.DEFAULT_MODEL}
+        default = catalog.DEFAULT_REGRESSOR if pipeline.predicts_amounts else catalog.DEFAULT_MODEL
+        given = {**pipeline.models, **(objects or {})} or {_DEFAULT_NAME: default}
         self.names, self.is_default = tuple(given), not (pipeline.models or objects)
-        Scoreboard(self.names)  # refuses the baselines' names
-        self.trusts_labels = trusts_labels
-        self.named_classes = (
-            pipeline.labels.default if pipeline.labels else None,
-            pipeline.decision.positive if pipeline.decision else None,
-        )
-        self._pipeline, self._allow_pickle = pipeline, allow_pickle
+        new_scoreboard(pipeline).set_models(self.names)  # refuses the baselines' names
+        # By window, the only models that get it.
+        self.audiences = {n: list(f.models) for n, f in pipeline.features.items() if f.models}
+        for window, names in self.audiences.items():
+            for name in set(names) - set(self.names):
+                raise InputError(f"features.{window}.models names {name!r}, which is no model")
+        self.pipeline, self._allow_pickle, self._trusting = pipeline, allow_pickle, trusts_labels
         self._files = {name: m.load for name, m in given.items() if isinstance(m, SavedModel)}
         self._starts: dict[str, StoredModel] = {}
         # What the user has chosen of each model. The rest may differ from the snapshot's.
@@ -64,27 +66,47 @@ class ModelDefinitions:
         for name, model in given.items():
             try:
                 seed = zlib.crc32(f"{pipeline.name}/{name}".encode())
-                self._starts[name] = start = self.dump(_build(model, seed))
+                self._starts[name] = start = self.dump(self._suitable(_build(model, seed)))
                 self._chosen[name] = {} if self.is_default else _chosen(model, start)
             except (InputError, OSError) as error:
                 raise InputError(f"models.{name}: {error}") from None
 
+    def _suitable(self, model: Any) -> Any:
+        name, amounts = type(model).__name__, self.pipeline.predicts_amounts
+        if isinstance(model, base.Regressor if amounts else base.Classifier):
+            return model
+        if isinstance(model, base.Regressor):
+            raise InputError(f'{name} predicts amounts, which needs task = "regression"')
+        if isinstance(model, base.Classifier):
+            raise InputError(
+                f'{name} predicts classes, but task = "regression" needs a regressor, such as '
+                f"{catalog.DEFAULT_REGRESSOR}"
+            )
+        raise InputError(f"a {name} is not a River {'regressor' if amounts else 'classifier'}")
+
+    def class_register(self, models: Mapping[str, Any]) -> ClassRegister | None:
+        """For these models, unless they predict amounts."""
+        pipeline = self.pipeline
+        named = pipeline.default_label, pipeline.decision.positive if pipeline.decision else None
+        return None if pipeline.predicts_amounts else ClassRegister(models, named, self._trusting)
+
     def follow(self, stored: Mapping[str, StoredModel]) -> None:
         """In place of the default, start new partitions with the kind that others have."""
         if (model := stored.get(_DEFAULT_NAME)) and not model.pickled_as:
+            self._require_task(model)
             self._starts[_DEFAULT_NAME] = self.dump(catalog.loads(model.data).clone())
 
     def compile(self) -> None:
         """The models, and all else that a processor of this pipeline runs compiled."""
         compile_all(self.restore({}))
-        compile_together(entry_points(self._pipeline))
+        compile_together(entry_points(self.pipeline))
 
     def dump(self, model: Any) -> StoredModel:
         if _is_native(model):
             return StoredModel(saved.dumps(model))
         if not self._allow_pickle:
             raise InputError(
-                f"a {type(model).__name__} of River's classifiers can only be stored with pickle. "
+                f"a {type(model).__name__} of River's can only be stored with pickle. "
                 "Pass allow_pickle=True if only people you trust can write to `state`"
             )
         return StoredModel(pickle.dumps(model), re.sub(r" at 0x\w+|\s+", "", repr(model)))
@@ -110,6 +132,8 @@ class ModelDefinitions:
 
     def _restore(self, name: str, stored: StoredModel | None) -> Any:
         start = self._starts[name]
+        if stored and not stored.pickled_as:
+            self._require_task(stored)
         if stored is not None and (difference := self._difference(name, stored)):
             raise InputError(
                 f"the model {name!r} no longer matches its snapshot: {difference}. "
@@ -119,6 +143,10 @@ class ModelDefinitions:
         # Only a model that was given as a pickled one gets this far with a pickle.
         chosen = stored or start
         return pickle.loads(chosen.data) if start.pickled_as else catalog.loads(chosen.data)
+
+    def _require_task(self, stored: StoredModel) -> None:
+        is_classifier = saved.stored_description(stored.data)["class"] in catalog.CLASSIFIERS
+        require_task(self.pipeline, "classification" if is_classifier else "regression")
 
     def _difference(self, name: str, stored: StoredModel) -> str | None:
         was, now = _definition(stored), self._chosen[name]
@@ -132,7 +160,7 @@ class ModelDefinitions:
 
 def compile_all(models: Mapping[str, Any]) -> None:
     for model in models.values():
-        if isinstance(model, Classifier):
+        if isinstance(model, Model):
             compile_model(model)
 
 
@@ -140,20 +168,15 @@ def _build(model: Any, seed: int) -> Any:
     if isinstance(model, str):
         return catalog.parse_model(model, seed)
     if isinstance(model, SavedModel):
-        loaded = catalog.load(model.load)
-        if not isinstance(loaded, Classifier):
-            raise InputError(f"{model.load} holds a regressor, and a pipeline needs a classifier")
-        return loaded
-    if not isinstance(model, base.Classifier):
-        raise InputError(f"a {type(model).__name__} is not a River classifier")
-    if _is_native(model) and getattr(model, "seed", 0) is None and not model.classes:  # type: ignore[attr-defined]
+        return catalog.load(model.load)
+    if _is_native(model) and getattr(model, "seed", 0) is None and not has_learned(model):
         return model.clone({"seed": seed})
     return model
 
 
 def _is_native(model: Any) -> bool:
-    """Whether the saved-model format can hold it: ours, and not around a classifier of River's."""
-    while catalog.CLASSIFIERS.get(type(model).__name__) is type(model):
+    """Whether the saved-model format can hold it: ours, and not around a model of River's."""
+    while catalog.MODELS.get(type(model).__name__) is type(model):
         model = getattr(model, "model", None)
         if model is None:
             return True
@@ -176,7 +199,7 @@ def _chosen(model: Any, start: StoredModel) -> dict[str, Any]:
 
 
 def _without_defaults(description: dict[str, Any]) -> dict[str, Any]:
-    defaults = inspect.signature(catalog.CLASSIFIERS[description["class"]]).parameters
+    defaults = inspect.signature(catalog.MODELS[description["class"]]).parameters
     parameters = {
         name: _without_defaults(value) if name == "model" and value else value
         for name, value in description["parameters"].items()

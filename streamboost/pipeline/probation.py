@@ -34,8 +34,6 @@ class Probation:
         a label that proves itself follow the step in which it does.
         """
         register, labels = self.register, steps.labels[:]
-        if not steps.weights.all():
-            labels = [y if w else None for y, w in zip(labels, steps.weights.tolist(), strict=True)]
         if register.see_all(labels):
             return replace(steps, labels=labels)
         passed, start = replace(steps, labels=labels[:]), 0

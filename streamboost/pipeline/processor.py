@@ -6,18 +6,14 @@ decode → tables → per-key windows → predict → decide → (wait for its l
 import operator
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamboost.core.batch import Batch
 from streamboost.core.jit import Flags, Ints
-from streamboost.core.labels import NO_LABEL
-from streamboost.pipeline import outputs
 from streamboost.pipeline.admission import Admission, Admitted
 from streamboost.pipeline.batch_run import BatchRun
-from streamboost.pipeline.classes import ClassRegister
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.features.known import KnownFields
@@ -27,22 +23,26 @@ from streamboost.pipeline.features.tables import Tables
 from streamboost.pipeline.features.windows import Windows
 from streamboost.pipeline.inputs import Inputs
 from streamboost.pipeline.inputs.numbering import Numbering
-from streamboost.pipeline.join import ARRIVAL, LabelJoin
+from streamboost.pipeline.join import LabelJoin
+from streamboost.pipeline.label_gates import AmountGate, ClassGate, LabelGate
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.outcome import Outcome
+from streamboost.pipeline.outputs import PredictionRecord
+from streamboost.pipeline.overlap import OVERLAP, HistoryOverlap
 from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
 from streamboost.pipeline.predictor import Predictor
 from streamboost.pipeline.remarks import Remarks
 from streamboost.pipeline.repeats import Repeats, can_tell_repeats
-from streamboost.pipeline.settings import Decision, Pipeline
+from streamboost.pipeline.scores import Scores
+from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.tasks import task_of
 from streamboost.pipeline.thinning import Thinning
 from streamboost.pipeline.watch import DriftWatch
-from streamboost.scoring import Scoreboard
 
 # A quiet stream's clock is worth a snapshot this often.
 _QUIET_SECONDS = 60.0
-_offset, _timestamp = map(operator.attrgetter, ("offset", "timestamp"))
+_timestamp = operator.attrgetter("timestamp")
 
 
 class Processor:
@@ -73,20 +73,24 @@ class Processor:
         self._ticked = self._quiet = 0.0
         self._advanced_to = dict(offsets)
 
-        self.inputs = Inputs(pipeline, offsets, number)
+        self._overlap = HistoryOverlap(pipeline) if OVERLAP in self._stored else None
+        if self._overlap:
+            self.add_part(OVERLAP, self._overlap)
+        sift = self._overlap.sift if self._overlap else None
+        self.inputs = Inputs(pipeline, offsets, number, sift)
         self.add_part("inputs", self.inputs)
         self.numbering = Numbering(number, self.inputs.events[0].offset)
         self.add_part("numbering", self.numbering)
-        self.models, scores = shared or Models(definitions), _Scores(Scoreboard(()))
-        if not shared:
-            self.add_part("models", self.models)
-            self.add_part("probation", self.models.probation)
-        self.add_part("scores", scores)
-        self.board = scores.board
-        self.board.set_models(definitions.names)
-        self.board.window = pipeline.window
-        self.board.positive = pipeline.decision.positive if pipeline.decision else None
-        self.watch = DriftWatch(lambda: getattr(self.models.champion, "feature_importances", {}))
+        self.add_part("scores", scores := Scores(pipeline, definitions.names))
+        self.board: Any = scores.board
+        self.task = task_of(pipeline, self.board)
+        self.models = shared or Models(definitions)
+        for name, part in () if shared else self.models.parts.items():
+            self.add_part(name, part)
+        self.watch = DriftWatch(
+            lambda: getattr(self.models.champion, "feature_importances", {}),
+            probabilities=not pipeline.predicts_amounts,
+        )
         self.add_part("watch", self.watch)
         self._reader = EventReader(self.models, pipeline.events, pipeline.gossip is not None)
         self.add_part("reader", self._reader)
@@ -107,23 +111,25 @@ class Processor:
             self._repeats = Repeats(timed=bool(pipeline.events.time))
             self.add_part("repeats", self._repeats)
         if pipeline.labels:
-            read = self._reader.read
-            self.join = LabelJoin(pipeline.labels, pipeline.events.time, self.board, read)
+            self.join = LabelJoin(pipeline, self.board, self._reader.read)
             self.add_part("join", self.join)
-        self._admission = self._new_admission(definitions)
-        self.add_part("admission", self._admission)
-        self.predictor = Predictor(self.models, pipeline.decision or Decision())
+        gate = self._new_gate(definitions)
+        self._admission = Admission(gate, pipeline.inputs, self.looks_after, pipeline.labels)
+        self.predictor = Predictor(pipeline, self.models)
         self.decider = self.predictor.decider
         if self.decider:
             self.add_part("decision", self.decider)
         self.remarks = Remarks(pipeline, self.board, self.join, self.windows)
 
-    def _new_admission(self, definitions: ModelDefinitions) -> Admission:
+    def _new_gate(self, definitions: ModelDefinitions) -> LabelGate:
         """Without a stored one, the classes are all the labels that have been let in so far."""
-        register = ClassRegister(self.models, definitions.named_classes, definitions.trusts_labels)
+        if (register := definitions.class_register(self.models)) is None:
+            return AmountGate()
         if "admission" not in self._stored:
-            register.admit([*self.board.classes, *(self.join.labels.labels if self.join else ())])
-        return Admission(register, self.pipeline.inputs, self.looks_after, self.pipeline.labels)
+            waiting = self.join.coding.classes.labels if self.join else ()
+            register.admit([*self.board.classes, *waiting])
+        self.add_part("admission", gate := ClassGate(register))
+        return gate
 
     def add_part(self, name: str, part: Part) -> None:
         """Have a part dumped with the others. It takes over what was stored under its name."""
@@ -138,6 +144,7 @@ class Processor:
     def gauges(self) -> Iterator[Gauge]:
         yield from self.models.gauges()
         yield from self.tables.gauges()
+        yield from self._overlap.gauges() if self._overlap else ()
         yield from self.watch.gauges(champion=self.board.names[0])
         yield from self.decider.gauges() if self.decider else ()
         yield from self.join.gauges() if self.join else LabelJoin.GAUGES_WITHOUT
@@ -148,22 +155,20 @@ class Processor:
 
     def replace_model(self, name: str, model: Any) -> None:
         self.models[name] = model
+        self.models.serial += 1
         self.revision += 1
 
     def models_changed(self, replaced: bool) -> None:
         """Say that a command has changed the models, and whether they are other ones now."""
         self.revision += 1
         if replaced:
-            self._admission.reset()
+            self._admission.gate.reset()
             if self.decider:
                 self.decider.forget()
 
     def follow_classes(self, classes: Collection[Any]) -> None:
         """Admit labels by these classes, which other shards have given the shared models."""
-        register = self._admission.register
-        register.admit(classes)
-        if not all(map(register.classes.__contains__, classes)):  # its own have taken their places
-            self._admission.reset()
+        self._admission.gate.follow(classes)
 
     @property
     def shard_count(self) -> int:
@@ -178,7 +183,7 @@ class Processor:
         """Whether `advance` may have something to do."""
         return any(source.pending.size for source in self.inputs.values())
 
-    def answer(self, events: EventBatch, reasons: int) -> list[outputs.Prediction]:
+    def answer(self, events: EventBatch, reasons: int | None) -> list[PredictionRecord]:
         """The record that each of these events would get if it came next. Nothing changes."""
         for fields in events.fields:
             self._known_fields.require_any(fields)
@@ -186,7 +191,7 @@ class Processor:
         rows = self._read(events, new=None)
         if self.join and self.join.rates:
             rows = self.join.rates.describe(rows)
-        return self.predictor.peek(events, rows, self.board.index.labels, reasons)
+        return self.predictor.answer(events, rows, self.task, reasons)
 
     def advance(self, most: int | None = None, now: float = 0.0) -> Outcome:
         """Take the records in `inputs` whose turn has come, or at `most` so many of them.
@@ -221,16 +226,13 @@ class Processor:
             outcome.waiting += self.join.run(run)
         elif events.size:
             steps = Steps(numbers, rows, events.labels, weights, np.ones(events.size, bool))
-            predictions, _ = run.predict(steps, int(np.count_nonzero(steps.lessons())))
-            labels = self.board.index.encode(steps.labels)
-            run.score(
-                labels[labels != NO_LABEL], predictions.take(np.flatnonzero(labels != NO_LABEL))
-            )
+            run.predict_and_score(steps)
         return self._finish(events, outcome)
 
     def tick(self, seconds: float, now: float) -> Outcome | None:
         """Let wall time pass. Returns what came of it, if anything did."""
-        if not (self.join and self.pipeline.labels):
+        # After history from files, time stands still until the stream goes on.
+        if not self.join or (self._overlap and not self._overlap.has_resumed):
             return None
         outcome, revision = Outcome(), self.revision
         self._follow_rollbacks(outcome)
@@ -252,7 +254,7 @@ class Processor:
     def _find_new(self, admitted: Admitted, numbers: Ints, outcome: Outcome, now: float) -> Flags:
         """The events that were not sent before, and that are not older than their wait."""
         if self.join:
-            return self.join.match(_arrivals(admitted, numbers, self.join), now)
+            return self.join.match(self.join.arrivals(admitted, numbers), now)
         new = self._repeats.sift(admitted.events) if self._repeats else np.ones(len(numbers), bool)
         outcome.waiting += Counter(repeated=len(new) - int(np.count_nonzero(new)))
         return new
@@ -265,7 +267,7 @@ class Processor:
         return rows.with_numbers(list(self.windows), self.windows.describe(events, new))
 
     def _run(self, events: EventBatch, outcome: Outcome) -> BatchRun:
-        parts = self.predictor, self.board, self.watch, self._thinning
+        parts = self.task, self.predictor, self.board, self.watch, self._thinning
         return BatchRun(events, outcome, *parts, bool(self.pipeline.predictions))
 
     def _follow_rollbacks(self, outcome: Outcome) -> None:
@@ -279,33 +281,3 @@ class Processor:
         self.models.seconds.clear()
         outcome.remarks = dict(self.remarks.on(events, outcome, self.shard_count))
         return outcome
-
-
-def _arrivals(admitted: Admitted, numbers: Ints, join: LabelJoin) -> Any:
-    """Events and labels in their merged order, as the join takes them."""
-    is_label = admitted.is_label
-    arrivals = np.zeros(len(is_label), ARRIVAL)
-    arrivals["is_label"], arrivals["settled"] = is_label, admitted.settled
-    arrivals["number"][~is_label] = numbers
-    for rows, batch, times in (
-        (~is_label, admitted.events, admitted.events.times),
-        (is_label, admitted.labels, admitted.label_times),
-    ):
-        if batch.size:
-            arrivals["key"][rows], arrivals["time"][rows] = batch.join_keys, times
-            arrivals["label"][rows] = join.encode(batch.labels)
-    return arrivals
-
-
-@dataclass
-class _Scores:
-    """The scoreboard as a part. It keeps a version of its own, in its header."""
-
-    board: Scoreboard
-    version = 1
-
-    def dump(self) -> StoredPart:
-        return StoredPart(self.version, *self.board.dump())
-
-    def restore(self, stored: StoredPart) -> None:
-        self.board = Scoreboard.restore(stored.header, stored.arrays)

@@ -2,26 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from streamboost.core.values import as_text
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.features.unmatched import SettingsCheck
 from streamboost.pipeline.features.windows import Windows
 from streamboost.pipeline.join import LabelJoin
+from streamboost.pipeline.label_gates import AMOUNTS_ADVICE, looks_like_amount
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.settings import Pipeline
-from streamboost.scoring import Scoreboard
+from streamboost.scoring import ClassScoreboard, Scoreboard
 
 Remark = tuple[str, str]  # its kind, and its text
 
 # Labelled events of one class, after which a second is overdue. Fewer do if most are unlabelled.
 _ONE_CLASS, _ONE_CLASS_AMONG_SILENCE = 5000, 10
+_MANY_NUMBERS = 20  # as classes, which may then be amounts
 
 
 @dataclass
 class Remarks:
     pipeline: Pipeline
-    board: Scoreboard
+    board: Scoreboard[Any]
     join: LabelJoin | None
     windows: Windows
 
@@ -64,16 +67,8 @@ class Remarks:
                 "not learned. Set `label` under [events], or a topic under [labels]."
             )
             yield "unlabelled", text
-        if outcome.labelled and len(board.classes) == 1:
-            silent = join.waiting_events + join.counts["expired"] if join else 0
-            one_sided = bool(labels and labels.default is None and silent > board.events)
-            if board.events >= (_ONE_CLASS_AMONG_SILENCE if one_sided else _ONE_CLASS):
-                advice = " If silence means a class too, name that in `default` under [labels]."
-                text = (
-                    f"Only one class, {board.classes[0]!r}, has ever been learned, so the models "
-                    f"cannot tell events apart.{advice * one_sided}"
-                )
-                yield "one class", text
+        if outcome.labelled and isinstance(board, ClassScoreboard):
+            yield from self._on_classes(board, outcome)
         if join and labels and labels.default is not None and join.labels_stopped:
             text = (
                 f"Labels that were due have not come on {labels.topic}. Until they do, silence is "
@@ -87,6 +82,25 @@ class Remarks:
                 "gets in max_wait_seconds."
             )
             yield "evicted", text
+
+    def _on_classes(self, board: ClassScoreboard, outcome: Outcome) -> Iterator[Remark]:
+        labels, join, classes = self.pipeline.labels, self.join, board.classes
+        if len(classes) == 1:
+            silent = join.waiting_events + join.counts["expired"] if join else 0
+            one_sided = bool(labels and labels.default is None and silent > board.events)
+            if board.events >= (_ONE_CLASS_AMONG_SILENCE if one_sided else _ONE_CLASS):
+                advice = " If silence means a class too, name that in `default` under [labels]."
+                text = (
+                    f"Only one class, {classes[0]!r}, has ever been learned, so the models "
+                    f"cannot tell events apart.{advice * one_sided}"
+                )
+                yield "one class", text
+        varied = outcome.rejected["too_many_classes"] or len(classes) > board.events / 2
+        if varied and len(classes) > _MANY_NUMBERS and all(map(looks_like_amount, classes)):
+            yield (
+                "amounts",
+                f"{len(classes)} numbers have been taken for classes. {AMOUNTS_ADVICE}.",
+            )
 
     def _on_window_keys(self, events: EventBatch) -> Iterator[Remark]:
         key, fields = events.records[0].key, events.fields[0]

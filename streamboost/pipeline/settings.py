@@ -13,9 +13,11 @@ import msgspec
 from msgspec import Meta, field
 
 from streamboost.core.errors import InputError
-from streamboost.core.values import as_text
+from streamboost.core.labels import read_amount
+from streamboost.core.values import VALUE_LIMIT, as_text
 
 DEFAULT_BROKER = "127.0.0.1:9092"
+_DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
 
 _Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")]
 _Topic = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
@@ -24,6 +26,9 @@ _Url = Annotated[str, Meta(pattern=r"^https?://[^@\s]+\Z")]
 _Count = Annotated[int, Meta(ge=1)]
 _Label = Annotated[str, Meta(min_length=1, max_length=256)] | int | float | bool
 _Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+_Levels = Annotated[
+    tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(min_length=1, max_length=99)
+]
 
 
 class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,6 +102,7 @@ class Feature(_Table, frozen=True, kw_only=True):
     distinct: _Text | None = None
     since_last: bool = False
     max_events: _Count = 1_000_000
+    models: Annotated[tuple[_Name, ...], Meta(min_length=1)] | None = None  # by default, all
 
     def __post_init__(self) -> None:
         if len(chosen := self._chosen()) > 1:
@@ -127,11 +133,14 @@ class Decision(_Table, frozen=True, kw_only=True):
     """Which events are flagged, and what else a prediction record says."""
 
     positive: _Label | None = None
-    threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
+    value: _Text | None = None  # a field. The probability times it is what is flagged by
+    threshold: Annotated[float, Meta(gt=0, le=VALUE_LIMIT)] | None = None
     flag_rate: Annotated[float, Meta(gt=0, lt=1)] | None = None
     let_through: Annotated[float, Meta(ge=0.001, le=1)] | None = None
     challengers: bool = False
-    reasons: Annotated[int, Meta(ge=0, le=100)] = 0
+    # For every record. Unless it is given, flagged records have some.
+    reasons: Annotated[int, Meta(ge=0, le=100)] | None = None
+    features: bool = True  # flagged records have the values of their windows, rates and tables
 
     def __post_init__(self) -> None:
         rules = (self.threshold is not None) + (self.flag_rate is not None)
@@ -139,6 +148,21 @@ class Decision(_Table, frozen=True, kw_only=True):
             raise ValueError("give `positive` and one of `threshold` and `flag_rate`")
         if self.let_through and self.positive is None:
             raise ValueError("let_through is a share of the flagged events, so it needs `positive`")
+        if self.value and self.positive is None:
+            raise ValueError("value says which events to flag, so it needs `positive`")
+        if (self.threshold or 0) > 1 and not self.value:
+            raise ValueError("threshold is a probability, at most 1, unless there is a `value`")
+
+
+class ScoreSettings(_Table, frozen=True, kw_only=True):
+    """The fields by whose values events are also scored apart."""
+
+    segments: Annotated[tuple[_Text, ...], Meta(max_length=8)] = ()
+    max_segments: Annotated[int, Meta(ge=1, le=1000)] = 50  # of each field
+
+    def __post_init__(self) -> None:
+        if len(set(self.segments)) < len(self.segments):
+            raise ValueError("segments names a field twice")
 
 
 class HistorySettings(_Table, frozen=True, kw_only=True):
@@ -208,6 +232,8 @@ class Pipeline(_Table, frozen=True, kw_only=True):
 
     name: _Name
     topic: _Topic
+    task: Literal["classification", "regression"] = "classification"
+    quantiles: _Levels | None = None
     broker: _Text = DEFAULT_BROKER
     state: _Text = "state"
     metrics: str | bool = "127.0.0.1:9464"
@@ -232,6 +258,7 @@ class Pipeline(_Table, frozen=True, kw_only=True):
     tables: dict[_Name, TableSettings] = field(default_factory=dict)
     labels: Labels | None = None
     decision: Decision | None = None
+    scores: ScoreSettings = field(default_factory=ScoreSettings)
     history: HistorySettings = field(default_factory=HistorySettings)
     security: Security = field(default_factory=Security)
     schema_registry: SchemaRegistry | None = None
@@ -259,12 +286,48 @@ class Pipeline(_Table, frozen=True, kw_only=True):
         for name, table in self.tables.items():
             if table.by in taken:
                 raise ValueError(f"tables.{name} cannot use {table.by!r}, which is no feature")
+        hidden = taken | {self.events.id}
+        value = self.decision.value if self.decision else None
+        for setting, names in (
+            ("decision.value", [value]),
+            ("scores.segments", self.scores.segments),
+        ):
+            if used := hidden.intersection(names):
+                raise ValueError(f"{setting} cannot use {used.pop()!r}, which is no feature")
+        self._check_task()
         if self.schema_registry and self.events.decoder:
             raise ValueError("schema_registry and events.decoder cannot both decode records")
         if self.metrics is not False:
             parse_address(str(self.metrics))
         if self.serve is not False:
             parse_address(str(self.serve), "serve")
+
+    def _check_task(self) -> None:
+        if not self.predicts_amounts:
+            if self.quantiles:
+                raise ValueError('quantiles are of amounts: add task = "regression"')
+            return
+        if self.gossip or (self.decision and self.decision.positive is not None):
+            setting = "[gossip]" if self.gossip else "decision.positive"
+            raise ValueError(f'{setting} is for classes, and not for task = "regression"')
+        default = self.labels.default if self.labels else None
+        if default is not None and type(default) not in (int, float):
+            raise ValueError(f"labels.default must be a number for amounts, not {default!r}")
+
+    @property
+    def predicts_amounts(self) -> bool:
+        return self.task == "regression"
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """Of the quantiles, rising."""
+        return tuple(sorted(set(self.quantiles or _DEFAULT_QUANTILES)))
+
+    @property
+    def default_label(self) -> Any:
+        """What silence means, as the models get it."""
+        default = self.labels.default if self.labels else None
+        return read_amount(default) if self.predicts_amounts and default is not None else default
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -384,6 +447,7 @@ def _explain(message: str) -> str:
             "features[...]": Feature,
             "tables[...]": TableSettings,
             "decision": Decision,
+            "scores": ScoreSettings,
             "history": HistorySettings,
             "security": Security,
             "schema_registry": SchemaRegistry,

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,12 @@ class Steps:
         """The steps that teach: they have a label, and a weight above 0."""
         return self.labelled() & (self.weights > 0)
 
+    def without_weightless_labels(self) -> "Steps":
+        if self.weights.all():
+            return self
+        pairs = zip(self.labels, self.weights.tolist(), strict=True)
+        return replace(self, labels=[label if weight else None for label, weight in pairs])
+
     def asked_rows(self) -> Batch:
         return self.rows if self.ask.all() else self.rows.take(np.flatnonzero(self.ask))
 
@@ -61,6 +67,11 @@ class Steps:
         rows = self.rows.take(np.flatnonzero(flags))
         labels = list(itertools.compress(self.labels, flags.tolist()))
         return Steps(self.offsets[flags], rows, labels, self.weights[flags], self.ask[flags])
+
+    def in_runs_of(self, asked: int) -> Iterator["Steps"]:
+        """Runs of steps, each with at most so many that are asked."""
+        starts = np.flatnonzero(self.ask)[asked::asked].tolist()
+        return itertools.starmap(self.cut, itertools.pairwise([0, *starts, len(self)]))
 
     def between_lessons(self) -> Iterator["Steps"]:
         """Runs of steps in which every prediction comes before anything is learned."""

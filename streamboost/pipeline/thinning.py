@@ -20,10 +20,10 @@ class Thinning:
 
     def __init__(self, share: float) -> None:
         self._share = share
-        self._counts = np.zeros(0, np.int64)  # by the scoreboard's index of a class
+        self._counts = np.zeros(0, np.int64)  # by group
 
     def thinned(self, steps: Steps, labels: Ints) -> Steps:
-        """`labels` are the steps' own, as indices. Those that are left out get the weight 0."""
+        """`labels` are the steps' own, as `Task.groups`. Those left out get the weight 0."""
         rows = np.flatnonzero(labels != NO_LABEL)
         if not len(rows):
             return steps

@@ -52,14 +52,12 @@ def _is_input(name: str) -> bool:
     return not name.endswith(RATE_SUFFIX)
 
 
-def _blurred(score: float, number: int) -> float | None:
+def _blurred(score: float, number: int) -> float:
     """Log-odds, moved evenly by up to half a bin.
 
     A model that learns is always shifting its scores a little. Unblurred, a crowd of them that
     crossed a bin's edge would look like a great change.
     """
-    if score != score:
-        return None
     log_odds = math.log(max(score, 1e-9) / max(1 - score, 1e-9))
     return log_odds + _SCORE_BIN * (number * math.sqrt(2) % 1 - 0.5)
 
@@ -138,12 +136,15 @@ class DriftWatch:
 
     It follows the first 32 fields that it meets. If there are more, the champion's most important
     ones take the place of others as an hour ends. `importances` gives them, the greatest first.
+    Scores that are not `probabilities` get their bins from the first day, as a field does.
     """
 
     version = 1
 
-    def __init__(self, importances: Callable[[], Mapping[Hashable, float]]) -> None:
-        self._importances = importances
+    def __init__(
+        self, importances: Callable[[], Mapping[Hashable, float]], probabilities: bool = True
+    ) -> None:
+        self._importances, self._probabilities = importances, probabilities
         self._events = 0
         self._watermark = Watermark.restore()
         self._sampled_at = NEVER
@@ -159,7 +160,10 @@ class DriftWatch:
         for row, time in zip(chosen.tolist(), reached.tolist(), strict=True):
             self._sampled_at = min(self._sampled_at, time)  # wrong times may have been taken back
             if time > self._sampled_at + _SAMPLE_SECONDS:
-                self._sample(time, _values(rows, row), _blurred(scores.item(row), first + row))
+                score = None if np.isnan(scores[row]) else scores.item(row)
+                if score is not None and self._probabilities:
+                    score = _blurred(score, first + row)
+                self._sample(time, _values(rows, row), score)
 
     def gauges(self, champion: str) -> Iterator[Gauge]:
         yield "score_drift", self.score_drift(), {"model": champion}
@@ -223,7 +227,8 @@ class DriftWatch:
         profiles = self._profiles
         if score is not None and None not in profiles:
             profiles[None] = _Profile()
-            profiles[None].hours, profiles[None].numbers = _HOURS, _SCORE_EDGES
+            if self._probabilities:
+                profiles[None].hours, profiles[None].numbers = _HOURS, _SCORE_EDGES
         if not fields.keys() <= self._met:
             self._met = set(fields)
             new = [name for name in fields if name not in profiles and _is_input(name)]
@@ -237,7 +242,8 @@ class DriftWatch:
         for name, profile in self._profiles.items():
             for hour in hours:
                 profile.start_hour(hour % _HOURS)
-            if name is not None and profile.hours % _HOURS < len(hours) and profile.outgrown():
+            has_fixed_bins = name is None and self._probabilities
+            if not has_fixed_bins and profile.hours % _HOURS < len(hours) and profile.outgrown():
                 self._profiles[name] = _Profile()
         if len(self._features()) == _WATCHED:
             important = self._important()[:_EXPORTED]

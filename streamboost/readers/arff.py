@@ -44,7 +44,7 @@ def parse(lines: Lines, options: Options) -> Parsed:
         order = dataclasses.replace(options, dates="mdy" if pattern.startswith("M") else "dmy")
         readers[name] = time_reader(name, days, order) or str
     rows = _rows(itertools.chain(first, lines), readers, filled)
-    label, records = typed.parse(rows, options, list(defaults))
+    label, records, _ = typed.parse(rows, options, list(defaults))
     labelled = (r._replace(label=to_label(r.label)) if type(r.label) is str else r for r in records)
     return Parsed(label, labelled)
 

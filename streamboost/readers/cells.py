@@ -50,6 +50,16 @@ def to_label(cell: str, decimal: str = ".") -> Any:
     return cell.strip() if abs(number) >= EXACT_FLOATS else whole(number)
 
 
+def to_amount(label: Any, decimal: str | None) -> Any:
+    """A label that `to_label` has left as text, such as `$5`, as a number if it is one."""
+    if type(label) is not str:
+        return label
+    if is_missing_number(label):
+        return None
+    number = to_number(label, decimal) if decimal else None
+    return label if number is None else number
+
+
 def whole(label: Any) -> Any:
     return int(label) if type(label) is float and label.is_integer() else label
 

@@ -15,28 +15,46 @@ from streamboost.readers.times import time_reader
 
 _WITH_UNIT = re.compile(r"[^\w\s]{0,2}\s?\d[\d,]*(\.\d+(,\d+)?)?\s?([^\W\d]{1,4}|[^\w\s]{1,2})?")
 _ENOUGH_ROWS = 20
-_MANY_CLASSES = 50
+_MANY_CLASSES, _MOST_CLASSES = 50, 100  # the second is all that a model takes by default
+_FOR_AMOUNTS = 'for amounts give --task regression, or task = "regression" in a pipeline'
 _TRACKED_CLASSES = 1000
 
 
-def check_labels(name: str, sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:
-    """Refuses a label that is a quantity or an id."""
+def are_amounts(
+    name: str, sample: Sequence[FileRecord], task: str | None, warn: Callable[[str], None]
+) -> bool:
+    """Whether the labels are amounts. With no `task` they are if they look continuous.
+
+    It refuses a label that is an id, and for classification one that is an amount.
+    """
+    if task == "regression":
+        return True
     rows = [row for row in sample if row.label is not None]
     distinct = {row.label for row in rows}
     numbers = [label for label in distinct if type(label) in (int, float)]
     fractions = [row for row in rows if type(row.label) is float]
     varied = 2 * len(distinct) > len(rows)
     if fractions and (len(numbers) > _ENOUGH_ROWS or (varied and len(numbers) > 3)):
-        fault, row = "looks continuous", fractions[0]
+        continuous, row = True, fractions[0]
     elif varied and len(distinct) > _ENOUGH_ROWS:
-        fault, row = "looks continuous" if numbers else "looks like an id", rows[0]
+        continuous, row = 2 * sum(is_number(str(y)) for y in distinct) > len(distinct), rows[0]
+    elif task is None and len(numbers) > _MOST_CLASSES:
+        return True
     else:
         if len(numbers) > _MANY_CLASSES:
-            warn(f"the label column {shown(name)} may be continuous: it has {len(numbers)} values")
-        return
+            warn(
+                f"the label column {shown(name)} may be continuous: it has {len(numbers)} values. "
+                f"They are taken as classes; {_FOR_AMOUNTS}"
+            )
+        return False
+    if continuous and task is None:
+        return True
+    fault = "looks continuous" if continuous else "looks like an id"
     raise Unreadable(
         f"the label column {shown(name)} {fault}: {len(distinct)} values in {len(rows)} rows, such "
-        f"as {shown(row.label)}; a label is a class, so name its column with --label",
+        f"as {shown(row.label)}; a class is needed here, so name its column with --label"
+        + f", or {_FOR_AMOUNTS}"
+        * continuous,
         row.line,
     )
 
@@ -67,7 +85,7 @@ def check_features(sample: Sequence[FileRecord], warn: Callable[[str], None]) ->
 
 
 def watch_labels(
-    records: Iterable[FileRecord], warn: Callable[[str], None], ordered: bool
+    records: Iterable[FileRecord], warn: Callable[[str], None], ordered: bool, amounts: bool
 ) -> Iterator[FileRecord]:
     """Passes records on, and at their end warns of what only the whole file shows."""
     seen: dict[Any, int] = {}
@@ -77,7 +95,7 @@ def watch_labels(
         label = record.label if record.label in seen else unquoted(record.label)
         if label in seen:
             seen[label] += 1
-        elif len(seen) < _TRACKED_CLASSES:
+        elif len(seen) < _TRACKED_CLASSES or label is None:
             seen[label], first_lines[label] = 1, record.line
         if label != last and label is not None:
             runs, last = runs + 1, label
@@ -86,6 +104,8 @@ def watch_labels(
     counts = Counter(seen)
     if (unlabelled := counts.pop(None, 0)) and counts:
         warn(f"{unlabelled:,} row(s) have no label to learn, the first on line {first_lines[None]}")
+    if amounts:
+        return
     classes, rows = len(counts), counts.total()
     if classes == 1 and rows > 1:
         warn(f"every row has the label {shown(last)}")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamboost.core.errors import InputError
-from streamboost.readers import arff, checks, delimited, jsonl, libsvm, parquet
+from streamboost.readers import arff, cells, checks, delimited, jsonl, libsvm, parquet
 from streamboost.readers.records import SAMPLE_LINES, FileRecord, Options, Parsed, Unreadable
 from streamboost.readers.shuffle import shuffled
 from streamboost.readers.source import DAMAGED, Source
@@ -36,6 +36,9 @@ class DataFile:
         A seed, to get the rows in random order.
     order_matters
         Whether to warn of rows that are sorted by label.
+    task
+        "classification" refuses labels that look continuous. With None they are taken as amounts,
+        as all are with "regression". `has_amounts` then says so.
     warn
         Takes each warning about the file. By default they are logged.
     options
@@ -49,6 +52,7 @@ class DataFile:
         *,
         shuffle: int | None = None,
         order_matters: bool = True,
+        task: str | None = "classification",
         warn: Callable[[str], None] = _logger.warning,
         **options: Any,
     ) -> None:
@@ -63,16 +67,25 @@ class DataFile:
                 sample = list(itertools.islice(parsed.records, SAMPLE_LINES))
                 if not sample:
                     raise Unreadable("there are no rows of data")
-                if parsed.label is not None:
-                    checks.check_labels(parsed.label, sample, self.warn)
+                self.has_amounts = parsed.label is not None and checks.are_amounts(
+                    parsed.label, sample, task, self.warn
+                )
             except BaseException:
                 self._file.close()
                 raise
         self.label, self.sample = parsed.label, sample
         records: Iterator[FileRecord] = itertools.chain(sample, parsed.records)
+        if self.has_amounts:
+            records = (
+                r._replace(label=cells.to_amount(r.label, parsed.decimal))
+                if type(r.label) is str
+                else r
+                for r in records
+            )
         if given.holds == "examples" and parsed.label is not None:
             checks.check_features(sample, self.warn)
-            records = checks.watch_labels(records, self.warn, order_matters and shuffle is None)
+            ordered = order_matters and shuffle is None
+            records = checks.watch_labels(records, self.warn, ordered, self.has_amounts)
         self.records = self._stream(records, shuffle)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:

@@ -30,7 +30,9 @@ def parse(sample: Sequence[str], rest: Iterable[str], options: Options) -> Parse
     first = list(itertools.islice(rows, SAMPLE_LINES))
     converter = _Converter(layout, first, options)
     return Parsed(
-        converter.label, itertools.starmap(converter.record, itertools.chain(first, rows))
+        converter.label,
+        itertools.starmap(converter.record, itertools.chain(first, rows)),
+        converter.decimal,
     )
 
 
@@ -94,12 +96,12 @@ class _Converter:
 
         given = (at for name, (at, _) in self._words.items() if name in options.numbers)
         numeric = [at for at in (*self._numbers.values(), *given, self._label_at) if at is not None]
-        self._decimal = options.decimal or cell.decimal_mark(
+        self.decimal = options.decimal or cell.decimal_mark(
             ((line, cells[at]) for line, cells in sample for at in numeric), layout.delimiter
         )
-        if self._decimal == layout.delimiter == "," and not options.decimal:
+        if self.decimal == layout.delimiter == "," and not options.decimal:
             options.warn("numbers are read with decimal commas")
-        self._to_label = functools.lru_cache(4096)(lambda text: cell.to_label(text, self._decimal))
+        self._to_label = functools.lru_cache(4096)(lambda text: cell.to_label(text, self.decimal))
 
     def _inner_names(self, position: dict[str, int], sample: Sequence[Row]) -> list[str]:
         rows = (
@@ -133,13 +135,13 @@ class _Converter:
 
     def _of_given_kind(self, name: str, text: str) -> Any:
         """A number wherever that loses nothing, for the sake of models that were told no kind."""
-        number, written, options = to_number(text, self._decimal), text.strip(), self._options
+        number, written, options = to_number(text, self.decimal), text.strip(), self._options
         if number is None or not math.isfinite(number):
             return None if cell.is_missing_number(text) else cell.to_category(text)
         if name in options.codes and as_text(number) != written:
             return written
         is_date = name in options.times and len(written) == len("20260301") and written.isdecimal()
-        return written if is_date else long_integer(text, self._decimal) or number
+        return written if is_date else long_integer(text, self.decimal) or number
 
     def record(self, line: int, cells: list[str]) -> FileRecord:
         if self._unseen or self._unnamed:
@@ -167,7 +169,7 @@ class _Converter:
 
     def _plain_numbers(self, cells: list[str]) -> dict[str, Any] | None:
         """The fast path: every number is there, as Python would write it."""
-        if self._decimal != ".":
+        if self.decimal != ".":
             return None
         try:
             features = {name: float(cells[at]) for name, at in self._numbers.items()}
@@ -178,11 +180,11 @@ class _Converter:
     def _any_numbers(self, line: int, cells: list[str]) -> dict[str, Any]:
         features = {}
         for name, at in self._numbers.items():
-            number = to_number(cells[at], self._decimal)
+            number = to_number(cells[at], self.decimal)
             if number is None and not cell.is_missing_number(cells[at]):
                 raise stray_word(name, cells[at], line)
             if number is not None and math.isfinite(number):
-                features[name] = long_integer(cells[at], self._decimal) or number
+                features[name] = long_integer(cells[at], self.decimal) or number
         return features
 
     def _look_at_empty_columns(self, line: int, cells: list[str]) -> None:

@@ -51,6 +51,7 @@ class Options:
 class Parsed(NamedTuple):
     label: str | None
     records: Iterator[FileRecord]
+    decimal: str | None = None  # the file's decimal mark, if it has one
 
 
 class Unreadable(Exception):

@@ -1,15 +1,15 @@
-"""The two classifiers that ignore the features, and that a model has to beat."""
+"""The answers that ignore the features, and that a model has to beat."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.core.labels import NO_LABEL
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import AmountPredictions, ClassPredictions, Floats
 
-BASELINES = ("majority", "last_label")
+CLASS_BASELINES, AMOUNT_BASELINES = ("majority", "last_label"), ("mean", "last_label")
 
 
-class Baselines:
+class ClassBaselines:
     """Answers with the most frequent label so far, and with the latest one.
 
     The majority's probabilities are the shares of the classes. The last label has none.
@@ -19,9 +19,9 @@ class Baselines:
         self.seen = np.zeros(0, np.int64) if seen is None else seen
         self.last = last
 
-    def run(self, labels: NDArray[np.intp], n_classes: int) -> Predictions:
+    def run(self, labels: NDArray[np.intp], n_classes: int) -> ClassPredictions:
         """The predictions made before each label."""
-        out = Predictions.blank(len(labels), len(BASELINES), n_classes)
+        out = ClassPredictions.blank(len(labels), len(CLASS_BASELINES), n_classes)
         out.asked[:] = True
         if n_classes == 0:
             return out
@@ -43,3 +43,26 @@ class Baselines:
         last_label.choice[:] = np.maximum(history[earlier], 0)
         self.last = int(history[-1])
         return out
+
+
+class AmountBaselines:
+    """Answers with the mean of the labels so far, and with the latest one."""
+
+    def __init__(self, count: int = 0, total: float = 0.0, last: float = 0.0) -> None:
+        self.count, self.total, self.last = count, total, last
+
+    def run(self, labels: Floats, levels: tuple[float, ...]) -> AmountPredictions:
+        """The predictions made before each label. NaN stands for none."""
+        labelled = ~np.isnan(labels)
+        earlier = labelled.cumsum() - labelled
+        # Summed strictly in order, so that every split into batches gives the same bits.
+        totals, latest = (
+            np.r_[self.total, labels[labelled]].cumsum(),
+            np.r_[self.last, labels[labelled]],
+        )
+        counts = self.count + earlier
+        values = np.stack([totals[earlier] / np.maximum(counts, 1), latest[earlier]], axis=1)
+        values[counts == 0] = np.nan
+        self.count += len(totals) - 1
+        self.total, self.last = float(totals[-1]), float(latest[-1])
+        return AmountPredictions.of(values, levels)

@@ -1,15 +1,16 @@
-"""Counts that add up across partitions, and the scores that follow from them."""
+"""A classifier's counts, which add up across shards, and the scores that follow from them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
-from streamboost.scoring.baselines import BASELINES
+from streamboost.scoring.baselines import CLASS_BASELINES
 from streamboost.scoring.histogram import ratio
 from streamboost.scoring.predictions import find_class
 from streamboost.scoring.ranking import Ranking
 from streamboost.scoring.strays import stray_classes, two_classes
+from streamboost.scoring.totals import Totals
 
 _FAIR_SCORES = ("events", "accuracy", "kappa", "macro_f1", "log_loss", "window_accuracy")
 
@@ -47,6 +48,10 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
+    def without_window(self) -> "Counts":
+        blank = {name: n for name, n in vars(Counts()).items() if name.startswith("window_")}
+        return replace(self, **blank)
+
     @property
     def events(self) -> int:
         return self.actual.total()
@@ -80,61 +85,81 @@ class Counts:
 
 
 @dataclass
-class Totals:
-    """A scoreboard's counts at one moment. `sum(parts, Totals())` adds partitions up.
+class ClassTotals(Totals):
+    """`rankings` goes by model and then by class.
 
-    `fair` covers the events that every model and baseline could answer. `rankings` goes by model
-    and then by class, where None stands for the decision's class or, without a decision, for any
-    that has not been met. `positive` is the decision's class as the settings name it.
+    There None stands for the decision's class or, without a decision, for any that has not been
+    met. `positive` is the decision's class as the settings name it.
     """
 
-    events: int = 0
-    rejected: int = 0
-    counts: Mapping[str, Counts] = field(default_factory=dict)
-    fair: Mapping[str, Counts] = field(default_factory=dict)
+    baselines = CLASS_BASELINES
+
     rankings: Mapping[str, Mapping[Any, Ranking]] = field(default_factory=dict)
     positive: Any = None
 
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(
-            self.events + other.events,
-            self.rejected + other.rejected,
-            _add_counts(self.counts, other.counts),
-            _add_counts(self.fair, other.fair),
-            {
+    def __add__(self, other: Self) -> Self:
+        return replace(
+            super().__add__(other),
+            rankings={
                 name: _add_rankings(self.rankings.get(name, {}), other.rankings.get(name, {}))
                 for name in {**self.rankings, **other.rankings}
             },
-            other.positive if self.positive is None else self.positive,
+            positive=other.positive if self.positive is None else self.positive,
         )
+
+    def without_recent(self) -> Self:
+        rankings = {
+            name: {label: Ranking(r.predicted, r.scored, r.fair) for label, r in by_class.items()}
+            for name, by_class in self.rankings.items()
+        }
+        return replace(super().without_recent(), rankings=rankings)
+
+    def restricted_to(self, other: Self) -> Self:
+        rankings = {name: self.rankings[name] for name in other.rankings if name in self.rankings}
+        return replace(super().restricted_to(other), rankings=rankings)
 
     @property
     def actual(self) -> Counter[Any]:
         """The scored events of each class. A baseline has seen them all."""
-        return self.counts.get(BASELINES[0], Counts()).actual
+        counts: Counts = self.counts.get(CLASS_BASELINES[0], Counts())
+        return counts.actual
 
     def decided_class(self, classes: Sequence[Any]) -> Any:
         """`positive` as the labels spell it."""
         index = None if self.positive is None else find_class(classes, self.positive)
         return self.positive if index is None else classes[index]
 
-    def scores(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        actual = self.actual
-        positive = self.decided_class(list(actual))
-        if positive is None and len(pair := two_classes(actual)) == 2:
-            positive = pair[1]
+    def class_of_interest(self) -> Any:
+        """The decision's class, or else the rarer of two, or else None."""
+        positive = self.decided_class(list(self.actual))
+        if positive is None and len(pair := two_classes(self.actual)) == 2:
+            return pair[1]
+        return positive
+
+    def ranking(self, model: str, label: Any) -> Ranking:
+        return Ranking() if label is None else _of(self.rankings.get(model, {}), label)
+
+    def headlines(self) -> dict[str, tuple[float, float]]:
         return {
-            "events": self.events,
-            "rejected": self.rejected,
-            "positive": None if positive is None else class_names([*actual, positive])[positive],
-            "models": {n: self._scores(n, positive) for n in self.counts if n not in BASELINES},
-            "baselines": {n: self._scores(n, positive) for n in BASELINES},
+            name: (counts.correct / counts.events, counts.window_correct / counts.window_events)
+            for name, counts in self.counts.items()
+            if counts.events
+        }
+
+    def _scores_of(self, part: Self) -> dict[str, Any]:
+        positive, models = self.class_of_interest(), part.counts.keys() - CLASS_BASELINES
+        names = class_names([*self.actual, positive])
+        return {
+            "events": part.events,
+            "rejected": part.rejected,
+            "positive": None if positive is None else names[positive],
+            "models": {n: part._scores(n, positive) for n in part.counts if n in models},
+            "baselines": {n: part._scores(n, positive) for n in CLASS_BASELINES},
         }
 
     def _scores(self, name: str, positive: Any) -> dict[str, Any]:
         counts, fair = self.counts.get(name, Counts()), self.fair.get(name, Counts()).scores()
-        ranking = Ranking() if positive is None else _of(self.rankings.get(name, {}), positive)
+        ranking = self.ranking(name, positive)
         return {
             **counts.scores(),
             **ranking.scores(),
@@ -143,10 +168,6 @@ class Totals:
             "recall": ratio(counts.hits[positive], counts.actual[positive]),
             "fair": {**{key: fair[key] for key in _FAIR_SCORES}, **ranking.fair.scores()},
         }
-
-
-def _add_counts(a: Mapping[str, Counts], b: Mapping[str, Counts]) -> dict[str, Counts]:
-    return {name: a.get(name, Counts()) + b.get(name, Counts()) for name in {**a, **b}}
 
 
 def _add_rankings(a: Mapping[Any, Ranking], b: Mapping[Any, Ranking]) -> dict[Any, Ranking]:

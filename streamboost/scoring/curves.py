@@ -1,27 +1,23 @@
 """Learning curves of a stream of any length, in bounded memory."""
 
-from streamboost.scoring.counts import Totals
+from streamboost.scoring.totals import Totals
 
 _MAX_POINTS = 1000
 
 
 class Curves:
-    """`points` holds (events, {name: (accuracy, windowed accuracy)}), thinned as it fills."""
+    """`points` holds (events, `Totals.headlines`), and is thinned as it fills."""
 
     def __init__(self) -> None:
         self.points: list[tuple[int, dict[str, tuple[float, float]]]] = []
         self._gap = 1
 
     def add(self, totals: Totals) -> None:
-        if not totals.events:
+        if not (scores := totals.headlines()):
             return
         # The latest point always stays, so that a curve ends at the final score.
         if len(self.points) > 1 and self.points[-1][0] - self.points[-2][0] < self._gap:
             self.points.pop()
-        scores = {
-            name: (counts.correct / counts.events, counts.window_correct / counts.window_events)
-            for name, counts in totals.counts.items()
-        }
         self.points.append((totals.events, scores))
         if len(self.points) > _MAX_POINTS:
             self._gap = 2 * totals.events // _MAX_POINTS

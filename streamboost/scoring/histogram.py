@@ -90,10 +90,9 @@ class ProbabilityHistogram:
         return int(self.counts[1, -1])
 
     @property
-    def expected_among_flagged(self) -> float:
-        """The sum of the flagged events' probabilities, if they were the likeliest ones."""
-        from_top = self.counts[:, -2::-1].sum(axis=0).cumsum().clip(max=self.flagged)
-        return float(np.diff(from_top, prepend=0) @ _MIDDLES[::-1])
+    def expected(self) -> float:
+        """The sum of its events' probabilities."""
+        return max(float(self.bands()[2].sum()), 0.0)
 
     def bands(self) -> tuple[Ints, Ints, Floats]:
         """For each of `BANDS`: its events, its positives, and the sum of its probabilities."""
@@ -122,5 +121,5 @@ class ProbabilityHistogram:
             pairs_in_order = (negative * (true - positive / 2)).sum()
             scores["pr_auc"] = float((positive * precisions).sum()) / positives
             scores["roc_auc"] = float(pairs_in_order) / (positives * negatives)
-            scores["calibration"] = float(self.bands()[2].sum()) / positives
+            scores["calibration"] = self.expected / positives
         return scores

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamboost.core.labels import NO_LABEL
 from streamboost.scoring.histogram import BANDS, Ints, ProbabilityHistogram, bins_of, ratio
-from streamboost.scoring.predictions import Flags, Predictions
+from streamboost.scoring.predictions import ClassPredictions, Flags
 
 # With this many positives, the standard error of a PR AUC is about 0.03.
 _BLOCK_POSITIVES = 200
@@ -30,6 +30,8 @@ class Ranking:
     newer: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
     early_older: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
     early_newer: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
+    # The flagged events of the early estimate. Its rows are the older block and the newer.
+    early_flagged: ProbabilityHistogram = field(default_factory=ProbabilityHistogram)
 
     def __add__(self, other: "Ranking") -> "Ranking":
         return Ranking(*map(ProbabilityHistogram.__add__, self._histograms(), other._histograms()))
@@ -60,14 +62,14 @@ class Ranking:
     def flag_rate(self) -> float | None:
         return ratio(self.predicted.flagged, self.predicted.events)
 
-    def observe(self, predictions: Predictions, index: int) -> None:
+    def observe(self, predictions: ClassPredictions, index: int) -> None:
         """Counts predictions, without labels, for the class with this index."""
         self.predicted.add(np.zeros(len(predictions), bool), *_bins_and_flags(predictions, index))
 
     def score(
         self,
         labels: NDArray[np.intp],
-        predictions: Predictions,
+        predictions: ClassPredictions,
         index: int,
         answered: Flags,
         fair: Flags,
@@ -90,7 +92,7 @@ class Ranking:
     def unscore(
         self,
         labels: NDArray[np.intp],
-        predictions: Predictions,
+        predictions: ClassPredictions,
         index: int,
         answered: Flags,
         fair: Flags,
@@ -101,7 +103,7 @@ class Ranking:
             histogram.add(positive[rows], bins[rows], flags[rows], amount=-1)
 
     def estimate(
-        self, added: Ints, removed: Ints, predictions: Predictions, index: int, window: int
+        self, added: Ints, removed: Ints, predictions: ClassPredictions, index: int, window: int
     ) -> None:
         """Each event counts once more for the class `added`, and once less for `removed`."""
         bins, flags = _bins_and_flags(predictions, index)
@@ -119,12 +121,16 @@ class Ranking:
             for labels, amount in ((added, 1), (removed, -1)):
                 rows = start + np.flatnonzero(labels[start:stop] != NO_LABEL)
                 self.early_newer.add(labels[rows] == index, bins[rows], flags[rows], amount=amount)
+                np.add.at(self.early_flagged.counts[1], bins[rows[flags[rows]]], amount)
             if full.any():
                 self.early_older, self.early_newer = self.early_newer, ProbabilityHistogram()
+                self.early_flagged.counts[0] = self.early_flagged.counts[1]
+                self.early_flagged.counts[1] = 0
             start = stop
 
     def restart_comparison(self) -> None:
-        self.fair, self.early_older, self.early_newer = (ProbabilityHistogram() for _ in range(3))
+        self.fair, self.early_flagged = ProbabilityHistogram(), ProbabilityHistogram()
+        self.early_older, self.early_newer = ProbabilityHistogram(), ProbabilityHistogram()
 
     def scores(self) -> dict[str, Any]:
         recent, early = self.recent, self.early
@@ -165,7 +171,7 @@ class Ranking:
         return [getattr(self, f.name) for f in fields(self)]
 
 
-def _bins_and_flags(predictions: Predictions, index: int) -> tuple[NDArray[np.intp], Flags]:
+def _bins_and_flags(predictions: ClassPredictions, index: int) -> tuple[NDArray[np.intp], Flags]:
     if index >= predictions.n_classes:  # the class has yet to come
         return np.zeros(len(predictions), np.intp), np.zeros(len(predictions), bool)
     return bins_of(predictions.probabilities[:, index]), predictions.chose(index)

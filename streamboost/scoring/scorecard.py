@@ -1,4 +1,4 @@
-"""All that is counted of one model or baseline."""
+"""All that is counted of one classifier or baseline."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,24 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamboost.scoring import drift
-from streamboost.scoring.baselines import BASELINES
+from streamboost.scoring.baselines import CLASS_BASELINES
 from streamboost.scoring.counts import Counts
 from streamboost.scoring.histogram import Ints
-from streamboost.scoring.predictions import Flags, Floats, Predictions
+from streamboost.scoring.predictions import ClassPredictions, Flags, Floats
 from streamboost.scoring.ranking import Ranking
+from streamboost.scoring.scoreboard import Arrays, under_prefix, with_prefix
 from streamboost.scoring.strays import two_classes
 from streamboost.scoring.tally import Tally
-
-Arrays = Mapping[str, NDArray[Any]]
-
-
-def with_prefix(prefix: object, arrays: Arrays) -> dict[str, NDArray[Any]]:
-    return {f"{prefix}.{key}": array for key, array in arrays.items()}
-
-
-def under_prefix(prefix: object, arrays: Arrays) -> dict[str, NDArray[Any]]:
-    start = f"{prefix}."
-    return {key.removeprefix(start): a for key, a in arrays.items() if key.startswith(start)}
 
 
 class Labelled(NamedTuple):
@@ -36,10 +26,10 @@ class Labelled(NamedTuple):
     fair: Flags  # and every model and baseline had an answer
 
     @classmethod
-    def of(cls, labels: NDArray[np.intp], predictions: Predictions) -> "Labelled":
+    def of(cls, labels: NDArray[np.intp], predictions: ClassPredictions) -> "Labelled":
         """From the predictions of all models and baselines."""
         # NumPy reduces long rows several times as fast as many short ones.
-        known_to_majority = np.ascontiguousarray(predictions.known[:, -len(BASELINES)].T)
+        known_to_majority = np.ascontiguousarray(predictions.known[:, -len(CLASS_BASELINES)].T)
         informed = known_to_majority.sum(axis=0) > 1
         return cls(labels, informed, informed & predictions.answered.T.copy().all(axis=0))
 
@@ -70,7 +60,7 @@ class Scorecard:
         for ranking in self._rankings:
             ranking.restart_comparison()
 
-    def observe(self, predictions: Predictions, ranked: Sequence[int]) -> None:
+    def observe(self, predictions: ClassPredictions, ranked: Sequence[int]) -> None:
         asked = predictions if predictions.asked.all() else predictions[predictions.asked]
         for ranking, index in zip(self._rankings, ranked, strict=True):
             ranking.observe(asked, index)
@@ -78,7 +68,7 @@ class Scorecard:
     def score(
         self,
         rows: Labelled,
-        predictions: Predictions,
+        predictions: ClassPredictions,
         ranked: Sequence[int],
         window: int,
         decided: bool,
@@ -117,7 +107,7 @@ class Scorecard:
             ranking.score(labels, predictions, index, informed & answered, fair, window)
 
     def estimate(
-        self, added: Ints, removed: Ints, made: Predictions, ranked: Sequence[int], window: int
+        self, added: Ints, removed: Ints, made: ClassPredictions, ranked: Sequence[int], window: int
     ) -> None:
         for ranking, index in zip(self._rankings, ranked, strict=True):
             ranking.estimate(added, removed, made, index, window)
@@ -196,7 +186,7 @@ def _rankings_of_version_2(arrays: Arrays, n_rankings: int) -> list[Ranking]:
     return [Ranking() for _ in range(n_rankings)]
 
 
-def _likeliest(predictions: Predictions) -> NDArray[np.intp]:
+def _likeliest(predictions: ClassPredictions) -> NDArray[np.intp]:
     """The answer stands where there are no probabilities."""
     best = predictions.probabilities.argmax(axis=1)
     highest = predictions.probabilities[np.arange(len(best)), best]

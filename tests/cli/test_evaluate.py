@@ -101,7 +101,7 @@ def test_a_mistake_gets_one_message(tmp_path, monkeypatch, arguments, message):
 def test_models_lists_every_model_with_defaults_that_build_it():
     listing = run("models").stdout
     entries = json.loads(run("models", "--json").stdout)
-    assert list(entries) == list(catalog.CLASSIFIERS)
+    assert list(entries) == list(catalog.MODELS)
     for name, entry in entries.items():
         assert f"  {name}(" in listing
         arguments = ["Perceptron()" for _ in entry["required"]]

@@ -37,6 +37,38 @@ tests:
           - exp_labels: {pipeline: p, model: weak, kind: model, severity: warning}
             exp_annotations: {summary: "p: weak is less accurate than a baseline that ignores the features"}
 
+  - name: errors above a baseline's and intervals that miss, but not a near tie or a small shortfall
+    interval: 1m
+    input_series:
+      - {series: 'streamboost_target_coverage{pipeline="p",partition="0"}', values: 0.9x30}
+      - {series: 'streamboost_fair_window_answers{pipeline="p",partition="0",model="weak",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_squared_error{pipeline="p",partition="0",model="weak",kind="model"}', values: 9000x30}
+      - {series: 'streamboost_window_intervals{pipeline="p",partition="0",model="weak",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_window_covered{pipeline="p",partition="0",model="weak",kind="model"}', values: 780x30}
+      - {series: 'streamboost_fair_window_answers{pipeline="p",partition="0",model="good",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_squared_error{pipeline="p",partition="0",model="good",kind="model"}', values: 4100x30}
+      - {series: 'streamboost_window_intervals{pipeline="p",partition="0",model="good",kind="model"}', values: 1000x30}
+      - {series: 'streamboost_window_covered{pipeline="p",partition="0",model="good",kind="model"}', values: 870x30}
+      - {series: 'streamboost_fair_window_answers{pipeline="p",partition="0",model="mean",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_squared_error{pipeline="p",partition="0",model="mean",kind="baseline"}', values: 4000x30}
+      - {series: 'streamboost_window_intervals{pipeline="p",partition="0",model="mean",kind="baseline"}', values: 0x30}
+      - {series: 'streamboost_window_covered{pipeline="p",partition="0",model="mean",kind="baseline"}', values: 0x30}
+      - {series: 'streamboost_fair_window_answers{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 1000x30}
+      - {series: 'streamboost_fair_window_squared_error{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 8000x30}
+      - {series: 'streamboost_window_intervals{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 0x30}
+      - {series: 'streamboost_window_covered{pipeline="p",partition="0",model="last_label",kind="baseline"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: StreamboostErrorAboveBaseline
+        exp_alerts:
+          - exp_labels: {pipeline: p, model: weak, kind: model, severity: warning}
+            exp_annotations: {summary: "p: weak has a higher RMSE than a baseline that ignores the features"}
+      - eval_time: 20m
+        alertname: StreamboostCoverageLow
+        exp_alerts:
+          - exp_labels: {pipeline: p, model: weak, kind: model, severity: warning}
+            exp_annotations: {summary: "p: the intervals of weak hold far fewer labels than they should"}
+
   - name: lag that grows, not a backlog that shrinks or a small one
     interval: 1m
     input_series:

@@ -10,6 +10,7 @@ from tests.servers.process import HOST, Process, free_port, program
 
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(generate.FOLDER.iterdir())]
 PANELS = {panel["title"]: panel for board in DASHBOARDS for panel in board["panels"]}
+assert len(PANELS) == sum(len(board["panels"]) for board in DASHBOARDS), "titles must differ"
 SETTINGS = generate.FOLDER.parents[1] / "prometheus"
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

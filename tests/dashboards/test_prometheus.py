@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections import defaultdict
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -20,7 +21,7 @@ pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 PHISHING = datasets.Phishing()
 MODELS = {"champion": "OSBoost(Perceptron(), n_models=10)", "challenger": "Perceptron()"}
 
-PAYMENTS, DAY = 16_000, 86_400
+PAYMENTS, TRIPS, DAY = 16_000, 12_000, 86_400
 
 
 def payments(partition):
@@ -32,8 +33,18 @@ def payments(partition):
             "time": 1_790_812_800 + time,
             "amount": rng.lognormal(3, 1) * (100 if time > 3 * DAY else 1),
             "risk": rng.normal(2 * fraud),
+            "country": str(rng.choice(["GB", "US"])),
             "label": "fraud" if fraud else "fine",
         }
+
+
+def trips():
+    """Four days of them."""
+    rng = np.random.default_rng(0)
+    for time in np.linspace(0, 4 * DAY, TRIPS).tolist():
+        km, vehicle = rng.lognormal(1, 0.5), str(rng.choice(["car", "bicycle"]))
+        minutes = km * (2 if vehicle == "car" else 4) * rng.lognormal(0, 0.2)
+        yield {"time": 1_790_812_800 + time, "km": km, "vehicle": vehicle, "label": minutes}
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +52,7 @@ def stack(kafka, tmp_path_factory):
     """Two workers with late labels on four partitions, and a gossip site on the same events.
 
     A fourth worker flags a rare class on two partitions, with shared models, and serves /predict.
+    A fifth predicts amounts.
     """
     folder = tmp_path_factory.mktemp("stack")
     topic, labels, own = kafka.topic(4), kafka.topic(4), kafka.topic()
@@ -71,7 +83,18 @@ def stack(kafka, tmp_path_factory):
         serve=serve,
         events={"time": "time"},
         decision={"positive": "fraud", "flag_rate": 0.02},
+        scores={"segments": ["country"]},
         models=MODELS,
+        **common,
+    )
+    rides = kafka.topic()
+    amounts = write_pipeline(
+        folder / "trips.toml",
+        name="trips",
+        topic=rides,
+        task="regression",
+        events={"time": "time"},
+        scores={"segments": ["vehicle"]},
         **common,
     )
 
@@ -80,7 +103,9 @@ def stack(kafka, tmp_path_factory):
         subprocess.run(command, check=True, capture_output=True)
 
     with skip_if_missing(), ExitStack() as running:
-        workers = [running.enter_context(Worker(path)) for path in (shop, shop, site, fraud)]
+        workers = [
+            running.enter_context(Worker(path)) for path in (shop, shop, site, fraud, amounts)
+        ]
         prometheus = running.enter_context(
             Prometheus(folder / "prometheus", [w.address for w in workers])
         )
@@ -92,10 +117,11 @@ def stack(kafka, tmp_path_factory):
 
         for partition in range(2):
             kafka.send(cards, payments(partition), partition)
+        kafka.send(rides, trips())
         kafka.send(topic, [b"{broken"])
         produce("--topic", topic, "--labels-topic", labels, "--delay", "20")
         produce("--topic", own)
-        for name, events in {"shop": PHISHING.n_samples, "fraud": PAYMENTS}.items():
+        for name, events in {"shop": PHISHING.n_samples, "fraud": PAYMENTS, "trips": TRIPS}.items():
             learned = f'sum(streamboost_lifetime_events{{pipeline="{name}"}}) == {events}'
             stored = f'max(streamboost_snapshot_age_seconds{{pipeline="{name}"}}) == 0'
             prometheus.wait_for(f"{learned} and {stored}")
@@ -111,6 +137,10 @@ def test_every_query_returns_data(stack):
         "A rare or flagged class": "fraud",
         "The shared model, pauses and roll-backs": "fraud",
         "Answers over HTTP": "fraud",
+        "Segments, for $model": "fraud",
+        "Recent RMSE: models against baselines": "trips",
+        "Errors since the start": "trips",
+        "Errors by segment, for $model": "trips",
         "Gossip, if this pipeline is a gossip site": "site",
     }
     empty, pipeline = [], "shop"
@@ -128,11 +158,38 @@ def test_every_query_returns_data(stack):
 
 def test_every_variable_offers_its_choices(stack):
     prometheus, *_ = stack
-    choices = {}
+    choices = defaultdict(set)
     for variable in (v for board in DASHBOARDS for v in board["templating"]["list"][1:]):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
-        choices[variable["name"]] = {labels[label] for labels, _ in prometheus.query(selector)}
-    assert choices == {"pipeline": {"shop", "site", "fraud"}, "model": set(MODELS)}
+        found = prometheus.query(selector, "trips" if "answers" in selector else "shop")
+        assert found, selector
+        choices[variable["name"]] |= {labels[label] for labels, _ in found}
+    assert choices == {"pipeline": {"shop", "site", "fraud", "trips"}, "model": set(MODELS)}
+
+
+def test_the_panels_of_amounts_and_of_segments_equal_inspect(stack):
+    prometheus, shop, _ = stack
+    trips, fraud = (
+        json.loads(
+            subprocess.check_output([*STREAMBOOST, "inspect", shop.with_stem(name), "--json"])
+        )
+        for name in ("trips", "fraud")
+    )
+    rows = trips["models"] | trips["baselines"]
+    for title, score in {
+        "RMSE": "rmse",
+        "MAE": "mae",
+        "Pinball loss": "pinball",
+        "Coverage": "coverage",
+    }.items():
+        expected = {name: row[score] for name, row in rows.items() if row[score] is not None}
+        assert prometheus.panel(title, "model", "trips") == pytest.approx(expected), title
+    for title, name, parts, score in [
+        ("RMSE by segment", "trips", trips["segments"]["vehicle"], "rmse"),
+        ("Precision by segment", "fraud", fraud["segments"]["country"], "precision"),
+    ]:
+        expected = {value: part["models"]["champion"][score] for value, part in parts.items()}
+        assert prometheus.panel(title, "segment", name) == pytest.approx(expected), title
 
 
 def test_the_panels_equal_inspect(stack):

@@ -132,7 +132,7 @@ def test_restarts_alone_raise_no_other_alert(tmp_path):
 @contextmanager
 def sick_worker(port, minute):
     """A worker's own counters and gauges, with made-up ones in place of its partitions'."""
-    metrics = Metrics("p", (), lambda: nullcontext({}), lambda: False)
+    metrics = Metrics("p", (), (), lambda: nullcontext({}), lambda: False)
     for (name, *labels), count in counts(sick=1).items():
         metrics.count(name, count, *labels)
     text = "".join(

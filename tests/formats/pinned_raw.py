@@ -26,7 +26,7 @@ MODELS = {
     "encoded": ("Encoded(OSBoost(Perceptron(), n_models=4))", 3),
 }
 NOTES = ("two coffees, a cake", "GIFT card", "gift", "Crème brûlée ﬁx", "礼品卡 50", "a@b.example")
-DAYS, EVERY = 8, 97
+DAYS, EVERY = 16, 97
 
 
 def events(classes):
@@ -65,6 +65,7 @@ def fraud_records(folder):
     subprocess.run(make, **run_in_folder)
     evaluate = [sys.executable, "-m", "streamboost", "evaluate", "payments.jsonl"]
     options = ["--labels", "chargebacks.jsonl", "--predictions", "out.jsonl"]
+    options += ["--table", "customer=customers.jsonl"]
     subprocess.run([*evaluate, *options, "--pipeline", PIPELINES / "fraud.toml"], **run_in_folder)
     return list(map(json.loads, Path(folder, "out.jsonl").read_text().splitlines()[::-EVERY][:90]))
 

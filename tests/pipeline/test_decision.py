@@ -4,7 +4,7 @@ import pytest
 from streamboost.core.errors import InputError
 from streamboost.pipeline.decision import Decider
 from streamboost.pipeline.settings import Decision
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import ClassPredictions
 from tests.stream.support import MODEL, OTHER, decoded, events, feed, partition, pipeline
 
 
@@ -28,10 +28,10 @@ def test_the_positive_class_may_be_written_as_text_or_as_a_number():
 
 
 def flags(scores, rate):
-    predictions = Predictions.blank(len(scores), 1, 2)
+    predictions = ClassPredictions.blank(len(scores), 1, 2)
     predictions.known[:], predictions.probabilities[:, 0] = True, np.c_[1 - scores, scores]
     decider = Decider(Decision(positive="b", flag_rate=rate), ["m"])
-    decider.decide(predictions, ["a", "b"], follow=True)
+    decider.decide(predictions, 1, np.ones(len(scores)), follow=True)
     return predictions[:, 0].chose(1)
 
 

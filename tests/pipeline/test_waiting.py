@@ -19,7 +19,7 @@ from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.store import index as indices
 from streamboost.pipeline.store import log, scratch
 from streamboost.pipeline.store.index import NOT_FOUND, KeyIndex, reserve_keys
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import ClassPredictions
 from streamboost.stream.state import store as stores
 from streamboost.stream.state.store import Store
 from tests.stream.support import feed, partition, pipeline, restarted
@@ -47,12 +47,11 @@ def test_the_index_is_a_dictionary(seed, spread):
 
 def numbered_rows(numbers, classes):
     """Rows in which everything follows from the number."""
-    predictions = Predictions.blank(len(numbers), len(NAMES), classes)
+    predictions = ClassPredictions.blank(len(numbers), len(NAMES), classes)
     predictions.probabilities[:, :, 0] = 1 / np.array(numbers)[:, None]
     batch = Batch.from_dicts([{"n": n, f"field{n % 5}": 1} for n in numbers])
-    return EventRows(
-        np.array(numbers), batch, 2.0 * np.array(numbers), predictions, np.array(numbers) % 3
-    )
+    numbers = np.array(numbers)
+    return EventRows(numbers, batch, 2.0 * numbers, predictions, numbers % 3, numbers[:, None])
 
 
 @hypothesis.settings(max_examples=12)

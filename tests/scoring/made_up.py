@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import ClassPredictions
 
 
 def predicted(board, answers, labels):
@@ -13,7 +13,7 @@ def predicted(board, answers, labels):
     answers = np.asarray(answers, float)[:, None].repeat(len(board.names) - 2, axis=1)
     given, values = ~np.isnan(answers), np.nan_to_num(answers)
     asked, choice = np.ones(answers.shape[:2], bool), values[..., 0].astype(int)
-    predictions = Predictions(asked, given[..., 0], choice, given[..., 1:], values[..., 1:])
+    predictions = ClassPredictions(asked, given[..., 0], choice, given[..., 1:], values[..., 1:])
     return board.with_baselines(predictions, board.index.encode(labels), asked[:, 0])
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from streamboost.scoring import Scoreboard, Totals
+from streamboost.scoring import ClassScoreboard, ClassTotals
 from streamboost.scoring.histogram import ProbabilityHistogram, bins_of
 from tests.scoring.made_up import predicted, score
 
@@ -37,13 +37,13 @@ def feed(board, fraud, chance, threshold=0.5, silent=0):
 
 
 def new_board(positive=None, window=1000):
-    board = Scoreboard(["m"], window)
+    board = ClassScoreboard(["m"], window)
     board.positive = positive
     return board
 
 
 def scores_of(*boards):
-    return sum((board.totals() for board in boards), Totals()).scores()["models"]["m"]
+    return sum((board.totals() for board in boards), ClassTotals()).scores()["models"]["m"]
 
 
 @pytest.mark.parametrize("positive", [None, "fraud"])
@@ -99,7 +99,7 @@ def test_batches_and_restarts_change_no_bit(cuts, positive):
         feed(board, fraud[rows], chance[rows])
         if number % 2:
             header, arrays = board.dump()
-            board = Scoreboard.restore(json.loads(json.dumps(header)), arrays)
+            board = ClassScoreboard.restore(json.loads(json.dumps(header)), arrays)
     assert board.dump()[0] == whole.dump()[0]
     np.testing.assert_equal(board.dump()[1], whole.dump()[1])
 
@@ -169,7 +169,7 @@ def test_of_three_classes_only_a_decisions_class_is_ranked():
         board = new_board(positive)
         board.index.encode(labels)
         score(board, labels, predicted(board, answers, labels))
-        restored = Scoreboard.restore(*board.dump())
+        restored = ClassScoreboard.restore(*board.dump())
         found[restored.totals().scores()["positive"]] = scores_of(restored)["roc_auc"]
     assert found == {None: None, "c": 0.5}
 

@@ -15,9 +15,10 @@ from streamboost.core.batch import Batch
 from streamboost.core.errors import FormatError, InputError, NewerFormatError
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.steps import Steps
-from streamboost.scoring import Scoreboard, Totals, class_names
+from streamboost.pipeline.tasks import ClassTask
+from streamboost.scoring import ClassScoreboard, ClassTotals, class_names
 from streamboost.scoring.curves import Curves
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import ClassPredictions
 from tests.scoring.made_up import score
 
 PHISHING = list(datasets.Phishing())
@@ -26,11 +27,17 @@ SEGMENTS = list(datasets.ImageSegments().take(600))
 
 def run(board, models, features, labels, weights=None, ask=None):
     """Predict and learn as a processor does."""
-    definitions = SimpleNamespace(restore=lambda _: models, named_classes=(), trusts_labels=True)
+    definitions = SimpleNamespace(
+        restore=lambda _: models, class_register=lambda _: None, audiences={}
+    )
     n, rows = len(labels), Batch.from_dicts(features)
     columns = np.array(weights or [1] * n, float), np.array(ask or [True] * n)
     steps = Steps(np.arange(n), rows, list(labels), *columns)
-    results = Models(definitions).run(steps, board.index) if models else Predictions.blank(n, 0, 0)
+    results = (
+        Models(definitions).run(steps, ClassTask(board.index))
+        if models
+        else ClassPredictions.blank(n, 0, 0)
+    )
     return board.with_baselines(results, board.index.encode(labels), steps.ask)
 
 
@@ -42,7 +49,7 @@ def feed(board, models, data, size=97):
 
 
 def scored(data, window=1000, size=97, **models):
-    return feed(Scoreboard(models, window), models, data, size)
+    return feed(ClassScoreboard(models, window), models, data, size)
 
 
 def one_by_one(model, data):
@@ -112,7 +119,7 @@ def test_late_labels_score_the_prediction_made_at_the_time(delay):
         if i >= delay:
             steps.append((*SEGMENTS[i - delay], False))
     models = make()
-    board = Scoreboard(models)
+    board = ClassScoreboard(models)
     features, labels, ask = zip(*steps, strict=True)
     predictions = run(board, models, features, labels, ask=ask)
     score(board, [y for _, y in SEGMENTS], predictions)
@@ -151,10 +158,10 @@ def test_drift_alarms_are_those_of_rivers_adwin():
 def test_batches_and_storage_change_nothing(rows, size):
     data = [({"x": x}, y) for x, y in rows]
     whole = scored(data, window=7, size=1000, m=learners.Perceptron())
-    models, board = {"m": learners.Perceptron()}, Scoreboard(["m"], 7)
+    models, board = {"m": learners.Perceptron()}, ClassScoreboard(["m"], 7)
     for start in range(0, len(data), size):
         header, arrays = feed(board, models, data[start : start + size]).dump()
-        board = Scoreboard.restore(json.loads(json.dumps(header, allow_nan=False)), arrays)
+        board = ClassScoreboard.restore(json.loads(json.dumps(header, allow_nan=False)), arrays)
     same_state(board, whole)
     assert board.events == sum(y is not None for _, y in data)
 
@@ -163,7 +170,7 @@ def test_partitions_add_up_whatever_the_order_of_their_classes():
     first = scored([({}, y) for y in "aab"])
     second = scored([({}, y) for y in "bbbcc"])
     second.rejected = 2
-    scores = sum([first.totals(), second.totals()], Totals()).scores()
+    scores = sum([first.totals(), second.totals()], ClassTotals()).scores()
     assert (scores["events"], scores["rejected"]) == (8, 2)
     last_label = scores["baselines"]["last_label"]
     assert last_label["accuracy"] == 4 / 8
@@ -195,7 +202,7 @@ def test_a_model_trained_elsewhere_keeps_its_own_classes():
 
 
 def test_a_class_is_unknown_until_a_row_with_weight_teaches_it():
-    board = Scoreboard(["m"])
+    board = ClassScoreboard(["m"])
     rows = run(board, {"m": learners.Perceptron()}, [{"x": 1.0}] * 4, "aabb", [0, 1, 1, 1])[:, 0]
     assert rows.answered.tolist() == [False, False, True, True]
     assert rows.known.tolist() == [[0, 0], [0, 0], [1, 0], [1, 1]]
@@ -213,26 +220,26 @@ def test_river_models_get_no_none_and_need_no_probabilities():
 
 
 def test_an_empty_board_has_no_ratios():
-    scores = Scoreboard(["m"]).totals().scores()
+    scores = ClassScoreboard(["m"]).totals().scores()
     assert scores["events"] == 0
     assert scores["models"]["m"]["accuracy"] is None
 
 
 def test_bad_names_and_stored_scores_are_refused():
     with pytest.raises(InputError, match="baseline"):
-        Scoreboard(["majority"])
+        ClassScoreboard(["majority"])
     header, arrays = scored(PHISHING[:50]).dump()
     with pytest.raises(NewerFormatError):
-        Scoreboard.restore(header | {"version": 4}, arrays)
+        ClassScoreboard.restore(header | {"version": 4}, arrays)
     with pytest.raises(FormatError):
-        Scoreboard.restore(header, {})
+        ClassScoreboard.restore(header, {})
 
 
 def test_another_rivers_detector_state_is_dropped_not_read():
     header, arrays = scored(PHISHING[:50]).dump()
     header["tallies"][0] |= {"drift_format": "river 0.1", "drift_alarms": 3}
     arrays["0.drift"] = np.zeros(3, np.uint8)
-    assert Scoreboard.restore(header, arrays).totals().counts["majority"].drift_alarms == 3
+    assert ClassScoreboard.restore(header, arrays).totals().counts["majority"].drift_alarms == 3
 
 
 def test_classes_that_print_alike_get_distinct_names():
@@ -240,7 +247,7 @@ def test_classes_that_print_alike_get_distinct_names():
 
 
 def test_curves_stay_bounded_and_end_at_the_final_score():
-    board, curves = Scoreboard([]), Curves()
+    board, curves = ClassScoreboard([]), Curves()
     for i in range(2501):
         curves.add(feed(board, {}, [({}, math.sin(i) > 0)]).totals())
     assert 400 < len(curves.points) <= 1000

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from streamboost.scoring import Scoreboard, Totals, class_names
+from streamboost.scoring import ClassScoreboard, ClassTotals, class_names
 from streamboost.stream.http.rankings import ranking_samples
 from tests.scoring.made_up import predicted, score
 
@@ -51,7 +51,7 @@ def feed(board, labels, chance):
 
 
 def board_of(labels, chance, positive=None, window=1000):
-    board = Scoreboard(["m"], window)
+    board = ClassScoreboard(["m"], window)
     board.positive = positive
     return feed(board, labels, chance)
 
@@ -96,7 +96,7 @@ def test_partitions_add_up_whatever_strays_each_has_met(positive):
     labels[4002:] = "fine"
     parts = [board_of(labels[r], chance[r], positive) for r in np.split(np.arange(6000), 3)]
     for order in (parts, parts[::-1]):
-        check_areas(sum((part.totals() for part in order), Totals()), labels, chance)
+        check_areas(sum((part.totals() for part in order), ClassTotals()), labels, chance)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -104,10 +104,10 @@ def test_partitions_add_up_whatever_strays_each_has_met(positive):
 def test_batches_and_restarts_change_no_bit(cuts, strays):
     labels, chance = events(1500, {row: f"junk {row}" for row in strays}, share=0.3)
     labels[:2] = "fine", "fraud"
-    board = Scoreboard(["m"], 50)
+    board = ClassScoreboard(["m"], 50)
     for rows in np.split(np.arange(1500), sorted(cuts)):
         header, arrays = feed(board, labels[rows], chance[rows]).dump()
-        board = Scoreboard.restore(json.loads(json.dumps(header)), arrays)
+        board = ClassScoreboard.restore(json.loads(json.dumps(header)), arrays)
     np.testing.assert_equal(board.dump(), board_of(labels, chance, window=50).dump())
 
 
@@ -115,7 +115,7 @@ def test_batches_and_restarts_change_no_bit(cuts, strays):
 def test_scores_of_version_2_go_on_past_strays(name):
     with np.load(Path(__file__).with_name("scores_v2.npz")) as file:
         arrays = {key.split("/")[1]: file[key] for key in file if key.startswith(f"{name}/")}
-    board = Scoreboard.restore(json.loads(arrays.pop("header").item()), arrays)
+    board = ClassScoreboard.restore(json.loads(arrays.pop("header").item()), arrays)
     positive, strays = STORED[name]
     before, after = events(600, strays, share=0.2), events(2000, {9: "FRAUD"}, 0.2, seed=1)
     feed(board, *after)
@@ -123,7 +123,7 @@ def test_scores_of_version_2_go_on_past_strays(name):
     counted = (
         after if strays and not positive else map(np.concatenate, zip(before, after, strict=True))
     )
-    model = check_areas(Scoreboard.restore(*board.dump()).totals(), *counted)
+    model = check_areas(ClassScoreboard.restore(*board.dump()).totals(), *counted)
     assert model["events"] == 2600
     assert model["window_roc_auc"] > 0.9
 

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 FILES = ["plain.toml", "late-labels.toml", "challengers.toml"]
 
 
-@pytest.mark.parametrize("name", [*FILES, "fraud.toml"])
+@pytest.mark.parametrize("name", [*FILES, "fraud.toml", "delivery-time.toml"])
 def test_the_file_makes_a_worker(name, tmp_path):
     settings = tomllib.loads((ROOT / "pipelines" / name).read_text())
     pipeline = Pipeline.from_dict(settings | {"state": str(tmp_path), "serve": False})

@@ -253,7 +253,7 @@ def test_through_every_fault_each_event_is_learned_once_and_all_workers_agree(
     assert wait_stored(group.workers[0], path, len(sent))["events"] == len(sent)
     for worker in group.workers:
         assert worker.wait_for("shared_examples", len(sent)).sum("shared_examples") == len(sent)
-    assert len({json.dumps(answers(worker)) for worker in group.workers}) == 1
+    assert len({json.dumps(answers(worker), sort_keys=True) for worker in group.workers}) == 1
     learned = lessons(kafka, topic)
     assert sorted(item["a"] for item in learned) == sorted(item["a"] for item in sent)
     for worker in group.workers:

@@ -2,18 +2,14 @@
 
 import functools
 import itertools
-import json
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import astuple
 
 from streamboost.cli.support.replay import Entry, Replay
 from streamboost.cli.support.table_files import TableFile
-from streamboost.cli.support.tables import say
-from streamboost.core.errors import InputError
 from streamboost.core.times import read_time
 from streamboost.core.values import as_text
 from streamboost.pipeline.decoding import Decoder
@@ -26,7 +22,7 @@ from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.store.index import fingerprints
 from streamboost.pipeline.times import UNKNOWN, record_times
-from streamboost.scoring import Totals
+from streamboost.scoring import Totals, add_up
 from streamboost.stream.runtime.learning.examples import Examples
 from streamboost.stream.runtime.learning.replica import Replica
 from streamboost.stream.runtime.routing import Rule
@@ -39,15 +35,21 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 8, 2000
 Decode = Callable[[str, int, list[Entry]], EventBatch]
 
 
-def as_a_worker(replay: Replay, decoder: Decoder, key: str | None = None) -> Decode:
-    """The bytes that `produce` would send, through a worker's decoder."""
+def as_a_worker(
+    replay: Replay, decoder: Decoder, key: str | None = None, id_prefix: str = ""
+) -> Decode:
+    """The bytes that `produce` would send, through a worker's decoder.
+
+    A row that needs an id and has none gets its line, after the prefix if there is one.
+    """
 
     def decode(topic: str, offset: int, entries: list[Entry]) -> EventBatch:
         records = []
         for i, entry in enumerate(entries, offset):
             row = entry.row
             joined_by_line = row.id is None and replay.late and not replay.labels
-            value = replay.value(entry, row.line if joined_by_line else row.id)
+            line = f"{id_prefix}{row.line}" if id_prefix else row.line
+            value = replay.value(entry, line if joined_by_line else row.id)
             named = as_text(row.features[key]).encode() if key and key in row.features else None
             records.append(PlainRecord(i, entry.position, value, named))
         return decoder.decode(topic, records)
@@ -79,10 +81,17 @@ def as_read(replay: Replay) -> Decode:
 
 
 class Backtest:
-    """A pipeline's shards on files. With several, the field `key` decides which gets an event."""
+    """A pipeline's shards on files. With several, the field `key` decides which gets an event.
+
+    A lone shard may be told which `partition` the events are to count as.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, definitions: ModelDefinitions, key: str | None = None
+        self,
+        pipeline: Pipeline,
+        definitions: ModelDefinitions,
+        key: str | None = None,
+        partition: int | None = None,
     ) -> None:
         self._key, count = key, (pipeline.shards or 1) if key else 1
         self._replica = Replica(definitions) if count > 1 else None
@@ -90,7 +99,8 @@ class Backtest:
         self.shards: list[Processor] = []
         for number in range(count):
             others = (input_name(topic, 0, number) for topic in pipeline.inputs[1:])
-            offsets = dict.fromkeys([pipeline.topic, *others], 0)
+            events = input_name(pipeline.topic, partition or number, number)
+            offsets = dict.fromkeys([events, *others], 0)
             shared = self._replica.models if self._replica else None
             self.shards.append(
                 shard := Processor(pipeline, definitions, offsets, {}, number, shared)
@@ -104,7 +114,7 @@ class Backtest:
         return sum(shard.inputs.events[0].offset for shard in self.shards)
 
     def totals(self) -> Totals:
-        return sum((shard.board.totals() for shard in self.shards), Totals())
+        return add_up(shard.board.totals() for shard in self.shards)
 
     def run(self, replay: Replay, decode: Decode, tables: Iterable[TableFile]) -> Iterator[Outcome]:
         """Batches start small, so that the learning curve of a short stream has detail.
@@ -127,7 +137,7 @@ class Backtest:
                     decoded = decode(source.topic, source.position, batch)
                     source.extend(decoded, stop, stop if len(batch) < size else None)
             if self._replica:
-                shard.follow_classes(self._replica.models.probation.register.classes.labels)
+                shard.follow_classes(self._replica.models.classes)
             outcome = shard.advance(size if self._replica else None)
             if self._replica:
                 self._replica.learn(self._examples)
@@ -184,46 +194,3 @@ def _turn(shard: Processor) -> int:
     """Where in the file its last event was."""
     last = shard.inputs.events[0].last_record
     return last.timestamp if last else -1
-
-
-class Journal:
-    """Tells the user what a worker would log. If `strict`, a dead letter ends the run."""
-
-    def __init__(self, strict: bool) -> None:
-        self._strict = strict
-        self._said: set[str] = set()
-        self._seconds: Counter[str] = Counter()
-        self._events = 0
-
-    def note(self, outcome: Outcome) -> None:
-        self._seconds.update(outcome.seconds)
-        self._events += len(outcome.event_times)
-        remarks = dict(outcome.remarks)
-        if self._strict:  # the rest advise on settings that only a pipeline has
-            remarks = {kind: remarks[kind] for kind in remarks.keys() & {"odd times"}}
-        for _, value in outcome.dead_letters[:1]:
-            letter = json.loads(value)
-            if self._strict:
-                raise InputError(f"{letter['detail']}; raise that limit if the labels are right")
-            place = f"record {letter['offset'] + 1:,} of {letter['topic']}"
-            remarks[letter["reason"]] = f"{place} is rejected, and maybe more: {letter['detail']}"
-        for kind in remarks.keys() - self._said:
-            self._said.add(kind)
-            say(f"Warning: {remarks[kind]}")
-
-    def conclude(self, shards: Sequence[Processor]) -> None:
-        for kind, remark in shards[0].remarks.settings.conclude():
-            if kind not in self._said:
-                say(f"Warning: {remark}")
-        counts = Counter[str]()
-        for join in filter(None, (shard.join for shard in shards)):
-            counts.update({"still waiting": join.waiting_events, **join.counts})
-            counts["orphan"] += join.waiting_labels
-        if len(shards) > 1:  # each takes the others' labels for orphans
-            del counts["orphan"]
-        if (+counts).keys() - {"matched"}:
-            say("Events and labels: " + ", ".join(f"{n:,} {k}" for k, n in (+counts).items()))
-
-    def speeds(self) -> dict[str, float]:
-        """Events for each CPU second in a model."""
-        return {name: self._events / seconds for name, seconds in self._seconds.items() if seconds}

@@ -53,11 +53,14 @@ _OPTIONS = (
         "--shuffle", metavar="SEED", type=click.IntRange(0), help="Take the rows in random order."
     ),
 )
-_REPLAY_OPTIONS = (
+_LABEL_OPTIONS = (
     click.option(
         "--labels", metavar="FILE", help="The labels, each with its event's id and its own time."
     ),
     click.option("--known-at", metavar="COL", help="The column that says when a label was known."),
+)
+_REPLAY_OPTIONS = (
+    *_LABEL_OPTIONS,
     click.option(
         "--delay",
         metavar="N",
@@ -74,6 +77,7 @@ def _adding(options: Sequence[Any]) -> Callable[[Callable[..., None]], Callable[
 
 data_options = _adding(_OPTIONS)  # those of `open_data`
 replay_options = _adding(_REPLAY_OPTIONS)  # those that `open_replay` takes beside them
+label_options = _adding(_LABEL_OPTIONS)  # of those, the two that say when labels truly came
 
 
 def open_data(path: str, *, no_header: bool = False, **options: Any) -> "DataFile":
@@ -98,11 +102,13 @@ def open_replay(
     time: str | None,
     late: bool = False,
     models: Sequence[str] = (),
+    task: str | None = None,
     **options: Any,
 ) -> "Replay":
     """Opens a file and its labels. With `late`, labels leave their rows even without a delay.
 
-    What the pipeline and the written `models` say of fields goes to the reader.
+    What the pipeline and the written `models` say of fields goes to the reader. Without a
+    pipeline or a `task`, the labels show whether they are amounts.
     """
     import msgspec
 
@@ -114,6 +120,7 @@ def open_replay(
     names = pipeline.events if pipeline else EventSettings()
     names = msgspec.structs.replace(names, time=time or names.time)
     topic: dict[str, Any] = {"fields": (names.id, names.label), "verbatim": pipeline is not None}
+    topic["task"] = pipeline.task if pipeline else task
     kinds = written_kinds(pipeline.models.values() if pipeline else models)
     codes = FieldPatterns(names.categories, exact=kinds.categories | kinds.texts)
     options |= {"codes": codes, "times": kinds.times, "numbers": kinds.numbers}

@@ -11,7 +11,7 @@ import confluent_kafka
 from streamboost.cli.support.replay import Replay
 from streamboost.pipeline.settings import EventSettings, Pipeline
 from streamboost.readers import DataFile
-from streamboost.scoring import Totals
+from streamboost.scoring import ClassTotals, Totals
 from streamboost.stream.http.server import AddressError
 from streamboost.stream.kafka.cluster import Cluster
 from streamboost.stream.kafka.produce import Message, paced, send
@@ -59,7 +59,7 @@ def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals
     `show` is called several times a second, and returns whether to go on.
     """
     feed = _Feed(worker.cluster, paced(Replay(data, EventSettings()).messages(_TOPIC), rate))
-    totals = Totals()
+    totals: Totals = ClassTotals()
 
     async def watch() -> None:
         nonlocal totals
@@ -72,7 +72,7 @@ def run_demo(worker: Worker, data: DataFile, rate: float, show: Callable[[Totals
                 await asyncio.sleep(_POLL_SECONDS)
                 if sending.done():
                     sending.result()
-                totals = worker.totals()
+                totals = worker.totals() or totals
                 feed.taken = totals.events + totals.rejected
                 if not show(totals):
                     return

@@ -48,6 +48,10 @@ class Replay:
         for data in filter(None, (self.data, self.labels)):
             self._require_time(data)
 
+    @property
+    def has_amounts(self) -> bool:
+        return (self.labels or self.data).has_amounts
+
     def entries(self) -> tuple[Iterator[Entry], Iterator[Entry]]:
         """The events, and the late labels. Reading one far ahead of the other takes memory."""
         rows = self.data.records

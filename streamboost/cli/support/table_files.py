@@ -47,6 +47,12 @@ class TableFile(NamedTuple):
             yield TableRow(self.topic, key, value, time if time == time else 0.0)
 
 
+def require_tables(pipeline: "Pipeline", tables: dict[str, TableFile]) -> None:
+    for name, table in pipeline.tables.items():
+        if table.topic not in tables:
+            raise click.UsageError(f"[tables.{name}] needs its rows: give --table {name}=FILE.")
+
+
 def open_tables(
     given: Sequence[str], pipeline: "Pipeline | None", time_field: str | None
 ) -> dict[str, TableFile]:

@@ -5,8 +5,9 @@ from typing import Any
 
 from streamboost.boosters import catalog
 from streamboost.core.errors import InputError
-from streamboost.features.classifier import RawClassifier, needed_kinds
+from streamboost.features.classifier import needed_kinds
 from streamboost.features.patterns import FieldPatterns
+from streamboost.features.raw_model import RawModel
 from streamboost.features.reading import FieldKinds
 from streamboost.pipeline.settings import Pipeline
 
@@ -19,7 +20,7 @@ def written_kinds(models: Iterable[Any]) -> FieldKinds:
             model = catalog.parse_model(spec) if isinstance(spec, str) else None
         except InputError:  # reported, with the model's name, where it is built
             continue
-        if isinstance(model, RawClassifier):
+        if isinstance(model, RawModel):
             kinds |= needed_kinds(model)
     return kinds
 
@@ -28,6 +29,6 @@ def whole_strings(pipeline: Pipeline) -> FieldPatterns:
     """The fields that are taken as one value, even if that is a string with JSON in it."""
     events, kinds = pipeline.events, written_kinds(pipeline.models.values())
     keys = [name for window in pipeline.features.values() for name in (window.by, window.distinct)]
-    keys += [table.by for table in pipeline.tables.values()]
+    keys += [table.by for table in pipeline.tables.values()] + [*pipeline.scores.segments]
     named = events.id, events.label, events.weight, *keys, *kinds.categories, *kinds.texts
     return FieldPatterns(events.categories, exact=named)

@@ -5,8 +5,9 @@ from typing import Any
 
 from streamboost.core.batch import Batch
 from streamboost.core.values import Features
-from streamboost.features.classifier import RawClassifier, needed_kinds
+from streamboost.features.classifier import needed_kinds
 from streamboost.features.patterns import FieldPatterns
+from streamboost.features.raw_model import RawModel
 from streamboost.features.reading import FieldKinds, fields_with_words, read_events
 from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.settings import EventSettings
@@ -41,7 +42,7 @@ class EventReader:
     def read(self, events: Sequence[Features], remember: bool = True) -> Batch:
         """The strings are kept only if that was asked for, or if a model needs them."""
         models = self._models.values()
-        sources = [needed_kinds(model) for model in models if isinstance(model, RawClassifier)]
+        sources = [needed_kinds(model) for model in models if isinstance(model, RawModel)]
         if sources != self._sources:
             self._sources, self._field_kinds = sources, FieldKinds(texts=frozenset(self._texts))
             for kinds in sources:

@@ -8,6 +8,17 @@ from streamboost.features.patterns import FieldPatterns
 from streamboost.pipeline.settings import EventSettings
 
 
+def withheld_fields(settings: EventSettings) -> str:
+    """A sentence that says which fields the models do not get."""
+    fields = [f"{settings.id!r} (the id)", f"{settings.label!r} (the label)"]
+    if settings.weight and not settings.keeps_weight:
+        fields.append(f"{settings.weight!r} (the weight; name it in `keep` to give it to them)")
+    fields += [f"{pattern!r} (ignored)" for pattern in settings.ignore]
+    if settings.keep is not None:
+        fields.append(f"all that `keep` does not match ({', '.join(map(repr, settings.keep))})")
+    return f"The models do not get these fields: {', '.join(fields)}."
+
+
 class Selection:
     """`keep`, `ignore` and `categories` of `[events]`. Fields named in `replaced` are left out."""
 
@@ -20,7 +31,7 @@ class Selection:
     def features(self, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The events themselves are not changed."""
         names = set[str]().union(*events) if self._changes else set()
-        left_out = set(filter(self._is_left_out, names))
+        left_out = set(filter(self.is_left_out, names))
         codes = {name for name in names - left_out if name in self._codes}
         if not (left_out or codes):
             return events
@@ -32,5 +43,5 @@ class Selection:
                 x[name] = None if x[name] is None else as_text(x[name])
         return selected
 
-    def _is_left_out(self, name: str) -> bool:
+    def is_left_out(self, name: str) -> bool:
         return name in self._ignore or (self._keep is not None and name not in self._keep)

@@ -28,7 +28,11 @@ class SettingsCheck:
         }
         named = [("events.time", events.time)]
         named += [(f"tables.{name}.by", table.by) for name, table in pipeline.tables.items()]
+        named += [("scores.segments", name) for name in pipeline.scores.segments]
         self._summed: dict[str, str] = {}  # each field, and the first setting that needs its number
+        if pipeline.decision and pipeline.decision.value:
+            named.append(("decision.value", pipeline.decision.value))
+            self._summed[pipeline.decision.value] = "decision.value"
         for name, window in pipeline.features.items():
             statistic = f"features.{name}.{window.statistic}"
             named += [(f"features.{name}.by", window.by), (statistic, window.of)]
@@ -88,5 +92,5 @@ class SettingsCheck:
             )
             if self._unread[name] >= _ENOUGH_VALUES:
                 del self._summed[name]
-                fault = "values of it are not numbers, and are left out of the window"
+                fault = "values of it are not numbers, and count as missing"
                 yield f"{setting} values", f"{setting} names {name!r}, but {fault}."

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamboost.core.amounts import quoted_number
+from streamboost.core.amounts import numbers_in
 from streamboost.core.batch import number_cells
 from streamboost.core.jit import Flags, Floats, Ints
 from streamboost.core.ragged import Ragged
-from streamboost.core.values import VALUE_LIMIT
 from streamboost.pipeline.events import EventBatch
 from streamboost.pipeline.features import sliding
 from streamboost.pipeline.parts import Segment, StoredPart, as_array
@@ -20,7 +19,6 @@ from streamboost.pipeline.store.index import NO_KEY, NOT_FOUND, fingerprints, re
 from streamboost.pipeline.store.log import LogArchive, reserve_rows, rows_of
 from streamboost.pipeline.watermark import Watermark
 
-_NUMBER_TYPES = (int, float, bool)
 # A fingerprint without its lowest bits is a whole number that a float holds exactly.
 _SPARE_BITS = np.uint64(11)
 
@@ -162,10 +160,4 @@ def _values(
     if feature.distinct:
         keys = keys_of(feature.of)
         return np.where(keys == NO_KEY, math.nan, keys.view(np.uint64) >> _SPARE_BITS)
-    numbers = [
-        (value if abs(value) <= VALUE_LIMIT else VALUE_LIMIT * (1 if value > 0 else -1))
-        if type(value) in _NUMBER_TYPES
-        else (None if value is None else quoted_number(value))
-        for value in column(feature.of)
-    ]
-    return np.array(numbers, float)  # in which None is NaN
+    return numbers_in(column(feature.of))

@@ -15,6 +15,7 @@ from streamboost.pipeline.inputs.mending import LOOKAHEAD
 from streamboost.pipeline.inputs.partition import (
     MOST_PENDING,
     Input,
+    Sift,
     input_name,
     topic_and_partition,
 )
@@ -48,8 +49,14 @@ class Inputs(dict[str, Input]):
 
     version = 2  # in version 1, a shard read only the labels' partition with its own number
 
-    def __init__(self, pipeline: Pipeline, offsets: Mapping[str, int], shard: int = 0) -> None:
-        self._shard = shard
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        offsets: Mapping[str, int],
+        shard: int = 0,
+        sift: Sift | None = None,
+    ) -> None:
+        self._shard, self._sift = shard, sift
         self._topics: dict[str, list[Input]] = {topic: [] for topic in pipeline.inputs}
         self.events = self._topics[pipeline.topic]
         self.labels = self._topics[pipeline.labels.topic] if pipeline.labels else []
@@ -66,7 +73,7 @@ class Inputs(dict[str, Input]):
         for name, offset in offsets.items():
             topic, partition = topic_and_partition(name, self._shard)
             if topic in self._topics:
-                self[name] = Input(topic, partition, offset)
+                self[name] = Input(topic, partition, offset, self._sift)
                 bisect.insort(self._topics[topic], self[name], key=_partition)
         self._share = min(max(_SHARED_CAPACITY // len(self), _LEAST_CAPACITY), MOST_PENDING)
         for sources in self._topics.values():

@@ -1,6 +1,7 @@
 """One partition of one input topic."""
 
 from collections import deque
+from collections.abc import Callable
 
 from streamboost.core.jit import Floats
 from streamboost.pipeline.events import EventBatch, Record
@@ -9,6 +10,8 @@ from streamboost.pipeline.times import DISORDER_SECONDS, NEVER
 
 # Records that an input holds at most. A batch of this size hides the fixed cost of a batch.
 MOST_PENDING = 4000
+# From a topic, a partition and some of its records, those that are to be taken.
+Sift = Callable[[str, int, EventBatch], EventBatch]
 
 
 def input_name(topic: str, partition: int, shard: int) -> str:
@@ -24,8 +27,8 @@ def topic_and_partition(name: str, shard: int) -> tuple[str, int]:
 class Input:
     """The records decoded and not yet taken, and where they end."""
 
-    def __init__(self, topic: str, partition: int, offset: int) -> None:
-        self.topic, self.partition = topic, partition
+    def __init__(self, topic: str, partition: int, offset: int, sift: Sift | None = None) -> None:
+        self.topic, self.partition, self._sift = topic, partition, sift
         self.pending = EventBatch.empty()
         self.position = offset  # of the next fetch
         self.end: int | None = None  # of the partition, as the broker last said
@@ -63,7 +66,7 @@ class Input:
 
     def extend(self, batch: EventBatch, stop: int, end: int | None) -> None:
         batch.partitions[:] = [self.partition] * batch.size
-        self.pending.extend(batch)
+        self.pending.extend(self._sift(self.topic, self.partition, batch) if self._sift else batch)
         if stop > self.position:
             self.awaited_seconds = 0.0
         self.position, self._merge_times = stop, None

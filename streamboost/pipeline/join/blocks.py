@@ -3,9 +3,10 @@
 import bisect
 import functools
 import itertools
+import operator
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import cramjam
 import msgspec
@@ -14,7 +15,7 @@ import numpy as np
 from streamboost.core.batch import Batch, StoredBatch
 from streamboost.pipeline.join.event_rows import EventRows
 from streamboost.pipeline.parts import Segment
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import AmountPredictions, ClassPredictions
 
 _WORD = 8  # bytes
 
@@ -24,9 +25,11 @@ class _StoredRows(msgspec.Struct, array_like=True):
     batch: StoredBatch
     weights: bytes
     names: tuple[str, ...]  # of the models and baselines that made the predictions
-    classes: int
+    layout: int | tuple[float, ...]  # the number of classes, or the levels of the quantiles
     predictions: list[bytes]
     multiples: bytes
+    segment_fields: int
+    segments: bytes
 
 
 class Block(NamedTuple):
@@ -34,6 +37,7 @@ class Block(NamedTuple):
     data: bytes  # `_StoredRows`, compressed
 
 
+_layout_of = operator.attrgetter("batch.names", "names", "layout", "segment_fields")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_StoredRows).decode
 
@@ -42,14 +46,17 @@ def pack(rows: EventRows, names: tuple[str, ...], size: int) -> Iterator[Block]:
     """Blocks of `size` rows. `names` are the models and baselines of the predictions."""
     for start in range(0, len(rows), size):
         part = rows.cut(start, start + size)
+        made: Any = part.predictions
         stored = _StoredRows(
             part.numbers.tobytes(),
             part.batch.dump(),
             part.weights.tobytes(),
             names,
-            part.predictions.n_classes,
-            [column.tobytes() for column in part.predictions.arrays()],
+            made.levels if isinstance(made, AmountPredictions) else made.n_classes,
+            [column.tobytes() for column in made.arrays()],
             part.multiples.tobytes(),
+            part.segments.shape[1],
+            part.segments.tobytes(),
         )
         yield Block(int(part.numbers[0]), bytes(cramjam.zstd.compress(_encode(stored), level=1)))
 
@@ -57,13 +64,15 @@ def pack(rows: EventRows, names: tuple[str, ...], size: int) -> Iterator[Block]:
 def unpack(blocks: Sequence[Block], names: tuple[str, ...]) -> EventRows:
     """Blocks of one layout are joined as bytes, since NumPy costs more a call than a block does."""
     stored = [_decode(cramjam.zstd.decompress(block.data)) for block in blocks]
-    alike = itertools.groupby(stored, lambda rows: (rows.batch.names, rows.names, rows.classes))
+    alike = itertools.groupby(stored, _layout_of)
     return EventRows.concatenate([_restored(list(run), names) for _, run in alike])
 
 
 def _restored(parts: list[_StoredRows], names: tuple[str, ...]) -> EventRows:
     numbers = np.frombuffer(b"".join([part.numbers for part in parts]), "<i8")
-    predictions = Predictions.blank(len(numbers), len(parts[0].names), parts[0].classes)
+    kind: Any = ClassPredictions if isinstance(parts[0].layout, int) else AmountPredictions
+    predictions = kind.blank(len(numbers), len(parts[0].names), parts[0].layout)
+    segments = np.frombuffer(b"".join([part.segments for part in parts]), "<i8")
     pieces = zip(*(part.predictions for part in parts), strict=True)
     for column, data in zip(predictions.arrays(), pieces, strict=True):
         column.ravel()[:] = np.frombuffer(b"".join(data), column.dtype)
@@ -73,6 +82,7 @@ def _restored(parts: list[_StoredRows], names: tuple[str, ...]) -> EventRows:
         np.frombuffer(b"".join([part.weights for part in parts])),
         predictions.realigned(parts[0].names, names),
         np.frombuffer(b"".join([part.multiples for part in parts]), "<i8"),
+        segments.reshape(len(numbers), parts[0].segment_fields),
     )
 
 

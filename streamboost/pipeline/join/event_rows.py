@@ -8,6 +8,7 @@ import numpy as np
 from streamboost.core.batch import Batch
 from streamboost.core.jit import Floats, Ints
 from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.segments import concatenate_keys, no_keys
 
 
 @dataclass(slots=True, eq=False)
@@ -19,11 +20,13 @@ class EventRows:
     weights: Floats
     predictions: Predictions
     multiples: Ints  # the events that each stands for: 0 if it was stopped, more if let through
+    segments: Ints  # the keys of each one's
 
     @classmethod
-    def unpredicted(cls, numbers: Ints, batch: Batch, weights: Floats, models: int) -> "EventRows":
-        blank = Predictions.blank(len(numbers), models, 0)
-        return cls(numbers, batch, weights, blank, np.ones(len(numbers), np.int64))
+    def of(cls, numbers: Ints, batch: Batch, weights: Floats, made: Predictions) -> "EventRows":
+        """Events that stand for themselves, and are in no segment."""
+        count = len(numbers)
+        return cls(numbers, batch, weights, made, np.ones(count, np.int64), no_keys(count))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -37,18 +40,19 @@ class EventRows:
             np.concatenate([part.numbers for part in parts]),
             Batch.concatenate([part.batch for part in parts]),
             np.concatenate([part.weights for part in parts]),
-            Predictions.concatenate([part.predictions for part in parts]),
+            parts[0].predictions.concatenate([part.predictions for part in parts]),
             np.concatenate([part.multiples for part in parts]),
+            concatenate_keys([part.segments for part in parts]),
         )
 
     def cut(self, start: int, stop: int) -> "EventRows":
         part, batch = slice(start, stop), self.batch.cut(start, stop)
         columns = self.weights[part], self.predictions[part], self.multiples[part]
-        return EventRows(self.numbers[part], batch, *columns)
+        return EventRows(self.numbers[part], batch, *columns, self.segments[part])
 
     def take(self, rows: Ints) -> "EventRows":
         columns = self.weights[rows], self.predictions.take(rows), self.multiples[rows]
-        return EventRows(self.numbers[rows], self.batch.take(rows), *columns)
+        return EventRows(self.numbers[rows], self.batch.take(rows), *columns, self.segments[rows])
 
     def select(self, numbers: Ints) -> "EventRows":
         """Some of the rows. Both their numbers and the rows' own must rise."""

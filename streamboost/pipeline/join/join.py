@@ -10,21 +10,25 @@ from numpy.typing import NDArray
 
 from streamboost.core.batch import Batch
 from streamboost.core.jit import Flags, Floats, Ints
-from streamboost.core.labels import NO_LABEL, ClassIndex
+from streamboost.core.labels import NO_LABEL
+from streamboost.core.loop import Labels
 from streamboost.core.values import Features, as_text
+from streamboost.pipeline.admission import Admitted
 from streamboost.pipeline.join import matcher, migrations, plan, rates
 from streamboost.pipeline.join.clock import WallTime
+from streamboost.pipeline.join.coding import coding_of
 from streamboost.pipeline.join.debts import Debts
 from streamboost.pipeline.join.event_rows import EventRows
-from streamboost.pipeline.join.queues import UNKNOWABLE, UNSEEN
+from streamboost.pipeline.join.queues import UNSEEN
 from streamboost.pipeline.join.rows import WaitingRows
 from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import Gauge, StoredPart, as_array
-from streamboost.pipeline.settings import Labels
+from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.store.log import drain, rows_of
 from streamboost.scoring import Scoreboard
 from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.segments import concatenate_keys
 
 Span = tuple[float, float]  # of wall time
 _NO_SPAN = 0.0, 0.0
@@ -38,13 +42,13 @@ class StepRunner(Protocol):
     def stops_events(self) -> bool:
         """Whether a prediction decides if its event is learned."""
 
-    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints]:
+    def predict(self, steps: Steps, learned: int) -> tuple[Predictions, Ints, Ints]:
         """Run steps, by which so many events count as `learned`.
 
-        For those that are asked, returns the predictions and `EventRows.multiples`.
+        For those that are asked, returns the predictions, multiples and segments of `EventRows`.
         """
 
-    def score(self, labels: Ints, predictions: Predictions) -> None: ...
+    def score(self, labels: Labels, predictions: Predictions, segments: Ints) -> None: ...
 
 
 class LabelJoin:
@@ -60,16 +64,17 @@ class LabelJoin:
 
     def __init__(
         self,
-        settings: Labels,
-        time_field: str | None,
-        board: Scoreboard,
+        pipeline: Pipeline,
+        board: Scoreboard[Any],
         read: Callable[[Sequence[Features]], Batch],
     ) -> None:
+        settings = pipeline.labels
+        assert settings
         self.counts: Counter[str] = Counter()
-        self.labels = ClassIndex()  # the matcher knows a label by its number here
-        self.rates = rates.LabelRates(time_field) if settings.has_rates else None
+        self.coding, self._has_amounts = coding_of(pipeline, board), pipeline.predicts_amounts
+        self.rates = rates.LabelRates(pipeline.events.time) if settings.has_rates else None
         self._settings, self._board, self._read = settings, board, read
-        self._matcher = matcher.Matcher.blank(settings, self.labels.add(settings.default))
+        self._matcher = self._blank_matcher()
         self._wall_time = WallTime(settings.idle_seconds)
         self._rows, self._debts, self._archive = WaitingRows(board.names), Debts(), JoinArchive()
         self._no_rows = self._event_rows(np.zeros(0, np.int64), Batch.from_dicts([]), np.zeros(0))
@@ -121,13 +126,21 @@ class LabelJoin:
         """Whether an event with this id waits, or has left lately."""
         return bool(self._matcher.ids.get(key) != UNSEEN)
 
-    def encode(self, labels: Sequence[Any]) -> Ints:
-        """Labels as the matcher knows them."""
-        numbers = {
-            label: UNKNOWABLE if self._settings.is_unknown(label) else self.labels.add(label)
-            for label in dict.fromkeys(labels)
-        }
-        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+    def arrivals(self, admitted: Admitted, numbers: Ints) -> NDArray[Any]:
+        """Events, which have these numbers, and labels in their merged order, for `match`."""
+        is_label = admitted.is_label
+        arrivals, labels = np.zeros(len(is_label), matcher.ARRIVAL), np.empty(len(is_label), object)
+        arrivals["is_label"], arrivals["settled"] = is_label, admitted.settled
+        arrivals["number"][~is_label] = numbers
+        for rows, batch, times in (
+            (~is_label, admitted.events, admitted.events.times),
+            (is_label, admitted.labels, admitted.label_times),
+        ):
+            if batch.size:
+                arrivals["key"][rows], arrivals["time"][rows] = batch.join_keys, times
+                labels[rows] = np.array(batch.labels, object)
+        arrivals["label"], arrivals["amount"] = self.coding.encode(labels.tolist())
+        return arrivals
 
     def match(self, arrivals: NDArray[Any], now: float, suspect: Span = _NO_SPAN) -> Flags:
         """Take `matcher.ARRIVAL`s. Returns which events are new: neither repeated nor stale."""
@@ -135,7 +148,7 @@ class LabelJoin:
         events = len(arrivals) - labels
         if suspect != _NO_SPAN:
             labels += self.kept_events
-        self._matcher = self._matcher.reserved(events, labels, len(self.labels))
+        self._matcher = self._matcher.reserved(events, labels, len(self.coding.classes))
         self._matcher.status["wall_time"] = now
         matcher.match(self._matcher, arrivals, *suspect)
         sightings = rows_of(self._matcher.sightings)
@@ -168,10 +181,8 @@ class LabelJoin:
 
     def run(self, runner: StepRunner) -> Counter[str]:
         """Carry out the actions that have come about. Returns the outcomes since the last call."""
-        actions, arrived = drain(self._actions), self._arrived
-        commonest = self._matcher.teacher.state[0]["commonest"]
-        actions = plan.interleave(actions, actions["add"] == commonest)
-        self._add_classes(actions)
+        actions, arrived = plan.interleave(drain(self._actions)), self._arrived
+        self.coding.introduce(actions)
         may_owe = self._debts.concern(actions)
         needy = ~actions["ask"] if runner.stops_events else actions["by_score"] & may_owe
         for piece in plan.pieces(actions, needy):
@@ -186,60 +197,66 @@ class LabelJoin:
         self.counts += counts
         return counts
 
-    def _add_classes(self, actions: NDArray[Any]) -> None:
-        """In the order of the actions, which does not depend on how they are split."""
-        used = np.stack([actions["add"], actions["score"]], axis=1).ravel()
-        for label in dict.fromkeys(used[used != NO_LABEL].tolist()):
-            self._board.index.add(self.labels.labels[label])
-
     def _run_piece(self, actions: NDArray[Any], new: EventRows, runner: StepRunner) -> None:
         rows, places = self._gather(actions["number"], new)
-        columns = np.array([*map(self._board.index.find, self.labels.labels), NO_LABEL])
-        champion, multiples = rows.predictions[:, 0].take(places), rows.multiples[places]
+        coding, multiples = self.coding, rows.multiples[places]
         own_weights = rows.weights[places]
-        weights = self._debts.settle(actions, own_weights * multiples, champion, columns)
+        weights = self._debts.settle(
+            actions,
+            own_weights * multiples,
+            len(coding.classes),
+            lambda codes: coding.bands(codes, rows.predictions[:, 0].take(places)),
+        )
         learned = int(np.count_nonzero(actions["counts"] & (own_weights * multiples > 0)))
 
         # An example of weight 0 still counts for the baselines, unless that is to pay a debt.
         teaches = actions["teach"] & ((weights > 0) | (own_weights == 0))
         chosen = np.flatnonzero(actions["ask"] | teaches)
-        labels = np.array([*self.labels.labels, None], object)[actions["add"][chosen]].tolist()
+        labels = coding.decode(actions["add"][chosen], actions["amount"][chosen])
         batch, asks = rows.batch.take(places[chosen]), actions["ask"][chosen]
         steps = Steps(actions["number"][chosen], batch, labels, weights[chosen], asks)
-        new.predictions, new.multiples = runner.predict(steps, learned)
+        new.predictions, new.multiples, new.segments = runner.predict(steps, learned)
 
-        earlier = rows.predictions[: len(rows) - len(new)] if rows is not new else None
-        made = Predictions.concatenate([earlier, new.predictions]) if earlier else new.predictions
-        self._score(actions, made, places, multiples, columns, runner)
+        made, segments = new.predictions, new.segments
+        if earlier := len(rows) - len(new):
+            made = made.concatenate([rows.predictions[:earlier], made])
+            segments = concatenate_keys([rows.segments[:earlier], segments])
+        self._score(actions, made, segments, places, multiples, runner)
         self._keep(new)
 
     def _score(
         self,
         actions: NDArray[Any],
         made: Predictions,
+        segments: Ints,
         places: Ints,
         multiples: Ints,
-        columns: Ints,
         runner: StepRunner,
     ) -> None:
         def having(*fields: str) -> Ints:
             flags = np.logical_or.reduce([actions[field] != NO_LABEL for field in fields])
             return np.repeat(np.arange(len(actions)), flags * multiples)
 
+        def scores(rows: Ints, code: str, amount: str) -> tuple[Labels, Predictions, Ints]:
+            labels = self.coding.for_scores(actions[code][rows], actions[amount][rows])
+            return labels, made.take(places[rows]), segments[places[rows]]
+
         # A score is taken back in its turn, so that any batches give the same recent scores.
         scored, start = having("score"), 0
         for row in having("unscore").tolist():
             rows, start = scored[start : scored.searchsorted(row)], scored.searchsorted(row)
-            runner.score(columns[actions["score"][rows]], made.take(places[rows]))
-            self._board.unscore(columns[actions["unscore"][[row]]], made.take(places[[row]]))
+            runner.score(*scores(rows, "score", "amount"))
+            self._board.unscore(*scores(np.array([row]), "unscore", "old_amount"))
         if len(rows := scored[start:]):
-            runner.score(columns[actions["score"][rows]], made.take(places[rows]))
+            runner.score(*scores(rows, "score", "amount"))
         if not self._settings.in_order and len(rows := having("add", "remove")):
-            added, removed = (columns[actions[field][rows]] for field in ("add", "remove"))
-            self._board.estimate(added, removed, made.take(places[rows]))
+            self.coding.estimate(actions.take(rows), made.take(places[rows]))
 
     def _event_rows(self, numbers: Ints, batch: Batch, weights: Floats) -> EventRows:
-        return EventRows.unpredicted(numbers, batch, weights, len(self._board.names))
+        return EventRows.of(numbers, batch, weights, self._board.blank(len(numbers)))
+
+    def _blank_matcher(self) -> matcher.Matcher:
+        return matcher.Matcher.blank(self._settings, self.coding.default, self._has_amounts)
 
     def _gather(self, numbers: Ints, new: EventRows) -> tuple[EventRows, Ints]:
         """The waiting rows with these numbers, then all of `new`; and each number's place."""
@@ -263,7 +280,7 @@ class LabelJoin:
         yield "watermark_seconds", self.time if math.isfinite(self.time) else None, {}
         yield "labels_stopped", self.labels_stopped, {}
         delays, default = self._matcher.teacher.delays, self._matcher.default
-        for row, label in enumerate(self.labels.labels[: len(delays.labels)]):
+        for row, label in enumerate(self.coding.classes.labels[: len(delays.labels)]):
             for level in _DELAY_QUANTILES:
                 if math.isfinite(seconds := delays.quantile(row, level)):
                     name = f"not {as_text(label)}" if row == default else as_text(label)
@@ -271,7 +288,7 @@ class LabelJoin:
 
     def dump(self) -> StoredPart:
         stored = self._archive.dump(self.version, self._matcher, self._rows)
-        stored.header.update(counts=dict(self.counts), labels=self.labels.labels[:])
+        stored.header.update(self.coding.dump(), counts=dict(self.counts))
         stored.header["set_aside"] = self._set_aside
         stored.arrays["debts"] = self._debts.owed.copy()
         if self.rates:
@@ -283,9 +300,8 @@ class LabelJoin:
             stored = migrations.upgrade(stored, self._settings, self._board.names, self._read)
         self.counts.update(stored.header["counts"])
         self._set_aside = tuple(stored.header.get("set_aside", _NO_SPAN))
-        self.labels = ClassIndex(stored.header["labels"])
-        blank = matcher.Matcher.blank(self._settings, self.labels.add(self._settings.default))
-        self._matcher = self._archive.restore(stored, blank, self._rows)
+        self.coding.restore(stored.header)
+        self._matcher = self._archive.restore(stored, self._blank_matcher(), self._rows)
         self._debts.owed = np.array(stored.arrays.get("debts", self._debts.owed))
         if self.rates and "rates" in stored.arrays:
             self.rates.restore(stored.arrays["rates"].tobytes())

@@ -39,6 +39,7 @@ ARRIVAL = np.dtype(
         ("key", "i8"),
         ("time", "f8"),
         ("label", "i8"),
+        ("amount", "f8"),
         ("is_label", "?"),
         ("settled", "?"),
     ],
@@ -74,6 +75,7 @@ class Matcher(NamedTuple):
     max_early_seconds: float
     max_waiting: int
     default: int
+    has_amounts: bool
     clock: Clock
     events: queues.EventQueue
     early: queues.EarlyLabels
@@ -85,7 +87,7 @@ class Matcher(NamedTuple):
     sightings: Log
 
     @classmethod
-    def blank(cls, settings: Labels, default: int) -> "Matcher":
+    def blank(cls, settings: Labels, default: int, has_amounts: bool = False) -> "Matcher":
         events = queues.EventQueue.of(Log.blank(queues.WAITING_EVENT))
         wait = float(settings.max_wait_seconds)
         return cls(
@@ -93,6 +95,7 @@ class Matcher(NamedTuple):
             float(settings.max_early_seconds or wait),
             settings.max_waiting or sys.maxsize,
             default,
+            has_amounts,
             Clock.blank(),
             events,
             queues.EarlyLabels.of(np.zeros(0, queues.EARLY_LABEL)),
@@ -147,7 +150,7 @@ class Matcher(NamedTuple):
                 if event["finished"] and events.finished() > most:
                     self.leave(event, LABELLED)
 
-    def add_event(self, number: int, key: int, time: float, label: int) -> None:
+    def add_event(self, number: int, key: int, time: float, label: int, amount: float) -> None:
         """Of two events with one id the first stays, since its prediction was made first."""
         since, repeated = self.clock.counted_at(time), self.ids.get(key) != UNSEEN
         stale = not repeated and self.clock.watermark.is_too_old(time, self.max_wait_seconds)
@@ -158,36 +161,49 @@ class Matcher(NamedTuple):
         if repeated:
             self.counts[_REPEATED] += 1
             if label != NO_LABEL:
-                self.add_label(key, time, since, label)
+                self.add_label(key, time, since, label, amount)
         elif stale:
             self.counts[_STALE] += 1
-            self.counts[_LATE] += self.early.take(key) != NO_LABEL
+            self.counts[_LATE] += self.early.take(key)[0] != NO_LABEL
             self.ids.leave(key, EXPIRED)
         elif key != NO_KEY or label != NO_LABEL:
-            early, event = self.early.take(key), self.events.append(number, key, since)
+            early, early_amount = self.early.take(key)
+            event = self.events.append(number, key, since)
             self.ids.set(key, self.events.newest_handle())
             if early != NO_LABEL:
                 self.counts[_MATCHED if label == NO_LABEL else _DUPLICATE] += 1
-            if label != NO_LABEL or early != NO_LABEL:
-                self.set_label(event, early if label == NO_LABEL else label)
+            if label == NO_LABEL:
+                label, amount = early, early_amount
+            if label != NO_LABEL:
+                self.set_label(event, label, amount)
 
     @not_inlined
-    def add_label(self, key: int, time: float, since: float, label: int) -> None:
+    def add_label(self, key: int, time: float, since: float, label: int, amount: float) -> None:
         handle = self.ids.get(key)
         if handle == UNSEEN:
-            before = self.early.take(key)
-            self.early.append(key, since, self.status[0]["wall_time"], label)
-            self.counts[_DUPLICATE if label == before else _CORRECTED] += before != NO_LABEL
+            before, old_amount = self.early.take(key)
+            self.early.append(key, since, self.status[0]["wall_time"], label, amount)
+            same = self.are_equal(label, amount, before, old_amount)
+            self.counts[_DUPLICATE if same else _CORRECTED] += before != NO_LABEL
         elif handle < 0:
             self.counts[_LATE if handle == EXPIRED else _DUPLICATE] += 1
-        elif label == self.events.find(handle)["label"]:
-            self.counts[_DUPLICATE] += 1
-        elif self.is_late(self.events.find(handle), time):
-            self.counts[_LATE] += 1
         else:
             event = self.events.find(handle)
-            self.counts[_MATCHED if event["label"] == NO_LABEL else _CORRECTED] += 1
-            self.set_label(event, label)
+            if self.are_equal(label, amount, event["label"], event["amount"]):
+                self.counts[_DUPLICATE] += 1
+            elif self.is_late(event, time):
+                self.counts[_LATE] += 1
+            else:
+                self.counts[_MATCHED if event["label"] == NO_LABEL else _CORRECTED] += 1
+                self.set_label(event, label, amount)
+
+    def are_equal(self, label: int, amount: float, other: int, other_amount: float) -> bool:
+        """One amount may fall into different ranges at different times."""
+        return (
+            amount == other_amount
+            if self.has_amounts and min(label, other) >= 0
+            else label == other
+        )
 
     def is_late(self, event: Any, time: float) -> bool:
         """By its own time, though the clock has not settled. An outage makes no label late."""
@@ -195,8 +211,8 @@ class Matcher(NamedTuple):
         return overdue and not self.teacher.awaits_labels()
 
     @not_inlined
-    def set_label(self, event: Any, label: int) -> None:
-        before, number = event["label"], event["number"]
+    def set_label(self, event: Any, label: int, amount: float) -> None:
+        before, old_amount, number = event["label"], event["amount"], event["number"]
         if before >= 0 and before != self.default:
             self.sight(number, True, False, event["since"] + event["delay"])
         if label >= 0 and label != self.default:
@@ -204,8 +220,9 @@ class Matcher(NamedTuple):
         self.status[0]["balanced"] |= label == self.default
         self.teacher.see_label(event, label, self.now(), self.clock.readings[0]["start"])
         event["label"], event["received_at"] = label, self.status[0]["wall_time"]
+        event["amount"] = amount
         if self.scores_at_once():
-            self.score(event, max(label, NO_LABEL), max(before, NO_LABEL))
+            self.score(event, max(label, NO_LABEL), max(before, NO_LABEL), old_amount)
         self.teacher.teach_if_prompt(self.events, event)
 
     @not_inlined
@@ -241,7 +258,7 @@ class Matcher(NamedTuple):
             if its_turn or not has_default:
                 teacher.teach_finally(self.events, event)
             if not self.scores_at_once():
-                self.score(event, self.default if label == NO_LABEL else label, NO_LABEL)
+                self.score(event, self.default if label == NO_LABEL else label, NO_LABEL, 0.0)
         else:
             self.counts[_EXPIRED] += 1
             self.counts[_EVICTED] += evicted
@@ -255,9 +272,10 @@ class Matcher(NamedTuple):
             self.ids.leave(event["key"], fate)
         self.events.remove(event)
 
-    def score(self, event: Any, label: int, before: int) -> None:
+    def score(self, event: Any, label: int, before: int, old_amount: float) -> None:
         action = self.teacher.plan.append(event["number"])
         action["score"], action["unscore"] = label, before
+        action["amount"], action["old_amount"] = event["amount"], old_amount
 
     def sight(self, number: int, is_label: bool, is_new: bool, given_at: float) -> None:
         row = self.sightings.append()
@@ -277,7 +295,7 @@ class Matcher(NamedTuple):
                     self.sight(event["number"], True, False, event["since"] + event["delay"])
                     self.teacher.delays.count_label(event["label"], event["delay"], -1.0)
                 if self.scores_at_once():
-                    self.score(event, NO_LABEL, event["label"])
+                    self.score(event, NO_LABEL, event["label"], event["amount"])
                 event["label"] = event["learned"] = UNKNOWABLE
         for position in range(self.early.log.head(), self.early.log.tail()):
             row = self.early.log.at(position)
@@ -293,10 +311,11 @@ def _match(matcher: Matcher, arrivals: NDArray[Any], start: float, end: float) -
         arrival = arrivals[i]
         key, time, label = arrival["key"], arrival["time"], arrival["label"]
         if arrival["is_label"]:
-            matcher.add_label(key, time, matcher.clock.see_label(time, arrival["settled"]), label)
+            since = matcher.clock.see_label(time, arrival["settled"])
+            matcher.add_label(key, time, since, label, arrival["amount"])
         else:
             matcher.pass_time(time, arrival["settled"])
-            matcher.add_event(arrival["number"], key, time, label)
+            matcher.add_event(arrival["number"], key, time, label, arrival["amount"])
         matcher.release()
     if len(arrivals) == 0:
         matcher.teacher.pass_time(matcher.events, matcher.now(), 0.0)

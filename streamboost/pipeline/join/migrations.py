@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cramjam
@@ -25,7 +25,7 @@ from streamboost.pipeline.settings import Labels
 from streamboost.pipeline.store.index import fingerprints
 from streamboost.pipeline.store.log import Log, LogArchive, converted
 from streamboost.pipeline.times import record_times
-from streamboost.scoring.predictions import Predictions
+from streamboost.scoring.predictions import ClassPredictions
 
 _READ_AT_ONCE = 2000  # events
 _PLACE = np.dtype([*queues.STORED_EVENT, ("label", "i8")])
@@ -74,10 +74,10 @@ def upgrade(
         places.append(converted(np.array([e.place for e in some], _PLACE), queues.WAITING_EVENT))
         places[-1]["learned"] = NO_LABEL
         batch, weights = read([e.features for e in some]), np.array([e.weight for e in some], float)
-        new_rows = EventRows.unpredicted(places[-1]["number"].copy(), batch, weights, len(names))
-        rows.append(replace(new_rows, predictions=_predictions(some, names)))
+        numbers = places[-1]["number"].copy()
+        rows.append(EventRows.of(numbers, batch, weights, _predictions(some, names)))
     labels, blank = ClassIndex(old.header["labels"]), Matcher.blank(settings, NO_LABEL)
-    early = [(key, since, 0.0, labels.add(label)) for key, since, label in old.early]
+    early = [(key, since, 0.0, labels.add(label), 0.0) for key, since, label in old.early]
     blank.status[0]["balanced"] = old.header["balanced"]
     matcher = blank._replace(
         clock=Clock.restore(old.header["clock"]),
@@ -97,16 +97,16 @@ def upgrade(
     return new
 
 
-def _predictions(events: Sequence[_JsonEvent], names: tuple[str, ...]) -> Predictions:
+def _predictions(events: Sequence[_JsonEvent], names: tuple[str, ...]) -> ClassPredictions:
     parts = []
     for (then, _), alike in itertools.groupby(events, lambda e: (e.names, e.predictions.shape)):
         table = np.array([event.predictions for event in alike])
         answers, probabilities = table[..., 0], table[..., 1:]
         choice = np.where(answers >= 0, answers, 0).astype(np.int64)
         by_class = ~np.isnan(probabilities), np.nan_to_num(probabilities)
-        found = Predictions(~np.isnan(answers), answers >= 0, choice, *by_class)
+        found = ClassPredictions(~np.isnan(answers), answers >= 0, choice, *by_class)
         parts.append(found.realigned(then, names))
-    return Predictions.concatenate(parts)
+    return ClassPredictions.concatenate(parts)
 
 
 def _version_2(stored: StoredPart) -> _JsonJoin:

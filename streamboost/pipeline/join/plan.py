@@ -17,6 +17,8 @@ ACTION = np.dtype(
     [
         ("number", "i8"),  # of the event
         ("round", "i8"),  # of the passes that it is part of, or 0
+        ("amount", "f8"),  # of `add` or of `score`
+        ("old_amount", "f8"),  # of `unscore`
         # Labels: what the models are to have one example more of, and one fewer.
         ("add", "i2"),
         ("remove", "i2"),
@@ -25,6 +27,7 @@ ACTION = np.dtype(
         ("unscore", "i2"),
         ("ask", "?"),  # predict it
         ("teach", "?"),  # it can serve as the example to add
+        ("is_commonest", "?"),  # the class that it adds
         ("counts", "?"),  # each event has one action by which it counts as learned
         ("by_score", "?"),  # its prediction may be looked at, since a round lies between the two
     ],
@@ -40,17 +43,19 @@ class Plan(NamedTuple):
         """A new action that does nothing yet."""
         action = self.actions.append()
         action["number"], action["round"] = number, 0
+        action["amount"] = action["old_amount"] = 0.0
         action["add"] = action["remove"] = action["score"] = action["unscore"] = NO_LABEL
         action["ask"] = action["teach"] = action["counts"] = action["by_score"] = False
+        action["is_commonest"] = False
         return action
 
 
-def interleave(actions: NDArray[Any], commonest: Flags) -> NDArray[Any]:
+def interleave(actions: NDArray[Any]) -> NDArray[Any]:
     """Spread the other classes of each round evenly among the commonest.
 
     A round after a nightly file would otherwise be a run of one class.
     """
-    rounds = actions["round"]
+    rounds, commonest = actions["round"], actions["is_commonest"]
     if not rounds.any():
         return actions
     order, starts = np.arange(len(actions)), np.flatnonzero(np.diff(rounds, prepend=0))

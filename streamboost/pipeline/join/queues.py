@@ -24,6 +24,7 @@ STORED_EVENT = [("number", "<i8"), ("key", "<i8"), ("since", "<f8")]
 # What changes while it waits.
 EVENT_STATUS = [
     ("received_at", "<f8"),  # when its label was read, by the wall clock
+    ("amount", "<f8"),  # of its label, or 0 for a class
     ("delay", "<f4"),  # its age then
     ("label", "<i2"),
     ("learned", "<i2"),  # the label that the models know it by
@@ -31,7 +32,9 @@ EVENT_STATUS = [
     ("finished", "?"),  # it is learned and scored, and only a correction can change that
 ]
 WAITING_EVENT = np.dtype([*STORED_EVENT, *EVENT_STATUS])
-EARLY_LABEL = np.dtype([("key", "<i8"), ("since", "<f8"), ("received_at", "<f8"), ("label", "<i8")])
+EARLY_LABEL = np.dtype(
+    [("key", "<i8"), ("since", "<f8"), ("received_at", "<f8"), ("label", "<i8"), ("amount", "<f8")]
+)
 DEPARTED_ID = np.dtype([("key", "<i8"), ("fate", "i1")])
 
 # Ids are remembered for this many events after they have left, to tell when one is sent again.
@@ -90,7 +93,7 @@ class EventQueue(NamedTuple):
         row = log.append()
         row["number"], row["key"], row["since"] = number, key, since
         row["label"] = row["learned"] = NO_LABEL
-        row["received_at"] = row["delay"] = 0.0
+        row["received_at"] = row["delay"] = row["amount"] = 0.0
         row["had_turn"] = row["finished"] = False
         self.live[0] += 1
         return row
@@ -180,11 +183,11 @@ class EarlyLabels(NamedTuple):
     def holds(self, key: int) -> bool:
         return self.positions.find(key) != NOT_FOUND
 
-    def append(self, key: int, since: float, received_at: float, label: int) -> None:
+    def append(self, key: int, since: float, received_at: float, label: int, amount: float) -> None:
         self.positions.values[self.positions.claim(key), 0] = self.log.tail()
         row = self.log.append()
         row["key"], row["since"], row["label"] = key, since, label
-        row["received_at"] = received_at
+        row["received_at"], row["amount"] = received_at, amount
 
     def take_back(self, labels: int, time: float) -> None:
         """The last so many labels have come no later than `time`."""
@@ -194,17 +197,17 @@ class EarlyLabels(NamedTuple):
     def oldest(self) -> Any:
         return self.log.at(self.log.head())
 
-    def take(self, key: int) -> int:
-        """Remove the label for this key and return it, or else `NO_LABEL`."""
+    def take(self, key: int) -> tuple[int, float]:
+        """Remove the label for this key, and return it with its amount. Or else `NO_LABEL`."""
         slot = self.positions.find(key)
         if slot == NOT_FOUND:
-            return NO_LABEL
+            return NO_LABEL, 0.0
         row = self.log.at(self.positions.values[slot, 0])
-        label, row["label"] = row["label"], GONE
+        label, amount, row["label"] = row["label"], row["amount"], GONE
         self.positions.remove(slot)
         while self.log.size() and self.oldest()["label"] == GONE:
             self.log.pop()
-        return label
+        return label, amount
 
     def rows(self) -> NDArray[Any]:
         """A copy. For Python only."""

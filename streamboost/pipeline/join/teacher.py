@@ -104,6 +104,8 @@ class Teacher(NamedTuple):
     def teach_if_prompt(self, events: EventQueue, event: Any) -> None:
         """After a new label. What takes back an earlier one is never held."""
         state, label = self.state[0], event["label"]
+        if label >= 0 and label == event["learned"]:  # another amount in the same range
+            self.plan_lesson(event, label, label, True, 0)
         held = self.in_order or state["holds"] or state["hold_seconds"] > 0
         if label == UNKNOWABLE or event["learned"] >= 0 or not held:
             self.teach(events, event, self.lesson_of(label), False, 0)
@@ -158,11 +160,16 @@ class Teacher(NamedTuple):
             add = self.default
         event["learned"], event["had_turn"] = label, has_turn
         if add != NO_LABEL or remove != NO_LABEL:
-            action = self.plan.append(event["number"])
-            action["add"], action["remove"], action["teach"] = add, remove, teach
-            action["round"] = round_
-            action["by_score"] = event["number"] < self.state[0]["round_number"]
+            action = self.plan_lesson(event, add, remove, teach, round_)
             action["counts"] = before == NO_LABEL and not had_turn
+
+    def plan_lesson(self, event: Any, add: int, remove: int, teach: bool, round_: int) -> Any:
+        action = self.plan.append(event["number"])
+        action["add"], action["remove"], action["teach"] = add, remove, teach
+        action["amount"], action["round"] = event["amount"], round_
+        action["by_score"] = event["number"] < self.state[0]["round_number"]
+        action["is_commonest"] = add == self.state[0]["commonest"]
+        return action
 
     def counted_as(self, label: int, had_turn: bool) -> int:
         if label == NO_LABEL and had_turn:

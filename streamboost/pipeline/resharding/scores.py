@@ -1,26 +1,33 @@
 """The scores of shards that no longer exist. Counts add up, but scoreboards do not."""
 
-from dataclasses import replace
-
 from streamboost.pipeline.parts import StoredPart
-from streamboost.scoring import Counts, Scoreboard, Totals
-from streamboost.scoring.ranking import Ranking
+from streamboost.scoring import Totals, restore_scoreboard
 
 INHERITED_SCORES = "inherited"
 
 
 class InheritedScores:
-    """A part that holds their stored scoreboards. `totals` leaves out what counted as recent."""
+    """A part that holds their stored scoreboards."""
 
     version = 1
 
     def __init__(self) -> None:
         self.boards: list[StoredPart] = []
-        self.totals = Totals()
+        self._totals: list[Totals] = []
 
     def add(self, stored: StoredPart) -> None:
         self.boards.append(stored)
-        self.totals += _without_recent(Scoreboard.restore(stored.header, stored.arrays).totals())
+        self._totals.append(
+            restore_scoreboard(stored.header, stored.arrays).totals().without_recent()
+        )
+
+    @property
+    def events(self) -> int:
+        return sum(totals.events for totals in self._totals)
+
+    def added_to(self, own: Totals) -> Totals:
+        """Without what counted as recent, and without models that have left the pipeline since."""
+        return sum((totals.restricted_to(own) for totals in self._totals), own)
 
     def dump(self) -> StoredPart:
         arrays = {
@@ -41,27 +48,3 @@ def inherited_scores(stored: StoredPart | None) -> InheritedScores:
     if stored:
         scores.restore(stored)
     return scores
-
-
-def with_inherited(own: Totals, inherited: Totals) -> Totals:
-    """Models that have left the pipeline since are left out."""
-    total = own + inherited
-    return replace(
-        total,
-        counts={name: total.counts[name] for name in own.counts},
-        fair={name: total.fair[name] for name in own.fair},
-        rankings={name: total.rankings[name] for name in own.rankings},
-    )
-
-
-def _without_recent(totals: Totals) -> Totals:
-    blank = {name: value for name, value in vars(Counts()).items() if name.startswith("window_")}
-    return replace(
-        totals,
-        counts={name: replace(counts, **blank) for name, counts in totals.counts.items()},
-        fair={name: replace(counts, **blank) for name, counts in totals.fair.items()},
-        rankings={
-            name: {label: Ranking(r.predicted, r.scored, r.fair) for label, r in rankings.items()}
-            for name, rankings in totals.rankings.items()
-        },
-    )

@@ -50,6 +50,7 @@ class Resharder:
         self._labels, self._joins = ClassIndex(), dict[int, OldJoin]()
         self._parts: dict[int, dict[str, StoredPart]] = {}
         self._times: dict[tuple[str, int], list[float]] = {}
+        self._segments: list[tuple[str, str]] = []
         scored = {}
         for number, parts in stored.items():
             old = self._processor(number, offsets[number], parts)
@@ -57,6 +58,7 @@ class Resharder:
             fresh = {name: part for name, part in old.dump().items() if name in _OWN_PARTS}
             self._parts[number] = {n: p for n, p in parts.items() if n not in _OWN_PARTS} | fresh
             scored[number] = old.board.events
+            self._segments += [segment for segment, _ in old.board.segments.items()]
             if old.join:
                 self._joins[number] = OldJoin(old, fresh["join"], self._labels)
             for source in old.inputs.values():
@@ -93,6 +95,8 @@ class Resharder:
             del parts["scores"]
             parts.pop("thinning", None)  # it numbers the classes as the scores do
         shard = self._processor(number, offsets, parts)
+        for segment in self._segments:  # waiting events may be in any of them
+            shard.board.segments.add(*segment)
         for (topic, partition), times in self._times.items():
             if source := shard.inputs.get(input_name(topic, partition, number)):
                 source.last_time, source.last_merge_time = times

@@ -20,7 +20,7 @@ from streamboost.pipeline.join.stored import JoinArchive
 from streamboost.pipeline.parts import StoredPart, as_array
 from streamboost.pipeline.processor import Processor
 from streamboost.pipeline.store.log import Log, rows_of
-from streamboost.scoring.predictions import Predictions
+from streamboost.pipeline.tasks import Task
 
 _CHUNK_ROWS = 8192  # unpacked at a time
 
@@ -30,9 +30,9 @@ class OldJoin:
 
     def __init__(self, shard: Processor, stored: StoredPart, labels: ClassIndex) -> None:
         assert shard.pipeline.labels
-        self.stored, self.classes = stored, shard.board.index.labels
+        self.stored, self.task = stored, shard.task
         self.rows = WaitingRows(shard.board.names)
-        settings, default = shard.pipeline.labels, labels.add(shard.pipeline.labels.default)
+        settings, default = shard.pipeline.labels, labels.add(shard.pipeline.default_label)
         self.teacher = Matcher.blank(settings, default).teacher
         self.matcher = JoinArchive().restore(stored, Matcher.blank(settings, default), self.rows)
         events = rows_of(self.matcher.events.log)
@@ -65,7 +65,7 @@ def join_of(
     numbers, rows = shard.numbering.assign_places(places[order]), WaitingRows(shard.board.names)
     for start in range(0, len(events), _CHUNK_ROWS):
         part = slice(start, start + _CHUNK_ROWS)
-        moved = _read(olds, sources[part], events["number"][part], shard.board.index)
+        moved = _read(olds, sources[part], events["number"][part], shard.task)
         moved.numbers = numbers[part]
         rows.append(moved)
     events["number"] = numbers
@@ -92,23 +92,14 @@ def join_of(
     return StoredPart(stored.version, header, stored.arrays, stored.segments)
 
 
-def _read(olds: Sequence[OldJoin], sources: Ints, numbers: Ints, classes: ClassIndex) -> EventRows:
-    """The rows with these numbers in these old joins, with predictions over `classes`."""
+def _read(olds: Sequence[OldJoin], sources: Ints, numbers: Ints, task: Task[Any]) -> EventRows:
+    """The rows with these numbers in these old joins, with predictions laid out for `task`."""
     pieces = []
     for source in np.unique(sources).tolist():
         rows = EventRows.concatenate(olds[source].rows.read(numbers[sources == source]))
-        predictions = _over(rows.predictions, classes.encode(olds[source].classes), classes)
+        predictions = task.adopt(rows.predictions, olds[source].task)
         pieces.append(replace(rows, predictions=predictions))
     return EventRows.concatenate(pieces).take(sources.argsort(kind="stable").argsort())
-
-
-def _over(old: Predictions, columns: Ints, classes: ClassIndex) -> Predictions:
-    new = Predictions.blank(len(old), old.asked.shape[1], len(classes))
-    new.asked[:], new.answered[:] = old.asked, old.answered
-    new.choice[old.answered] = columns[old.choice[old.answered]]
-    used = columns[: old.n_classes]
-    new.known[..., used], new.probabilities[..., used] = old.known, old.probabilities
-    return new
 
 
 def _latest_last(logs: list[NDArray[Any]]) -> NDArray[Any]:

@@ -19,8 +19,10 @@ from prometheus_client.registry import Collector
 
 from streamboost.pipeline.events import REASONS
 from streamboost.pipeline.join import LABEL_OUTCOMES
-from streamboost.scoring import BASELINES, Counts, class_names
-from streamboost.stream.http.rankings import RANKING_GAUGES, Sample, ranking_samples
+from streamboost.scoring import AmountTotals
+from streamboost.stream.http.amount_scores import AMOUNT_GAUGES, amount_samples
+from streamboost.stream.http.class_scores import CLASS_GAUGES, class_samples
+from streamboost.stream.http.samples import Sample
 
 _PREFIX = "streamboost_"
 _ELSEWHERE = (
@@ -48,7 +50,10 @@ _COUNTERS = {
     ),
     "offsets_skipped": ((), "Offsets that retention deleted before the worker read them."),
     "scored": (("model", "kind"), "Predictions that have been compared with their label."),
-    "correct": (("model", "kind"), "Predictions that were right."),
+    "correct": (
+        ("model", "kind"),
+        "Predictions that were right, or whose interval held the amount.",
+    ),
     "model_cpu_seconds": (("model",), "CPU time that a model took to predict and learn."),
     "snapshots": ((), "Snapshots written."),
     "snapshot_failures": ((), "Failed attempts to write or read a snapshot."),
@@ -59,42 +64,9 @@ _COUNTERS = {
     ),
 }
 
-# Of each shard and model: the attribute of `Counts` and the help.
-_COUNTS = {
-    "lifetime_scored": ("events", "Predictions compared with their label, over all restarts."),
-    "lifetime_correct": ("correct", "Of lifetime_scored, those that were right."),
-    "lifetime_log_loss": ("log_loss_sum", "Sum of the log losses, in nats."),
-    "lifetime_log_loss_events": ("log_loss_events", "Predictions in lifetime_log_loss."),
-    "lifetime_drift_alarms": ("drift_alarms", "Changes that ADWIN has found in the error rate."),
-    "window_scored": ("window_events", "Predictions in the window: the last `window` scored."),
-    "window_correct": ("window_correct", "Of window_scored, those that were right."),
-    "window_auc_wins": ("window_auc_wins", "Of window_auc_pairs, those in order; a tie is half."),
-    "window_auc_pairs": ("window_auc_pairs", "Pairs of the two classes in the window, else 0."),
-}
-_FAIR_COUNTS = {
-    "fair_scored": ("events", "Scored events that every model and baseline could answer."),
-    "fair_correct": ("correct", "Of fair_scored, those whose class was given as the likeliest."),
-    "fair_window_scored": ("window_events", "The last `window` of fair_scored."),
-    "fair_window_correct": ("window_correct", "Of fair_window_scored, those that were right."),
-}
-_CLASS_COUNTS = {
-    "lifetime_class_actual": ("actual", "Scored events that had this class."),
-    "lifetime_class_predicted": ("predicted", "Scored events predicted to have this class."),
-    "lifetime_class_hits": ("hits", "Scored events of this class that were predicted rightly."),
-}
-# Named as in `Counts.scores`. They are for a glance: ratios of shards do not add up.
-_RATIOS = {
-    "accuracy": "Prequential accuracy of one shard since its start.",
-    "window_accuracy": "Accuracy of one shard in its window.",
-    "kappa": "Cohen's kappa of one shard since its start.",
-    "macro_f1": "Mean F1 of the classes of one shard since its start.",
-    "log_loss": "Mean log loss of one shard since its start, in nats.",
-    "window_roc_auc": "ROC AUC of one shard in its window, for two classes.",
-}
 _GAUGES = {
-    **{name: text for name, (_, text) in (_COUNTS | _FAIR_COUNTS | _CLASS_COUNTS).items()},
-    **_RATIOS,
-    **RANKING_GAUGES,
+    **CLASS_GAUGES,
+    **AMOUNT_GAUGES,
     "score_drift": "Population stability index of the champion's scores against earlier days.",
     "feature_drift": "Population stability index of a feature against earlier days.",
     "ready": "1 while the worker is in its group and can read, write and snapshot; else 0.",
@@ -109,11 +81,12 @@ _GAUGES = {
     "waiting_labels": "Labels that wait for their event. They become orphans if it does not come.",
     "label_delay_seconds": "The age by which this share of a class's labels has come.",
     "labels_stopped": "1 while labels that were due fail to come for longer than usual; else 0.",
+    "history_skipped": "Records that were skipped, since the files of `bootstrap` had them.",
     "table_keys": "Keys that a table holds, those lately deleted included.",
     "paused": "1 while `streamboost pause` keeps the models from learning; else 0.",
     "rollback_time_seconds": "When the models were last rolled back, in Unix seconds; else 0.",
     "watermark_seconds": "The event time, in Unix seconds, by which waiting events expire.",
-    "decision_threshold": "The probability of the positive class from which a model flags.",
+    "decision_threshold": "The probability, or the expected loss, from which a model flags.",
     "model_bytes": "Size of a model in its shard's last snapshot.",
     "snapshot_age_seconds": "Age of the oldest work that no snapshot holds; 0 if there is none.",
 }
@@ -139,11 +112,13 @@ class Metrics(Collector):
         self,
         pipeline: str,
         models: tuple[str, ...],
+        baselines: tuple[str, ...],
         visit: Callable[[], AbstractContextManager[Mapping[int, Measured]]],
         ready: Callable[[], bool],
     ) -> None:
         self.registry = CollectorRegistry()
         self._pipeline, self._visit, self._ready = pipeline, visit, ready
+        self._kinds = dict.fromkeys(models, "model") | dict.fromkeys(baselines, "baseline")
         self._counters = {
             name: Counter(_PREFIX + name, text, ("pipeline", *labels), registry=None)
             for name, (labels, text) in _COUNTERS.items()
@@ -158,9 +133,9 @@ class Metrics(Collector):
             self.count("labels", 0, outcome)
         for reason in REASONS:
             self.count("events_rejected", 0, reason)
-        for model in (*models, *BASELINES):
-            self.count("scored", 0, model, _kind(model))
-            self.count("correct", 0, model, _kind(model))
+        for model, kind in self._kinds.items():
+            self.count("scored", 0, model, kind)
+            self.count("correct", 0, model, kind)
         for model in models:
             self.count("model_cpu_seconds", 0, model)
         self.registry.register(self)
@@ -185,8 +160,8 @@ class Metrics(Collector):
             else:
                 self.count(f"events_{name}", amount)
         for model, (scored, correct) in outcome.scored.items():
-            self.count("scored", scored, model, _kind(model))
-            self.count("correct", correct, model, _kind(model))
+            self.count("scored", scored, model, self._kinds[model])
+            self.count("correct", correct, model, self._kinds[model])
         for model, seconds in outcome.seconds.items():
             self.count("model_cpu_seconds", seconds, model)
         ages = (time.time() - np.array(outcome.event_times, float) / 1000).clip(min=0)
@@ -252,27 +227,7 @@ def _shard_samples(owned: Measured) -> Iterator[Sample]:
     yield from shard.gauges()
     for model in shard.models:
         yield "model_bytes", owned.model_bytes.get(model), {"model": model}
-    classes = class_names([*shard.board.classes, *totals.actual])
-    for model, counts in totals.counts.items():
-        labels = {"model": model, "kind": _kind(model)}
-        yield from _model_samples(counts, classes, labels)
-        for name, (attribute, _) in _FAIR_COUNTS.items():
-            yield name, getattr(totals.fair[model], attribute), labels
-    yield from ranking_samples(totals, classes)
-
-
-def _model_samples(
-    counts: Counts, classes: dict[Any, str], labels: dict[str, str]
-) -> Iterator[Sample]:
-    for name, (attribute, _) in _COUNTS.items():
-        yield name, getattr(counts, attribute), labels
-    for name, (attribute, _) in _CLASS_COUNTS.items():
-        for label, text in classes.items():
-            yield name, getattr(counts, attribute)[label], {**labels, "class": text}
-    scores = counts.scores()
-    for name in _RATIOS:
-        yield name, scores[name], labels
-
-
-def _kind(model: str) -> str:
-    return "baseline" if model in BASELINES else "model"
+    if isinstance(totals, AmountTotals):
+        yield from amount_samples(totals)
+    else:
+        yield from class_samples(totals, shard.board.classes)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamboost.scoring import Totals, class_names
+from streamboost.scoring import ClassTotals, class_names
 from streamboost.scoring.histogram import BANDS, Ints
 from streamboost.scoring.ranking import Ranking
 from streamboost.scoring.strays import two_classes
-
-Sample = tuple[str, float | None, dict[str, str]]
+from streamboost.stream.http.samples import Sample
 
 RANKING_GAUGES = {
     "lifetime_predicted": "Predictions that gave the class this probability or more.",
@@ -34,7 +33,7 @@ _THRESHOLDS = [*(f"{start:g}" for start in BANDS), "+Inf"]
 _GREATEST_SHARE = 2 / 3
 
 
-def ranking_samples(totals: Totals, classes: dict[Any, str]) -> Iterator[Sample]:
+def ranking_samples(totals: ClassTotals, classes: dict[Any, str]) -> Iterator[Sample]:
     """Of the decision's class or, without one, of each of two classes unless it is dominant."""
     if (positive := totals.decided_class(list(classes))) is not None:
         names = {None: class_names([*classes, positive])[positive]}
@@ -58,7 +57,7 @@ def _samples(ranking: Ranking) -> Iterator[Sample]:
     yield "flag_rate", ranking.flag_rate, {}
 
     recent = ranking.recent
-    events, positives, expected = recent.bands()
+    events, positives, _ = recent.bands()
     # `previous` lets PromQL set each threshold beside the next, and so add up an area.
     places = zip(_THRESHOLDS, ["none", *_THRESHOLDS], strict=False)
     labels = [{"threshold": threshold, "previous": previous} for threshold, previous in places]
@@ -67,13 +66,13 @@ def _samples(ranking: Ranking) -> Iterator[Sample]:
             yield name, count, place
     yield "recent_flagged", recent.flagged, {}
     yield "recent_flagged_positives", recent.flagged_positives, {}
-    yield "recent_expected_positives", expected.sum(), {}
+    yield "recent_expected_positives", recent.expected, {}
     if (early := ranking.early).events:
         yield "early_pr_auc", early.scores()["pr_auc"], {}
         yield "early_positives", early.positives, {}
         yield "early_flagged", early.flagged, {}
         yield "early_flagged_positives", early.flagged_positives, {}
-        yield "early_flagged_expected", early.expected_among_flagged, {}
+        yield "early_flagged_expected", ranking.early_flagged.expected, {}
     for prefix, scores in (("", ranking.scored.scores()), ("recent_", recent.scores())):
         for name in ("pr_auc", "roc_auc"):
             yield prefix + name, scores[name], {}

@@ -127,16 +127,13 @@ class Answerer:
                 )
         held = (owned.shard for owned in self.assignment if self.ready())
         shards = {shard.number: shard for shard in held if shard.inputs.tables_read}
-        usual = self.pipeline.decision.reasons if self.pipeline.decision else 0
         places: list[Any] = []
-        groups: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        groups: defaultdict[tuple[int, int | None], list[int]] = defaultdict(list)
         for question, _, _ in queue:
             for row in range(len(places), len(places) + len(question.events)):
                 places.append(place := self._place(question, events, row, shards))
                 if place in shards:
-                    groups[place, usual if question.reasons is None else question.reasons].append(
-                        row
-                    )
+                    groups[place, question.reasons].append(row)
         for (number, reasons), rows in groups.items():
             batch = events if len(rows) == events.size else events.select(rows)
             for row, record in zip(rows, shards[number].answer(batch, reasons), strict=True):

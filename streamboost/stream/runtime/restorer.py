@@ -65,9 +65,9 @@ class Restorer:
             return
         logs = await self._describe()
         stored = await asyncio.to_thread(any_snapshot, self.store)
-        if not stored:
+        if not stored or stored.is_bootstrapped:
             await asyncio.to_thread(self._require_own_name)
-        elif stored.origin.shards != self.pipeline.fixed_shards:
+        if stored and stored.origin.shards != self.pipeline.fixed_shards:
             if self.assignment.numbers is not assigned:
                 return
             if 0 not in missing:  # the group gives that to one worker only

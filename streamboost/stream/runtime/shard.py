@@ -9,7 +9,7 @@ from streamboost.pipeline.definitions import ModelDefinitions, compile_all
 from streamboost.pipeline.inputs import input_name
 from streamboost.pipeline.models import Models
 from streamboost.pipeline.processor import Processor
-from streamboost.pipeline.resharding.scores import INHERITED_SCORES, InheritedScores, with_inherited
+from streamboost.pipeline.resharding.scores import INHERITED_SCORES, InheritedScores
 from streamboost.pipeline.resharding.shards import COPIED_WINDOWS, CopiedWindows
 from streamboost.pipeline.settings import Pipeline
 from streamboost.scoring import Totals
@@ -41,11 +41,11 @@ class Shard(Processor):
         self._origin, self._positions = origin, dict(origin.positions)
 
     def totals(self) -> Totals:
-        return with_inherited(self.board.totals(), self._inherited.totals)
+        return self._inherited.added_to(self.board.totals())
 
     @property
     def scored_events(self) -> int:
-        return self.board.events + self._inherited.totals.events
+        return int(self.board.events) + self._inherited.events
 
     def topic_id(self, topic: str) -> str:
         source = next(source for source in self.inputs.values() if source.topic == topic)

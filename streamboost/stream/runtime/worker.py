@@ -16,11 +16,13 @@ from faust.types import TP
 from streamboost.core.logs import RateLimit
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.pipeline.explanations import require_reasons
+from streamboost.pipeline.features.selection import withheld_fields
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.outputs import Message
-from streamboost.pipeline.predictor import require_reasons
+from streamboost.pipeline.scores import new_scoreboard
 from streamboost.pipeline.settings import Pipeline
-from streamboost.scoring import Totals
+from streamboost.scoring import Totals, add_up
 from streamboost.stream.http.endpoint import Endpoint
 from streamboost.stream.http.exposure import require_token
 from streamboost.stream.http.metrics import Metrics
@@ -96,6 +98,7 @@ class Worker:
         self.metrics = Metrics(
             pipeline.name,
             self.definitions.names,
+            new_scoreboard(pipeline).baselines,
             self.assignment.visit,
             lambda: not self.health.unready(),
         )
@@ -166,6 +169,7 @@ class Worker:
             self.definitions.follow(any_stored_models(self.pipeline))
         if self.endpoint:
             log.info("Metrics are at %s/metrics", self.endpoint.url)
+        log.info("%s", withheld_fields(self.pipeline.events))
         log.info(
             "Compiling %s, which is slow only the first time", ", ".join(self.definitions.names)
         )
@@ -181,10 +185,10 @@ class Worker:
         if self._server:
             self._server.close()
 
-    def totals(self) -> Totals:
-        """The counts of the shards that it holds now. Any thread may ask."""
+    def totals(self) -> Totals | None:
+        """The counts of the shards that it holds now, if any. Any thread may ask."""
         with self.assignment.visit() as shards:
-            return sum((owned.shard.totals() for owned in shards.values()), Totals())
+            return add_up(owned.shard.totals() for owned in shards.values()) if shards else None
 
     def build_shard(self, origin: Origin, snapshot: Snapshot | None) -> Shard:
         """It runs in a thread of its own."""

@@ -39,6 +39,7 @@ class Command(msgspec.Struct, frozen=True):
         models.replace(older)
         if older:
             models.rolled_back_at = self.time
+            models.serial += 1
         if older and self.back_to is not None:
             models.suspect_from = self.back_to
             models.suspect_to = math.inf if models.paused else self.time

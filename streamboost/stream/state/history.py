@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 SHARED = "shared"  # the owner of a shared pipeline's models
 _KIND, _VERSION = "version", 1
-_FILE = re.compile(r"(\d{13})-(\d+)(-replaced)?\.version")
+_FILE = re.compile(r"(\d{13})-(\d+)(?:-v(\d+))?(-replaced)?\.version")
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 # Unless a size is set. The least for each owner holds dozens of versions of the default model.
 _USUAL_MEGABYTES, _LEAST_MEGABYTES_EACH = 1024, 256
@@ -38,6 +38,7 @@ class Version(NamedTuple):
     replaced: bool  # set aside by a roll-back
     size: int
     file: str
+    serial: int = 0  # the `version` in the records that it would write. 0 if its file has none
 
 
 def owner_of(partition: int) -> str:
@@ -46,6 +47,10 @@ def owner_of(partition: int) -> str:
 
 def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def serial_of(models: StoredPart) -> int:
+    return int(models.header.get("serial", 0))
 
 
 def pack_models(models: StoredPart) -> bytes:
@@ -62,7 +67,7 @@ def unpack_models(data: bytes) -> StoredPart:
 
 
 class History:
-    """At `history/<owner>/<milliseconds>-<events>.version`. An owner is `SHARED` or `owner_of`."""
+    """At `history/<owner>/<ms>-<events>-v<serial>.version`. An owner is `SHARED` or `owner_of`."""
 
     def __init__(self, store: Folder, settings: HistorySettings) -> None:
         self._store, self._megabytes = store, settings.megabytes
@@ -75,7 +80,9 @@ class History:
         folder = f"history/{owner}"
         files = ((_FILE.fullmatch(name), size) for name, size in self._store.sizes(folder).items())
         return sorted(
-            Version(int(m[1]) / 1000, int(m[2]), bool(m[3]), size, f"{folder}/{m[0]}")
+            Version(
+                int(m[1]) / 1000, int(m[2]), bool(m[4]), size, f"{folder}/{m[0]}", int(m[3] or 0)
+            )
             for m, size in files
             if m
         )
@@ -97,9 +104,10 @@ class History:
         """Thin out the versions, and add one if there is room. The `owners` have equal shares."""
         if self._megabytes == 0:
             return
-        name = f"{round(time * 1000):013d}-{events}{'-replaced' * replaced}.version"
+        serial = serial_of(models)
+        name = f"{round(time * 1000):013d}-{events}-v{serial}{'-replaced' * replaced}.version"
         data, file = pack_models(models), f"history/{owner}/{name}"
-        new = Version(round(time * 1000) / 1000, events, replaced, len(data), file)
+        new = Version(round(time * 1000) / 1000, events, replaced, len(data), file, serial)
         old = [version for version in self.versions(owner) if version.file != file]
         room = _SHARE_OF_DISK * (self._store.free_bytes() / owners + _size(old))
         fits = replaced or new.size <= room  # nothing else could undo a roll-back
@@ -173,6 +181,21 @@ def _alike(owner: str, owners: Iterable[str]) -> set[str]:
 
 def _size(versions: Iterable[Version]) -> int:
     return sum(version.size for version in versions)
+
+
+def nearest(versions: Sequence[Version], serial: int) -> Version:
+    """The one that is most like the models that wrote `serial` in a record.
+
+    One from the other side of a roll-back is the last resort, however near its number is.
+    """
+    replaced = [version.serial for version in versions if version.replaced]
+
+    def distance(version: Version) -> tuple[bool, int, int, float]:
+        low, high = sorted((serial, version.serial))
+        crosses = any(low <= end < high for end in replaced)
+        return crosses, high - low, version.serial, -version.time
+
+    return min(versions, key=distance)
 
 
 def thinned(versions: Sequence[Version], size: float) -> list[Version]:

@@ -68,7 +68,8 @@ def recover(
     else:
         origin = snapshot.origin
     require_topic_of(pipeline, store, origin)
-    latest = not snapshot and pipeline.start == "latest" and not _added_later(store, number)
+    is_new = snapshot.is_bootstrapped if snapshot else not _added_later(store, number)
+    latest = is_new and pipeline.start == "latest"
     positions = dict(origin.positions)
     for (topic, partition), facts in logs.items():
         start = facts.end if latest and topic not in pipeline.table_topics else facts.first

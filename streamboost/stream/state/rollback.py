@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 from streamboost.boosters import catalog
+from streamboost.core.batches import has_learned
 from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.settings import Pipeline
-from streamboost.stream.state.history import History, Version, unpack_models
+from streamboost.stream.state.history import History, Version, serial_of, unpack_models
 from streamboost.stream.state.store import Store
 from streamboost.stream.state.stored import events_learned, model_snapshots
 
@@ -28,13 +29,14 @@ def surprises(pipeline: Pipeline, asked: float, versions: Mapping[str, Version])
             emptied = name in current and _is_empty(model, version.events)
             if emptied and not _is_empty(current[name], events):
                 yield f"{owner}: the model {name!r} had learned nothing in that version."
-        later = (other.events for other in history.versions(owner) if other.time > version.time)
+        later = [(v.events, v.serial) for v in history.versions(owner) if v.time > version.time]
+        later.append((events, serial_of(snapshots[owner].parts["models"])))
         # If the next version has learned no more, the stream was silent in the gap.
-        if asked - version.time > usual_gap and next(later, events) > version.events:
+        if asked - version.time > usual_gap and later[0] > (version.events, version.serial):
             gap = timedelta(seconds=round(asked - version.time))
             yield f"{owner}: that version is older than was asked, by {gap}."
 
 
 def _is_empty(model: StoredModel, events: int) -> bool:
     """A model may start from a file, or join late, so `events` serves only for a pickle."""
-    return not (events if model.pickled_as else catalog.loads(model.data).classes)
+    return not (events if model.pickled_as else has_learned(catalog.loads(model.data)))

@@ -11,12 +11,8 @@ from streamboost.core.errors import FormatError
 from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.parts import Segment, StoredPart
-from streamboost.pipeline.resharding.scores import (
-    INHERITED_SCORES,
-    inherited_scores,
-    with_inherited,
-)
-from streamboost.scoring import Scoreboard, Totals
+from streamboost.pipeline.resharding.scores import INHERITED_SCORES, inherited_scores
+from streamboost.scoring import Scoreboard, Totals, restore_scoreboard
 
 _KIND = "snapshot"
 _VERSION = 2
@@ -78,6 +74,11 @@ class Snapshot:
         return stored_models(self.parts["models"]) if "models" in self.parts else {}
 
     @property
+    def is_bootstrapped(self) -> bool:
+        """Whether it was made from files, and no worker has started from it yet."""
+        return not self.origin.positions
+
+    @property
     def model_bytes(self) -> dict[str, int]:
         return {name: len(model.data) for name, model in self.models.items()}
 
@@ -86,12 +87,12 @@ class Snapshot:
         """They are stored beside the snapshot's own bytes, which only name them."""
         return {s.name: s for part in self.parts.values() for s in part.segments}
 
-    def scoreboard(self) -> Scoreboard:
-        return Scoreboard.restore(self.parts["scores"].header, self.parts["scores"].arrays)
+    def scoreboard(self) -> Scoreboard[Any]:
+        return restore_scoreboard(self.parts["scores"].header, self.parts["scores"].arrays)
 
     def totals(self) -> Totals:
         inherited = inherited_scores(self.parts.get(INHERITED_SCORES))
-        return with_inherited(self.scoreboard().totals(), inherited.totals)
+        return inherited.added_to(self.scoreboard().totals())
 
     def to_bytes(self) -> bytes:
         headers = {

@@ -7,20 +7,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streamboost.boosters import catalog
-from streamboost.core.classifier import Classifier
 from streamboost.core.errors import FormatError, InputError
 from streamboost.core.times import read_time
 from streamboost.pipeline import join
 from streamboost.pipeline.definitions import StoredModel
 from streamboost.pipeline.models import stored_models
 from streamboost.pipeline.settings import Pipeline
-from streamboost.scoring import Totals
+from streamboost.scoring import add_up
 from streamboost.stream.state.history import (
     SHARED,
     History,
     Version,
     iso_time,
+    nearest,
     owner_of,
+    serial_of,
     unpack_models,
 )
 from streamboost.stream.state.layout import any_snapshot, with_stored_layout
@@ -40,10 +41,10 @@ def latest_snapshots(pipeline: Pipeline) -> dict[int, Snapshot]:
 
 def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
     """The scores of all shards added up, and under "partitions" where each one stands."""
-    total, partitions = Totals(), []
+    added, partitions = [], []
     for number, snapshot in snapshots.items():
         totals, parts = snapshot.totals(), snapshot.parts
-        total += totals
+        added.append(totals)
         partitions.append(
             {
                 "partition": number,
@@ -55,7 +56,7 @@ def report(snapshots: Mapping[int, Snapshot]) -> dict[str, Any]:
                 "odd_timestamps": parts["inputs"].header["odd_times"] if "inputs" in parts else 0,
             }
         )
-    return {**total.scores(), "partitions": partitions}
+    return {**add_up(added).scores(), "partitions": partitions}
 
 
 def shared_report(pipeline: Pipeline) -> dict[str, Any] | None:
@@ -121,34 +122,45 @@ def versions_at(pipeline: Pipeline, moment: str) -> dict[str, Version]:
 
 
 def stored_model(
-    pipeline: Pipeline, name: str | None = None, partition: int | None = None, at: str | None = None
-) -> tuple[Classifier, str]:
+    pipeline: Pipeline,
+    name: str | None = None,
+    partition: int | None = None,
+    at: str | None = None,
+    serial: int | None = None,
+) -> tuple[Any, str]:
     """A model and a description of where it is from.
 
     By default it is the first model as it is now, from the shard that has scored the most events.
+    It may be asked for as of a time, or by the `version` of a prediction record.
     """
     snapshots = _model_snapshots(pipeline)
     events = {owner: events_learned(snapshot) for owner, snapshot in snapshots.items()}
     owner = max(events, key=events.__getitem__)
     if partition is not None and owner != SHARED:
-        owner = owner_of(partition)
+        shards = with_stored_layout(pipeline).fixed_shards
+        owner = owner_of(partition % shards if shards else partition)
     if owner not in snapshots:
         numbers = [snapshot.partition for snapshot in snapshots.values()]
         raise InputError(f"partition {partition} has no snapshot; these have: {numbers}")
-    models, count = snapshots[owner].models, events[owner]
+    part, store = snapshots[owner].parts["models"], Store(pipeline)
+    version = Version(snapshots[owner].time, events[owner], False, 0, "", serial_of(part))
     if at is not None:
         version = versions_at(pipeline, at)[owner]
-        models, count = (
-            stored_models(unpack_models(Store(pipeline).read(version.file))),
-            version.events,
-        )
+    elif serial is not None:
+        if partition is None and len(snapshots) > 1:
+            raise InputError("each partition has its own models, so give the record's --partition")
+        kept = History(store, pipeline.history).versions(owner)
+        version = nearest([*kept, version], serial)
+    models = stored_models(unpack_models(store.read(version.file)) if version.file else part)
     name = name or next(iter(models))
     if name not in models:
         raise InputError(f"the snapshot has no model {name!r}, only {', '.join(models)}")
     if models[name].pickled_as:
         raise InputError(f"the model {name!r} is a pickle, which the command line never opens")
     whose = "all partitions" if owner == SHARED else owner.replace("-", " ")
-    return catalog.loads(models[name].data), f"{name} of {whose}, after {count:,} labelled events"
+    when = f"version {version.serial} of {iso_time(version.time)}"
+    source = f"{name} of {whose}, after {version.events:,} labelled events ({when})"
+    return catalog.loads(models[name].data), source
 
 
 def events_learned(snapshot: Snapshot) -> int:

@@ -193,7 +193,9 @@ class Follower:
         replica, models = self.replica, self.replica.models
         if isinstance(record, Seed) and record.time >= replica.last_time:
             if data := await self._from_store(self._read_seed, record.name):
+                serial = models.serial
                 restore_part("models", models, unpack_models(data))
+                models.serial = max(models.serial, serial + 1)
                 replica.joining.clear()
         elif isinstance(record, Start):
             replica.start(record.models)
@@ -263,4 +265,4 @@ def last_shared_models(worker: Worker) -> dict[str, StoredPart]:
     follower.restore()
     asyncio.run(follower.run(for_ever=False))
     parts = follower.replica.dump_parts()
-    return {name: parts[name] for name in ("models", "probation")}
+    return {name: parts[name] for name in follower.replica.models.parts}

@@ -57,7 +57,9 @@ class LocalLearning(Learning):
         """Before a restored shard takes a record, in its thread: catch up on commands."""
         owner, models, events = owner_of(shard.number), shard.models, shard.scored_events
         versions = self._history.versions(owner)
-        if not versions or (snapshot and events > versions[-1].events):
+        if not versions or (
+            snapshot and (events, models.serial) > (versions[-1].events, versions[-1].serial)
+        ):
             self._keep(shard, snapshot.time if snapshot else time.time(), events, models.dump())
         for command in self._commands.all():
             if command.id > models.command:
@@ -66,7 +68,7 @@ class LocalLearning(Learning):
                 _obey(shard, command, older)
                 if older:
                     self._keep(shard, command.just_after, events, models.dump())
-        self._paces[shard] = Pace(self._pipeline.history.seconds, events, time.monotonic())
+        self._paces[shard] = Pace(self._pipeline.history.seconds, models.serial, time.monotonic())
 
     async def control(self) -> None:
         commands = await asyncio.to_thread(self._commands.all) if self._assignment else []
@@ -90,10 +92,10 @@ class LocalLearning(Learning):
                     restored = command.just_after, shard.scored_events, models.dump()
                     await asyncio.to_thread(self._keep, shard, *restored)
             pace = self._paces[shard]
-            if pace.due(shard.scored_events):
+            if pace.due(serial := models.serial):
                 stored = time.time(), shard.scored_events, models.dump()
                 await asyncio.to_thread(self._keep, shard, *stored)
-                pace.kept(stored[1])
+                pace.kept(serial)
 
     def _keep(
         self, shard: Shard, at: float, events: int, models: Any, replaced: bool = False

@@ -1,5 +1,6 @@
 """One worker's copy of a shared pipeline's models. All copies are equal at an offset."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,8 +10,7 @@ import numpy as np
 
 from streamboost.core.batch import Batch
 from streamboost.core.batches import remembers_predictions
-from streamboost.core.classifier import Classifier
-from streamboost.core.labels import ClassIndex
+from streamboost.core.model import Model
 from streamboost.core.values import as_text
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.features.reader import EventReader
@@ -19,11 +19,15 @@ from streamboost.pipeline.models import Models, stored_models
 from streamboost.pipeline.parts import Part, StoredPart, as_array, restore_part
 from streamboost.pipeline.processor import Processor
 from streamboost.pipeline.steps import Steps
+from streamboost.pipeline.tasks import task_of
 from streamboost.stream.runtime.learning.examples import Examples
 
 _PAGE_BITS = 15
 _PAGE_BYTES = 1 << (_PAGE_BITS - 3)
 _BLANK_PAGE, _ANY_LABEL = bytes(_PAGE_BYTES), None
+# Amounts share so many names, or each would need a page. So one correction in as many is taken for
+# a replay, and is scored but not learned.
+_AMOUNT_NAMES = 32
 
 
 class _Seen:
@@ -38,11 +42,11 @@ class _Seen:
         self.finished, self.asked = finished, asked
         self.pages: dict[tuple[int, str | None], bytearray] = {}
 
-    def first_lesson(self, offset: int, label: Any) -> bool:
+    def first_lesson(self, offset: int, label: str) -> bool:
         number, at, bit = offset >> _PAGE_BITS, (offset >> 3) % _PAGE_BYTES, 1 << (offset & 7)
         if offset < self.finished or self.pages.get((number, _ANY_LABEL), _BLANK_PAGE)[at] & bit:
             return False
-        if (page := self.pages.get(key := (number, as_text(label)))) is None:
+        if (page := self.pages.get(key := (number, label))) is None:
             page = self.pages[key] = bytearray(_BLANK_PAGE)
         new = not page[at] & bit
         page[at] |= bit
@@ -66,13 +70,13 @@ class Replica:
         self.examples = 0  # each counted once, when it is learned or passed over in a pause
         self.last_time = 0.0  # when the last of them was written
         self._seen: defaultdict[int, _Seen] = defaultdict(_Seen)
+        pipeline = definitions.pipeline
+        self._are_amounts, self._default = pipeline.predicts_amounts, pipeline.default_label
 
     @property
     def wants_predictions(self) -> bool:
         """Whether a model must see an event when it is predicted, and not only with its label."""
-        return any(
-            isinstance(m, Classifier) and remembers_predictions(m) for m in self.models.values()
-        )
+        return any(isinstance(m, Model) and remembers_predictions(m) for m in self.models.values())
 
     def examples_of(self, shard: Processor, steps: Steps) -> Steps:
         """Those of a shard's steps that the models need, by their events' places.
@@ -94,16 +98,24 @@ class Replica:
             for i, (seen, offset) in enumerate(zip(ledgers, offsets.tolist(), strict=True)):
                 if ask[i]:
                     ask[i], seen.asked = asks and offset > seen.asked, max(offset, seen.asked)
-                if labels[i] is not None and not seen.first_lesson(offset, labels[i]):
+                if labels[i] is not None and not seen.first_lesson(
+                    offset, self._name_of(labels[i])
+                ):
                     labels[i] = None
             for partition, offset in record.finished.items():
                 self._seen[partition].finish(offset)
             parts.append(replace(steps, labels=labels, ask=np.array(ask, bool)))
         if steps := Steps.concatenate(parts):
             before = self.models.learned
-            self.models.run(steps, ClassIndex())
+            self.models.run(steps, task_of(self.models.definitions.pipeline))
             offered = len(steps) - steps.labels.count(None)
             self.examples += offered if self.models.paused else self.models.learned - before
+
+    def _name_of(self, label: Any) -> str:
+        """In the ledger."""
+        if self._are_amounts and label != self._default:
+            return f"amount {zlib.crc32(as_text(label).encode()) % _AMOUNT_NAMES}"
+        return as_text(label)
 
     def start(self, names: Iterable[str]) -> None:
         """Those that are joining start afresh, so they are the same in every replica."""
@@ -124,7 +136,7 @@ class Replica:
 
     @property
     def _parts(self) -> dict[str, Part]:
-        return {"models": self.models, "probation": self.models.probation, "ledger": self}
+        return self.models.parts | {"ledger": self}
 
     def dump(self) -> StoredPart:
         partitions, arrays = [], dict[str, Any]()

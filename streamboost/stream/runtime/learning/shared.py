@@ -10,15 +10,14 @@ import secrets
 import time
 from collections.abc import Awaitable, Iterator
 from functools import partial
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from streamboost.core.jit import Ints
-from streamboost.pipeline.events import PlainRecord, RejectedError
+from streamboost.pipeline.events import PlainRecord
 from streamboost.pipeline.inputs.numbering import partitions_and_offsets
+from streamboost.pipeline.label_gates import too_many_classes
 from streamboost.pipeline.outcome import Outcome
 from streamboost.pipeline.outputs import dead_letter
 from streamboost.pipeline.steps import Steps
@@ -113,7 +112,7 @@ class SharedLearning(Learning, FollowerListener, Collector):
         size = max(steps, min(records, self._taken // _GROWTH, _MOST_LEAD))
         while ready and self._in_flight + steps <= lead and not self.worker.outbox.full:
             owned = min(ready, key=_next_timestamp)
-            owned.shard.follow_classes(self._replica.models.probation.register.classes.labels)
+            owned.shard.follow_classes(self._replica.models.classes)
             before, start = owned.shard.offsets, _merged_records(owned)
             self.worker.advance(owned, size)
             self._taken += _merged_records(owned) - start
@@ -128,22 +127,23 @@ class SharedLearning(Learning, FollowerListener, Collector):
         for record in (record for record in records if record.writer == self._writer):
             self._returned = max(self._returned, record.written)
             self._awaited_since, labels = time.monotonic(), record.steps.labels
-            unfit = {y for y in set(labels) - {None} if not models.probation.register.fits(y)}
-            refused = [i for i, label in enumerate(labels) if label in unfit] if unfit else []
-            for i in refused:
-                self._reject(record.steps.offsets[i : i + 1], labels[i])
-            taught = len(labels) - labels.count(None) - len(refused)
+            refused = self._reject_unfit(record.steps)
+            taught = len(labels) - labels.count(None) - refused
             self.worker.metrics.count("events_learned", 0 if models.paused else taught)
 
-    def _reject(self, place: Ints, label: Any) -> None:
-        """Other shards' classes have filled the models since this example was admitted."""
-        partition, offset = (int(column[0]) for column in partitions_and_offsets(place))
-        limit = self._replica.models.probation.register.limit
-        why = f"the label {label!r} would be a class past max_classes={limit}"
-        error, record = RejectedError("too_many_classes", why), PlainRecord(offset, 0)
-        letter = dead_letter(record, error, self._pipeline.topic, partition)
-        self.worker.outbox.put(self._pipeline.dead_letters_topic, partition, [letter])
-        self.worker.metrics.count("events_rejected", 1, error.reason)
+    def _reject_unfit(self, steps: Steps) -> int:
+        """Other shards' classes may have filled the models since these examples were admitted."""
+        if (probation := self._replica.models.probation) is None:
+            return 0
+        unfit = {y for y in set(steps.labels) - {None} if not probation.register.fits(y)}
+        rows = [i for i, label in enumerate(steps.labels) if label in unfit] if unfit else []
+        places = (column.tolist() for column in partitions_and_offsets(steps.offsets[rows]))
+        for row, partition, offset in zip(rows, *places, strict=True):
+            error = too_many_classes(steps.labels[row], probation.register.limit)
+            letter = dead_letter(PlainRecord(offset, 0), error, self._pipeline.topic, partition)
+            self.worker.outbox.put(self._pipeline.dead_letters_topic, partition, [letter])
+            self.worker.metrics.count("events_rejected", 1, error.reason)
+        return len(rows)
 
     def on_progress(self) -> None:
         self.advance([])
@@ -201,13 +201,13 @@ class SharedLearning(Learning, FollowerListener, Collector):
         history, replica = self._follower.history, self._replica
         if self._pace is None:
             versions = await asyncio.to_thread(history.versions, SHARED)
-            events = versions[-1].events if versions else -1
-            self._pace = Pace(self._pipeline.history.seconds, events, -math.inf)
-        if self._pace.due(count := replica.examples):
+            serial = versions[-1].serial if versions else -1
+            self._pace = Pace(self._pipeline.history.seconds, serial, -math.inf)
+        if self._pace.due(serial := replica.models.serial):
             await asyncio.to_thread(
-                history.keep, SHARED, 1, time.time(), count, replica.models.dump()
+                history.keep, SHARED, 1, time.time(), replica.examples, replica.models.dump()
             )
-            self._pace.kept(count)
+            self._pace.kept(serial)
 
     async def finish(self) -> None:
         deadline = time.monotonic() + _PARTING_SECONDS

@@ -18,20 +18,20 @@ class Pace:
     """When one owner's next version is due."""
 
     seconds: float
-    events: int  # in the last version
+    examples: int  # the serial of the last version
     kept_at: float
     _seen: int = -1
 
-    def due(self, events: int) -> bool:
-        """Ask at every poll, with the events that the owner's last snapshot holds."""
-        silent, self._seen = events == self._seen, events
+    def due(self, examples: int) -> bool:
+        """Ask at every poll, with the serial that the owner's models have now."""
+        silent, self._seen = examples == self._seen, examples
         waited = time.monotonic() - self.kept_at >= self.seconds
-        return events > self.events and (
-            waited or (silent and events >= self.events + _WORTH_KEEPING)
+        return examples > self.examples and (
+            waited or (silent and examples >= self.examples + _WORTH_KEEPING)
         )
 
-    def kept(self, events: int) -> None:
-        self.events, self.kept_at = events, time.monotonic()
+    def kept(self, examples: int) -> None:
+        self.examples, self.kept_at = examples, time.monotonic()
 
 
 def log_obeyed(owner: str, command: Command, older: dict[str, Any]) -> None:

@@ -1,0 +1,152 @@
+"""Skips the records of a topic that a pipeline has already had from history files."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamboost.core.jit import Flags, Floats, Ints
+from streamboost.core.labels import unquoted
+from streamboost.core.values import as_text
+from streamboost.pipeline.events import EventBatch
+from streamboost.pipeline.join.queues import REMEMBERED_IDS
+from streamboost.pipeline.parts import Gauge, Segment, StoredPart
+from streamboost.pipeline.settings import Pipeline
+from streamboost.pipeline.store.index import NO_KEY, fingerprints
+from streamboost.pipeline.times import DISORDER_SECONDS, NEVER
+
+OVERLAP = "overlap"
+# A file's first and last times are the medians of so many, since any one of them may be wrong.
+_END_RECORDS = 5
+_PLAUSIBLE_STEPS = 100  # between the last records, by which a true time may be later than that
+# A file may have a time with fewer digits than the topic has it.
+_ROUNDING_SECONDS = 1.0
+
+
+class _PastRecords:
+    """What the files had of one topic.
+
+    A record is one of them if its key is among the last million and it is no later than `until`.
+    Up to a partition's first later record, so is any from before `since`, and any without a key.
+    """
+
+    def __init__(self) -> None:
+        self.keys = np.zeros(0, np.int64)  # sorted
+        self.since, self.until = NEVER, math.inf
+        self.first_later: dict[int, int] = {}  # by partition, an offset
+        self.new = 0  # records since
+        self._noted: deque[tuple[Ints, Floats]] = deque()
+        self._noted_rows, self._has_forgotten = 0, False
+
+    def note(self, keys: Ints, times: Floats) -> None:
+        self._noted.append((keys, times))
+        self._noted_rows += len(keys)
+        while self._noted_rows - len(self._noted[0][0]) >= REMEMBERED_IDS:
+            self._noted_rows -= len(self._noted.popleft()[0])
+            self._has_forgotten = True
+
+    def close(self, timed: bool) -> bool:
+        """The files have ended. Returns whether their records can be told from new ones."""
+        if not self._noted_rows:
+            self.until = NEVER
+            return True
+        keys, times = map(np.concatenate, zip(*self._noted, strict=True))
+        self.keys, times = np.unique(keys[keys != NO_KEY]), times[~np.isnan(times)]
+        if timed and len(times):
+            last = times[-_END_RECORDS:]
+            step = max(
+                DISORDER_SECONDS, _PLAUSIBLE_STEPS * np.median(abs(np.diff(last, prepend=last[0])))
+            )
+            self.until = float(times[times <= np.median(last) + step].max())
+            self.since = float(np.median(times if self._has_forgotten else times[:_END_RECORDS]))
+            self.since = self.since if len(self.keys) else math.nextafter(self.until, math.inf)
+            return True
+        # Ids that keep coming back are those of customers or the like, and not of events.
+        if self._has_forgotten or len(self.keys) < 0.99 * len(keys):
+            self.keys = self.keys[:0]
+        return bool(len(self.keys))
+
+    def are_past(self, keys: Ints, times: Floats, offsets: Ints, partition: int) -> Flags:
+        known = np.zeros(len(keys), bool)
+        if len(self.keys):
+            known = self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
+        past = known & ~(times > self.until + _ROUNDING_SECONDS)
+        later = ~past & (times > self.until) if math.isfinite(self.until) else ~past
+        if later.any():
+            first = int(offsets[later.argmax()])
+            self.first_later[partition] = min(first, self.first_later.get(partition, first))
+        if math.isfinite(self.until):
+            old = (times < self.since) | ((keys == NO_KEY) & (times <= self.until))
+            past |= old & (offsets < self.first_later.get(partition, np.inf))
+        self.new += len(past) - int(np.count_nonzero(past))
+        return past
+
+
+class HistoryOverlap:
+    """`bootstrap` has it `note` the files' records, and then `close`. A worker has it `sift`."""
+
+    version = 1
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.skipped = 0
+        self._timed, self._events_topic = pipeline.events.time is not None, pipeline.topic
+        labels = [pipeline.labels.topic] if pipeline.labels else []
+        self._past = {topic: _PastRecords() for topic in (pipeline.topic, *labels)}
+        self._segments: dict[str, Segment] = {}
+
+    @property
+    def has_resumed(self) -> bool:
+        """Whether an event has come that was not in the files."""
+        return self._past[self._events_topic].new > 0
+
+    def note(self, topic: str, batch: EventBatch) -> None:
+        self._past[topic].note(self._keys(topic, batch), np.array(batch.times, float))
+
+    def close(self) -> bool:
+        """Returns whether the files' events can be told from new ones."""
+        distinct = {topic: past.close(self._timed) for topic, past in self._past.items()}
+        return distinct[self._events_topic]
+
+    def sift(self, topic: str, partition: int, batch: EventBatch) -> EventBatch:
+        past = self._past.get(topic)
+        if past is None or not batch.size:
+            return batch
+        if past.new > REMEMBERED_IDS and partition in past.first_later:
+            return batch
+        offsets = np.array([record.offset for record in batch.records])
+        times = np.array(batch.times, float)
+        skip = past.are_past(self._keys(topic, batch), times, offsets, partition)
+        self.skipped += int(np.count_nonzero(skip))
+        return batch.select(np.flatnonzero(~skip).tolist()) if skip.any() else batch
+
+    def gauges(self) -> Iterator[Gauge]:
+        yield "history_skipped", self.skipped, {}
+
+    def _keys(self, topic: str, batch: EventBatch) -> Ints:
+        """A label is known by its event and by what it says, since a correction is news."""
+        if topic == self._events_topic:
+            return fingerprints(batch.ids)
+        pairs = zip(batch.ids, batch.labels, strict=True)
+        return fingerprints(f"{as_text(name)} {as_text(unquoted(y))}" for name, y in pairs)
+
+    def dump(self) -> StoredPart:
+        topics: dict[str, Any] = {}
+        for topic, past in self._past.items():
+            if topic not in self._segments:
+                self._segments[topic] = Segment.of(past.keys.tobytes())
+            span, first_later = [past.since, past.until], list(past.first_later.items())
+            topics[topic] = {"span": span, "first_later": first_later, "new": past.new}
+        segments = [self._segments[topic] for topic in topics]
+        return StoredPart(self.version, {"topics": topics, "skipped": self.skipped}, {}, segments)
+
+    def restore(self, stored: StoredPart) -> None:
+        self.skipped, self._past = stored.header["skipped"], {}
+        for (topic, header), segment in zip(
+            stored.header["topics"].items(), stored.segments, strict=True
+        ):
+            past = self._past[topic] = _PastRecords()
+            past.keys, self._segments[topic] = np.frombuffer(segment.data, "<i8"), segment
+            (past.since, past.until), past.new = header["span"], header["new"]
+            past.first_later = dict(header["first_later"])
