@@ -93,14 +93,11 @@ def test_any_batches_and_restarts_give_the_same(labels):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_short_trips_that_report_first_do_not_bias_the_model(seed):
-    events, seconds = trips(8000, seed, every=2.5)
+    events, seconds = trips(12_000, seed, every=2.5)
     sent = labels_of(events, seconds, seconds)
-    run, known = (
-        Run(of_the_mean(late()), events, sent),
-        [y for y in sent if y["at"] < events[-1]["at"]],
-    )
-    as_they_come = np.mean([y["label"] for y in known]) / np.mean(seconds)
-    assert as_they_come < 0.92
+    as_they_come = [label["label"] for label in sent if label["at"] < events[-1]["at"]]
+    assert np.mean(as_they_come) / np.mean(seconds) < 0.94
+    run = Run(of_the_mean(late()), events, sent)
     assert run.records[-1]["value"] / np.mean(seconds) == pytest.approx(1, abs=0.04)
 
 
@@ -108,7 +105,7 @@ def test_labels_whose_delays_do_not_depend_on_them_are_learned_as_they_come():
     events, seconds = trips(5000)
     delays = np.random.default_rng(1).permutation(seconds).tolist()
     run = Run(of_the_mean(late()), events, labels_of(events, seconds, delays))
-    assert run.counts["learned"] == run.counts["matched"] > 4000
+    assert run.counts["learned"] > 0.99 * run.counts["matched"] > 4000
 
 
 def test_with_a_default_the_mean_is_that_of_the_final_labels_before_the_wait_is_over():

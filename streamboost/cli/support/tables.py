@@ -24,12 +24,13 @@ _RARE_COLUMNS = {
     "flag_rate": ("flagged", "{:.2%}"),
     "calibration": ("calibration", "{:.2f}"),
 }
+_ANY_SIZE = ""  # in place of a format, for a figure in the label's unit
 _AMOUNT_COLUMNS = {
-    "rmse": ("RMSE", "{:,.5g}"),
-    "window_rmse": ("recent", "{:,.5g}"),
-    "mae": ("MAE", "{:,.5g}"),
-    "bias": ("bias", "{:+,.3g}"),
-    "pinball": ("pinball", "{:,.5g}"),
+    "rmse": ("RMSE", _ANY_SIZE),
+    "window_rmse": ("recent", _ANY_SIZE),
+    "mae": ("MAE", _ANY_SIZE),
+    "bias": ("bias", _ANY_SIZE),
+    "pinball": ("pinball", _ANY_SIZE),
     "coverage": ("coverage", "{:.1%}"),
 }
 # Those of a segment's table.
@@ -77,9 +78,8 @@ def scores_table(
     baselines = [(f"baseline: {n.replace('_', ' ')}", rows[n], "dim") for n in scores["baselines"]]
     if scores.get("target_coverage"):
         caption += f"; the intervals should hold {scores['target_coverage']:.0%}"
-    columns = (_AMOUNT_COLUMNS if _of_amounts(scores) else _COLUMNS) | (
-        {"speed": ("events/s", "{:,.0f}")} if speeds else {}
-    )
+    columns = _COLUMNS | ({"speed": ("events/s", "{:,.0f}")} if speeds else {})
+    columns = _AMOUNT_COLUMNS if _of_amounts(scores) else columns
     for name, speed in (speeds or {}).items():
         rows[name]["speed"] = speed
     tables = [_table(columns, models + baselines, caption)]
@@ -129,11 +129,15 @@ def _table(
     for title, _ in columns.values():
         table.add_column(title, justify="right", no_wrap=True)
     for name, values, style in rows:
-        cells = [
-            "-" if values.get(k) is None else f.format(values[k]) for k, (_, f) in columns.items()
-        ]
+        cells = [_cell(values.get(key), form) for key, (_, form) in columns.items()]
         table.add_row(Text(printable(name)), *cells, style=style)
     return table
+
+
+def _cell(value: float | None, style: str) -> str:
+    if value is None:
+        return "-"
+    return (style or ("{:,.0f}" if 1000 <= abs(value) < 1e12 else "{:.4g}")).format(value)
 
 
 def _compared(scores: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], int]:

@@ -21,6 +21,9 @@ _N_AGES = len(AGES) + 1  # the last one is the wait itself
 _TAIL_DECAY = 0.8
 # Counts halve with so many labels, but no faster than once in a wait.
 _HALF_LIFE_LABELS = 500.0
+# For amounts they halve with so many, however quickly those come. The ranges move, above all at the
+# start, when only small amounts have reported.
+_HALF_LIFE_AMOUNTS = 1000.0
 _FIRST_LABELS = 3.0  # with fewer, silence is learned only when it is final
 _COMPARED_LABELS = 20.0  # of a class, before another is held back for it
 _STANDARD_ERRORS = 3.0  # by which a class must be the slower
@@ -37,6 +40,7 @@ class Delays(NamedTuple):
     """With a `default`, all other classes are counted together, in the default's row."""
 
     default: int
+    by_range: bool  # the classes are ranges of amounts
     ages: Floats  # of the passes, the last of which is the end of the wait
     labels: (
         Floats  # (classes, ages) fading counts of the labels that came by each age, and no sooner
@@ -51,11 +55,12 @@ class Delays(NamedTuple):
     tmp_known: Floats  # (classes, ages) the share of each class that is known by each age
 
     @classmethod
-    def blank(cls, wait: float, default: int, classes: int = 0) -> "Delays":
+    def blank(cls, wait: float, default: int, has_amounts: bool) -> "Delays":
         ages = np.append(AGES[wait > AGES], wait)
-        labels, shares, known = (np.zeros((max(classes, default + 1), _N_AGES)) for _ in range(3))
+        labels, shares, known = (np.zeros((default + 1, _N_AGES)) for _ in range(3))
         counts = np.zeros(1 + _N_AGES), np.zeros(_N_AGES), np.full(1 + _N_AGES, -1, np.int64)
-        return cls(default, ages, labels, *counts, shares, np.zeros(len(labels)), known)
+        by_range = has_amounts and default == NO_LABEL
+        return cls(default, by_range, ages, labels, *counts, shares, np.zeros(len(labels)), known)
 
     def reserved(self, classes: int) -> "Delays":
         """With rows for so many classes. For Python only."""
@@ -130,6 +135,7 @@ class Delays(NamedTuple):
     def fade(self, seconds: float, labels: float) -> None:
         """So much time has passed, in which so many labels came or were expected."""
         half_lives = min(seconds / self.ages[len(self.ages) - 1], labels / _HALF_LIFE_LABELS)
+        half_lives = labels / _HALF_LIFE_AMOUNTS if self.by_range else half_lives
         factor = math.pow(2.0, -max(half_lives, 0.0))
         self.passed[0] *= factor
         for j in range(_N_AGES):
@@ -216,4 +222,4 @@ class Delays(NamedTuple):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that is stored."""
-        return {name: getattr(self, name) for name in self._fields[2:]}
+        return {name: getattr(self, name) for name in self._fields[3:]}

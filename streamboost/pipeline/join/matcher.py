@@ -100,7 +100,7 @@ class Matcher(NamedTuple):
             events,
             queues.EarlyLabels.of(np.zeros(0, queues.EARLY_LABEL)),
             queues.KnownIds.of(Log.blank(queues.DEPARTED_ID), events, queues.REMEMBERED_IDS),
-            Teacher.blank(wait, default, settings.in_order),
+            Teacher.blank(wait, default, settings.in_order, has_amounts),
             np.array([(default == NO_LABEL, 0)], _STATUS),
             np.zeros(len(OUTCOMES), np.int64),
             Log.blank(SIGHTING),

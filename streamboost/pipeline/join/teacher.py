@@ -64,11 +64,11 @@ class Teacher(NamedTuple):
     tmp_starts: Ints  # by age, the number of the event at which its pass begins
 
     @classmethod
-    def blank(cls, wait: float, default: int, in_order: bool) -> "Teacher":
+    def blank(cls, wait: float, default: int, in_order: bool, has_amounts: bool) -> "Teacher":
         state = np.array(
             [(0, NEVER, 0, 0, 0, 0, 0, 0, default, default != NO_LABEL, 0, -1, 2 * wait)], _STATE
         )
-        parts = Delays.blank(wait, default), LabelFeed.blank(), Plan(Log.blank(ACTION))
+        parts = Delays.blank(wait, default, has_amounts), LabelFeed.blank(), Plan(Log.blank(ACTION))
         return cls(default, in_order, *parts, state, np.zeros(len(parts[0].ages), np.int64))
 
     def awaits_labels(self) -> bool:
