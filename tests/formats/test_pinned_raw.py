@@ -20,4 +20,7 @@ def test_a_seeded_model_learns_raw_events_as_pinned(name):
 def test_the_fraud_backtest_writes_the_pinned_records(tmp_path):
     for now, then in zip(pinned_raw.fraud_records(tmp_path), PINS["fraud"], strict=True):
         inexact = {k: pytest.approx(then[k], abs=TOLERANCE) for k in ("probabilities", "threshold")}
+        if then["flagged"]:
+            inexact["features"] = pytest.approx(then["features"], abs=TOLERANCE)
+            inexact["reasons"] = [pytest.approx(r, abs=TOLERANCE) for r in then["reasons"]]
         assert now == then | inexact

@@ -14,7 +14,7 @@ from streamboost.stream.runtime.learning.replica import Replica
 from streamboost.stream.state.commands import Commands
 from streamboost.stream.state.history import SHARED, History, unpack_models
 from streamboost.stream.state.stored import shared_snapshot
-from tests.formats import samples
+from tests.formats import amount_state_samples, samples
 from tests.formats.state_samples import LATER, STORED, play, restored
 from tests.stream import support
 
@@ -34,6 +34,14 @@ def test_a_snapshot_goes_on_with_its_waiting_events_windows_and_threshold(folder
     )
     assert outcome.learned > LATER / 2
     assert set(outcome.waiting) == {"matched", "defaulted"}
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("amounts-state-*")), ids=lambda path: path.name
+)
+def test_a_bootstrapped_pipeline_of_amounts_goes_on_with_its_segments(stored, tmp_path):
+    found = amount_state_samples.go_on(shutil.copytree(stored, tmp_path / "state"))
+    assert found == pytest.approx(json.loads((stored / "expected.json").read_text()), rel=1e-5)
 
 
 def test_versions_and_commands_open(folder):

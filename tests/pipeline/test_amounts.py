@@ -1,6 +1,7 @@
 """Pipelines with task = "regression"."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from streamboost import boosters
 from streamboost.core.errors import InputError
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.stream.state.history import iso_time
 from tests.pipeline.delayed import DAY, HOUR, START, Run
+from tests.stream.operated import Operated
 from tests.stream.support import Record, decoded, encode, feed, partition, pipeline, restarted
 
 REGRESSOR = "StreamBoostRegressor(seed=1)"
@@ -214,3 +217,17 @@ def test_settings_of_the_other_task_are_refused(settings, message):
 def test_a_stored_pipeline_cannot_change_its_task():
     with pytest.raises(InputError, match="give the pipeline a new name"):
         restarted(partition(), task="regression", models={"other": REGRESSOR})
+
+
+def test_a_regressor_is_rolled_back(tmp_path):
+    site, items = Operated(tmp_path, **AMOUNTS), labelled(400)
+    site.learn(items[:200])
+    site.look()
+    site.look()  # nothing has come since, so this state is kept
+    good, moment = site.model(), iso_time(time.time() + 0.001)
+    time.sleep(0.01)
+    site.learn([item | {"label": -1} for item in items[200:]])
+    site.cli("rollback", "--to", moment)
+    site.look()
+    assert site.model() == good
+    assert "RMSE" in site.cli("inspect")

@@ -1,5 +1,6 @@
 """Versions and commands, with real partitions and a real store, and no broker."""
 
+import asyncio
 import itertools
 import json
 import time
@@ -12,12 +13,14 @@ import streamboost
 from streamboost.core.saved import dumps
 from streamboost.pipeline.definitions import ModelDefinitions
 from streamboost.pipeline.settings import HistorySettings, Pipeline
+from streamboost.stream.runtime.assignment import OwnedShard
 from streamboost.stream.state.history import History, Version, iso_time, thinned
 from streamboost.stream.state.retired import retire
 from streamboost.stream.state.store import Store
 from streamboost.stream.state.stored import any_stored_models
+from tests.pipeline import delayed
 from tests.stream.operated import Operated, flipped, with_a_bad_hour
-from tests.stream.support import MODEL, OTHER, events, pipeline, reference
+from tests.stream.support import MODEL, OTHER, events, offline_worker, pipeline, reference
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -50,6 +53,38 @@ def test_a_small_size_keeps_fewer_versions_and_not_only_recent_ones(size):
 def test_what_the_last_roll_back_replaced_stays_whatever_the_size():
     versions = [Version(t, 0, t in (1, 3), 10, str(t)) for t in range(6)]
     assert [version.time for version in thinned(versions, 1)] == [3, 5]
+
+
+def test_export_finds_the_nearest_version_on_the_records_side_of_a_roll_back(tmp_path):
+    site, good = with_a_bad_hour(tmp_path)
+    bad = site.model()
+    site.cli("rollback", "--to", good)
+    site.look()
+    site.learn(events(700, 400))
+    first = reference(MODEL, events(200))
+    for version, expected in {
+        170: first,
+        399: bad,
+        400: bad,
+        401: first,
+        690: site.model(),
+    }.items():
+        site.cli("export", tmp_path / "m.model", "--version", version)
+        assert dumps(streamboost.load(tmp_path / "m.model")) == expected, version
+
+
+def test_versions_are_kept_while_the_models_learn_events_that_are_not_scored_yet(tmp_path):
+    stream, settings = delayed.Stream(10, 200, 0.1), delayed.settings()
+    worker = offline_worker(pipeline(**settings, state=str(tmp_path)))
+    run = delayed.Run(settings)
+    run.part = worker.build_shard(run.part.snapshot().origin, None)
+    worker.assignment.add(OwnedShard(run.part, 0))
+    run.send(stream.events(), stream.labels())
+    for _ in range(2):
+        asyncio.run(worker.learning.control())
+    newest = History(worker.store, worker.pipeline.history).versions("partition-0")[-1]
+    assert (newest.events, newest.serial) == (0, run.part.models.serial)
+    assert newest.serial >= run.records[-1]["version"] > 100
 
 
 def test_a_roll_back_moves_the_models_and_not_the_offsets_and_can_be_undone(tmp_path):
