@@ -33,7 +33,7 @@ from streamboost.pipeline.parts import Gauge, Part, StoredPart, restore_part
 from streamboost.pipeline.predictor import Predictor
 from streamboost.pipeline.remarks import Remarks
 from streamboost.pipeline.repeats import Repeats, can_tell_repeats
-from streamboost.pipeline.scores import Scores
+from streamboost.pipeline.scores import ScoresPart
 from streamboost.pipeline.settings import Pipeline
 from streamboost.pipeline.steps import Steps
 from streamboost.pipeline.tasks import task_of
@@ -81,7 +81,7 @@ class Processor:
         self.add_part("inputs", self.inputs)
         self.numbering = Numbering(number, self.inputs.events[0].offset)
         self.add_part("numbering", self.numbering)
-        self.add_part("scores", scores := Scores(pipeline, definitions.names))
+        self.add_part("scores", scores := ScoresPart(pipeline, definitions.names))
         self.board: Any = scores.board
         self.task = task_of(pipeline, self.board)
         self.models = shared or Models(definitions)

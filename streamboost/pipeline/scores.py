@@ -20,7 +20,7 @@ def require_task(pipeline: Pipeline, stored: str) -> None:
         )
 
 
-class Scores:
+class ScoresPart:
     """The scoreboard keeps a format version of its own, in its header."""
 
     version = 1

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from streamboost.core.amounts import CURRENCY
 from streamboost.core.labels import unquoted
 from streamboost.core.times import parse_time
 from streamboost.readers.cells import is_number
@@ -57,6 +58,16 @@ def are_amounts(
         * continuous,
         row.line,
     )
+
+
+def check_currencies(name: str, sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:
+    """Of a label that is an amount."""
+    signs = {
+        sign for row in sample if type(row.label) is str for sign in CURRENCY.findall(row.label)
+    }
+    if len(signs) > 1:
+        mixed = " and ".join(map(shown, sorted(signs)[:2]))
+        warn(f"the label column {shown(name)} mixes {mixed}, which are not converted")
 
 
 def check_features(sample: Sequence[FileRecord], warn: Callable[[str], None]) -> None:

@@ -76,6 +76,7 @@ class DataFile:
         self.label, self.sample = parsed.label, sample
         records: Iterator[FileRecord] = itertools.chain(sample, parsed.records)
         if self.has_amounts:
+            checks.check_currencies(parsed.label or "", sample, self.warn)
             records = (
                 r._replace(label=cells.to_amount(r.label, parsed.decimal))
                 if type(r.label) is str

@@ -38,6 +38,8 @@ def test_amounts_as_people_write_them_give_the_same_scores(tmp_path):
     euros = write(tmp_path / "b.csv", lambda y: f"{y:,} €".replace(",", "."), ";")
     assert invoke("evaluate", euros, "--json", "--decimal", ",").stdout == plain
     assert json.loads(plain)["events"] == 600
+    mixed = write(tmp_path / "c.csv", lambda y: f"{'$€'[y % 2]}{y}")
+    assert "mixes '$' and '€'" in invoke("evaluate", mixed).stderr
 
 
 def test_the_task_or_the_model_decides_where_the_label_does_not(tmp_path):

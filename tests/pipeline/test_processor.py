@@ -174,7 +174,7 @@ def test_a_pickle_in_a_snapshot_is_not_opened_without_the_opt_in():
         partition(Snapshot(taken.origin, 0, taken.parts | stored), models={})
 
 
-def test_a_saved_regressor_is_refused(tmp_path):
+def test_a_saved_regressor_needs_its_task(tmp_path):
     save(boosters.StreamBoostRegressor(), tmp_path / "m.model")
-    with pytest.raises(InputError, match="holds a regressor"):
+    with pytest.raises(InputError, match='task = "regression"'):
         partition(models={"m": {"load": str(tmp_path / "m.model")}})

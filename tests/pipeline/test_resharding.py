@@ -63,10 +63,10 @@ def run(shard, until):
         source.extend(Decoder(shard.pipeline).decode(source.topic, records), stop, stop)
     taught, run_steps = [], shard.predictor.run
 
-    def note(steps, classes):
+    def note(steps, *rest):
         places = shard.numbering.places(steps.offsets).tolist()
         taught.extend((p, y) for p, y in zip(places, steps.labels, strict=True) if y)
-        return run_steps(steps, classes)
+        return run_steps(steps, *rest)
 
     shard.predictor.run = note
     predictions = decoded(shard.advance().predictions)

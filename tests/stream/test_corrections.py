@@ -15,6 +15,7 @@ def at(i, delay=0.0):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.slow
 def test_each_event_ends_with_its_right_label_counted_once(kafka, tmp_path, shards):
     items, topic, labels = events(COUNT), kafka.topic(2), kafka.topic()
     frauds = [x["id"] for x in items if x["label"] == "fraud"]

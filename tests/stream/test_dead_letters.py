@@ -83,6 +83,7 @@ def redrive(path, *options):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_dead_letters_go_back_once_when_their_cause_is_mended(kafka, tmp_path, start_worker):
     topic = kafka.topic(2)
     sizes = [100_000, 2000, 100_000, 2000, 150_000]

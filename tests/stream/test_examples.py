@@ -42,6 +42,7 @@ def test_the_file_learns(name, kafka, tmp_path, start_worker):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_the_faust_app_runs_beside_its_own_agent_and_resumes(kafka, tmp_path, start_worker):
     topic, address = kafka.topic(name="payments"), f"{HOST}:{free_port()}"
     path = write_pipeline(tmp_path / "same.toml", name="payments-app", topic=topic)

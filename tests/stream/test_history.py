@@ -193,7 +193,7 @@ def test_a_roll_back_far_past_the_time_needs_confirming(
 
 def test_a_corrupt_version_is_refused_before_any_worker_meets_it(tmp_path):
     site, good = with_a_bad_hour(tmp_path)
-    (file,) = tmp_path.glob("state/p/history/*/*-200.version")
+    (file,) = tmp_path.glob("state/p/history/*/*-200-v200.version")
     file.write_bytes(file.read_bytes()[:-5])
     assert "torn or corrupt" in site.cli("rollback", "--to", good, status=1)
     assert not list(tmp_path.glob("state/p/commands/*.json"))

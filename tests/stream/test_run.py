@@ -68,6 +68,7 @@ def test_scraped_accuracy_equals_evaluate_inspect_and_river(kafka, tmp_path, sta
     ]
 
 
+@pytest.mark.slow
 def test_sigkill_half_way_then_a_challenger_then_export(kafka, tmp_path, start_worker):
     topic, items = kafka.topic(), events(3000)
     kafka.send(topic, items[:1000])
@@ -147,6 +148,7 @@ def test_late_labels_on_a_backlog_ten_times_the_bound(kafka, tmp_path, start_wor
     assert scrape.sum("events_expired_total") == 0
 
 
+@pytest.mark.slow
 def test_a_failing_store_raises_an_alarm_and_loses_nothing(kafka, tmp_path, start_worker):
     topic, items = kafka.topic(), events(600)
     kafka.send(topic, items[:100])

@@ -86,6 +86,7 @@ def test_one_shard_reads_every_partition_and_a_standby_answers_and_takes_over(
     assert "Traceback" not in standby.log + active.log
 
 
+@pytest.mark.slow
 def test_changing_the_number_of_shards_loses_no_event_and_no_model(
     kafka,
     tmp_path,
@@ -127,6 +128,7 @@ def test_changing_the_number_of_shards_loses_no_event_and_no_model(
     assert not [w.log for w in (old, *workers, last) if "Traceback" in w.log]
 
 
+@pytest.mark.slow
 def test_a_second_pipeline_cannot_take_the_name(kafka, tmp_path, start_worker):
     topic, other = kafka.topic(), kafka.topic()
     kafka.send(topic, events(10))

@@ -95,6 +95,7 @@ def exported(path, name="m"):
     return dumps(load(path.with_name("out.model")))
 
 
+@pytest.mark.slow
 def test_a_pipeline_switches_to_sharing_rolls_back_pauses_and_switches_back(
     kafka, tmp_path, serving
 ):

@@ -30,6 +30,7 @@ def wait_shared(worker, path, count):
     worker.wait_until(stored, "the shared snapshot", 240, 0.25)
 
 
+@pytest.mark.slow
 def test_a_rolling_deploy_wipes_no_model_and_retires_the_one_that_leaves(
     kafka, tmp_path, start_worker
 ):
@@ -59,6 +60,7 @@ def test_a_rolling_deploy_wipes_no_model_and_retires_the_one_that_leaves(
     assert list(tmp_path.glob("state/*/retired/gone.*"))
 
 
+@pytest.mark.slow
 def test_no_loss_is_a_dead_end(kafka, tmp_path, start_worker):
     topic = kafka.topic(2)
     examples, settings = f"p-{topic}-examples", {"shards": 2, "session_seconds": 3}

@@ -118,7 +118,7 @@ class Metrics(Collector):
     ) -> None:
         self.registry = CollectorRegistry()
         self._pipeline, self._visit, self._ready = pipeline, visit, ready
-        self._kinds = dict.fromkeys(models, "model") | dict.fromkeys(baselines, "baseline")
+        self._model_kinds = dict.fromkeys(models, "model") | dict.fromkeys(baselines, "baseline")
         self._counters = {
             name: Counter(_PREFIX + name, text, ("pipeline", *labels), registry=None)
             for name, (labels, text) in _COUNTERS.items()
@@ -133,7 +133,7 @@ class Metrics(Collector):
             self.count("labels", 0, outcome)
         for reason in REASONS:
             self.count("events_rejected", 0, reason)
-        for model, kind in self._kinds.items():
+        for model, kind in self._model_kinds.items():
             self.count("scored", 0, model, kind)
             self.count("correct", 0, model, kind)
         for model in models:
@@ -160,8 +160,8 @@ class Metrics(Collector):
             else:
                 self.count(f"events_{name}", amount)
         for model, (scored, correct) in outcome.scored.items():
-            self.count("scored", scored, model, self._kinds[model])
-            self.count("correct", correct, model, self._kinds[model])
+            self.count("scored", scored, model, self._model_kinds[model])
+            self.count("correct", correct, model, self._model_kinds[model])
         for model, seconds in outcome.seconds.items():
             self.count("model_cpu_seconds", seconds, model)
         ages = (time.time() - np.array(outcome.event_times, float) / 1000).clip(min=0)
