@@ -5,10 +5,6 @@ which measures StreamBoost on raw events. `cost` needs the `peers` extra.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -74,15 +70,6 @@ def cost(args: argparse.Namespace) -> None:
         model._compile()
         return common.cpu_seconds(partial(model.predict_then_learn, X, y))[0]
 
-    def compiling(kind: type) -> float:
-        program = (
-            f"import time, streamboost; model = streamboost.boosters.{kind.__name__}(); "
-            "start = time.process_time(); model._compile(); print(time.process_time() - start)"
-        )
-        with tempfile.TemporaryDirectory() as empty:
-            environment = {**os.environ, "NUMBA_CACHE_DIR": empty}
-            return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
-
     def pairs() -> Iterator[tuple[str, float, str, float]]:
         X, y = common.read_stream(args.data, "elec")
         ours, theirs = np.median([[seconds(kind, X, y) for kind in KINDS] for _ in range(3)], 0)
@@ -90,7 +77,6 @@ def cost(args: argparse.Namespace) -> None:
         flights = raw_streams.read(args.streams, "flights")
         refits = raw_peers.lightgbm(flights)[1]
         yield "flights", seconds(StreamBoost, flights.X, flights.y), "LightGBM's refits", refits
-        yield "First compile", compiling(StreamBoost), "BoostedTrees", compiling(BoostedTrees)
 
     common.print_table(
         ["CPU seconds", "StreamBoost", "Beside", "Its time", "Ratio"],

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _END_RECORDS = 5
 _PLAUSIBLE_STEPS = 100  # between the last records, by which a true time may be later than that
 # A file may have a time with fewer digits than the topic has it.
 _ROUNDING_SECONDS = 1.0
+_UNUSUAL_PAUSE = 2.0  # times the longest in the files
 
 
 class _PastRecords:
@@ -37,6 +39,7 @@ class _PastRecords:
         self.since, self.until = NEVER, math.inf
         self.first_later: dict[int, int] = {}  # by partition, an offset
         self.new = 0  # records since
+        self.longest_pause = math.inf  # between two records of the files
         self._noted: deque[tuple[Ints, Floats]] = deque()
         self._noted_rows, self._has_forgotten = 0, False
 
@@ -60,6 +63,8 @@ class _PastRecords:
                 DISORDER_SECONDS, _PLAUSIBLE_STEPS * np.median(abs(np.diff(last, prepend=last[0])))
             )
             self.until = float(times[times <= np.median(last) + step].max())
+            pauses = np.diff(np.sort(times[times <= self.until]))
+            self.longest_pause = max(float(pauses.max(initial=0)), DISORDER_SECONDS)
             self.since = float(np.median(times if self._has_forgotten else times[:_END_RECORDS]))
             self.since = self.since if len(self.keys) else math.nextafter(self.until, math.inf)
             return True
@@ -121,6 +126,23 @@ class HistoryOverlap:
         self.skipped += int(np.count_nonzero(skip))
         return batch.select(np.flatnonzero(~skip).tolist()) if skip.any() else batch
 
+    def remarks(self, events: EventBatch) -> Iterator[tuple[str, str]]:
+        """Show it the events that are taken. It looks only at the first."""
+        past = self._past[self._events_topic]
+        if events.size and math.isfinite(past.longest_pause):
+            gap, usual, past.longest_pause = (
+                min(events.times) - past.until,
+                past.longest_pause,
+                math.inf,
+            )
+            if gap > _UNUSUAL_PAUSE * usual:
+                text = (
+                    f"The topic goes on {timedelta(seconds=round(gap))} after the files of "
+                    "`bootstrap` ended. If events or labels of that time are in neither, bootstrap "
+                    "a new pipeline from files that have them."
+                )
+                yield "gap after history", text
+
     def gauges(self) -> Iterator[Gauge]:
         yield "history_skipped", self.skipped, {}
 
@@ -136,7 +158,10 @@ class HistoryOverlap:
         for topic, past in self._past.items():
             if topic not in self._segments:
                 self._segments[topic] = Segment.of(past.keys.tobytes())
-            span, first_later = [past.since, past.until], list(past.first_later.items())
+            span, first_later = (
+                [past.since, past.until, past.longest_pause],
+                list(past.first_later.items()),
+            )
             topics[topic] = {"span": span, "first_later": first_later, "new": past.new}
         segments = [self._segments[topic] for topic in topics]
         return StoredPart(self.version, {"topics": topics, "skipped": self.skipped}, {}, segments)
@@ -148,5 +173,5 @@ class HistoryOverlap:
         ):
             past = self._past[topic] = _PastRecords()
             past.keys, self._segments[topic] = np.frombuffer(segment.data, "<i8"), segment
-            (past.since, past.until), past.new = header["span"], header["new"]
+            (past.since, past.until, past.longest_pause), past.new = header["span"], header["new"]
             past.first_later = dict(header["first_later"])

@@ -49,6 +49,8 @@ class Predictor:
         self.models, self.settings = models, pipeline.decision or Decision()
         # If set, it is given every step, and the models here only predict.
         self.divert: Callable[[Steps], None] | None = None
+        # If set, it takes from the steps what the models here have learned already.
+        self.sift: Callable[[Steps], Steps] | None = None
         decides = self.settings.positive is not None
         self.decider = Decider(self.settings, tuple(models)) if decides else None
         self._explainer = Explainer(pipeline, models)
@@ -65,6 +67,7 @@ class Predictor:
             task.meet((), steps.labels)
             return forecast, 0 if models.paused else int(np.count_nonzero(steps.lessons()))
 
+        steps = self.sift(steps) if self.sift else steps
         values, serials, before = self._values(events, True), models.serials(steps), models.learned
         start, parts, thresholds, reasons = 0, [], [], dict[int, Reasons]()
         task.meet(models.values(), steps.labels)

@@ -280,4 +280,5 @@ class Processor:
         outcome.seconds = dict(self.models.seconds)
         self.models.seconds.clear()
         outcome.remarks = dict(self.remarks.on(events, outcome, self.shard_count))
+        outcome.remarks.update(self._overlap.remarks(events) if self._overlap else ())
         return outcome

@@ -97,6 +97,13 @@ def test_what_the_files_lack_is_not_skipped(tmp_path):
     assert len(stream(shard, [EVENTS[5], EVENTS[2011] | {"at": 5}]).predictions) == 1
 
 
+@pytest.mark.parametrize("start", [HISTORY, HISTORY + 300])
+def test_a_gap_between_the_files_and_the_topic_is_told(tmp_path, start):
+    path, _ = bootstrap(tmp_path, LATE, EVENTS[:HISTORY], PAST_LABELS)
+    outcome = stream(resumed(path), EVENTS[start:])
+    assert ("gap after history" in outcome.remarks) == (start > HISTORY)
+
+
 @pytest.mark.parametrize("told_by", ["id", "at"])
 def test_events_with_their_labels_are_told_by_id_or_by_time(tmp_path, told_by):
     items = [

@@ -301,7 +301,7 @@ def test_a_bad_level_is_refused(levels):
 
 def test_it_is_not_taken_for_a_classifier():
     with pytest.raises(InputError, match="predicts amounts"):
-        parse_model("StreamBoostRegressor()")
+        parse_model("OSBoost(StreamBoostRegressor())")
 
 
 @pytest.mark.parametrize(

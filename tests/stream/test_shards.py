@@ -129,6 +129,22 @@ def test_changing_the_number_of_shards_loses_no_event_and_no_model(
 
 
 @pytest.mark.slow
+def test_a_lone_shard_learns_nothing_again_that_killed_shards_had_shared(
+    kafka, tmp_path, start_worker
+):
+    topic, labels = kafka.topic(4), kafka.topic(3)
+    settings = {"labels": {"topic": labels}, "snapshot_seconds": 600}
+    worker = start_worker(path := pipeline_file(tmp_path, kafka, topic, shards=2, **settings))
+    send(kafka, topic, labels, 0, 600)
+    worker.wait_for("shared_examples", 600 - DELAY)
+    worker.kill()
+    assert stored_scores(path)["events"] == 0
+    send(kafka, topic, labels, 600, 900)
+    worker = start_worker(pipeline_file(tmp_path, kafka, topic, shards=1, **settings))
+    assert worker.wait_for("lifetime_events", 900 - DELAY).sum("events_learned_total") == 300
+
+
+@pytest.mark.slow
 def test_a_second_pipeline_cannot_take_the_name(kafka, tmp_path, start_worker):
     topic, other = kafka.topic(), kafka.topic()
     kafka.send(topic, events(10))

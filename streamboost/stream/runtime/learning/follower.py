@@ -21,6 +21,7 @@ from streamboost.stream.kafka.produce import Message, send
 from streamboost.stream.runtime.health import RETRY_SECONDS
 from streamboost.stream.runtime.learning import examples
 from streamboost.stream.runtime.learning.examples import Examples, Obey, Seed, Start
+from streamboost.stream.runtime.learning.ledger import LEARNED_WHILE_SHARED
 from streamboost.stream.runtime.learning.replica import Replica
 from streamboost.stream.runtime.learning.resume import find_resumption
 from streamboost.stream.runtime.learning.versions import log_obeyed
@@ -264,5 +265,5 @@ def last_shared_models(worker: Worker) -> dict[str, StoredPart]:
     follower = Follower(worker, FollowerListener())
     follower.restore()
     asyncio.run(follower.run(for_ever=False))
-    parts = follower.replica.dump_parts()
-    return {name: parts[name] for name in follower.replica.models.parts}
+    parts = {name: part.dump() for name, part in follower.replica.models.parts.items()}
+    return parts | {LEARNED_WHILE_SHARED: follower.replica.ledger.dump()}

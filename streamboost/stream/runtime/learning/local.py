@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from streamboost.pipeline.parts import StoredPart
 from streamboost.pipeline.settings import SavedModel
 from streamboost.stream.runtime.learning.base import Learning
 from streamboost.stream.runtime.learning.follower import last_shared_models
+from streamboost.stream.runtime.learning.ledger import LEARNED_WHILE_SHARED, Ledger
 from streamboost.stream.runtime.learning.versions import Pace, log_obeyed
 from streamboost.stream.runtime.shard import Shard
 from streamboost.stream.runtime.worker import Worker
@@ -35,6 +36,10 @@ class LocalLearning(Learning):
         if snapshot and not snapshot.models:  # they were shared until now
             snapshot = replace(snapshot, parts=snapshot.parts | self._shared_models)
         shard = super().build(origin, snapshot)
+        if snapshot and LEARNED_WHILE_SHARED in snapshot.parts:
+            # They may have learned events that come after the shard's last snapshot.
+            shard.add_part(LEARNED_WHILE_SHARED, ledger := Ledger(self._pipeline))
+            shard.predictor.sift = partial(ledger.without_learned, shard.numbering)
         if snapshot:
             self._bring_back(shard, shard.models.keys() - snapshot.models.keys())
         self._catch_up(shard, snapshot)
