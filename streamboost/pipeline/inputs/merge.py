@@ -159,10 +159,13 @@ class Inputs(dict[str, Input]):
         sizes = np.minimum(sizes, most)
         times = np.concatenate([s.merge_times()[:n] for s, n in zip(sources, sizes, strict=True)])
         order = times.argsort(kind="stable")
-        if self._has_time_field and len(self.events) > 1:
+        first = 0
+        for inputs in self.events, self.labels:
             own = zip(sources, sizes.tolist(), strict=True)
-            ids = [s.pending.ids[:n] for s, n in own if s.topic == self.events[0].topic]
-            _order_ties(order, times, ids)
+            ids = [s.pending.ids[:n] for s, n in own if inputs and s.topic == inputs[0].topic]
+            if self._has_time_field and len(ids) > 1:
+                _order_ties(order, times, ids, first)
+            first += sum(map(len, ids))
         owners = np.repeat(np.arange(len(sources)), sizes)[order]
         last_turns = np.zeros(len(sources), np.int64)
         last_turns[owners] = np.arange(1, len(order) + 1)
@@ -234,19 +237,20 @@ class Inputs(dict[str, Input]):
                 self[name].last_time, self[name].last_merge_time = times
 
 
-def _order_ties(order: Ints, times: Floats, ids: list[list[Any]]) -> None:
-    """Put events of one time in the order of their ids, as far as each partition's own allows.
+def _order_ties(order: Ints, times: Floats, ids: list[list[Any]], first: int) -> None:
+    """Put records of one time in the order of their ids, as far as each partition's own allows.
 
     Times are often whole seconds, and ids mostly rise, so this is the order of a file of them.
-    `ids` are those of each partition, whose rows come first in `times`.
+    `ids` are those of each partition of one topic, whose rows in `times` start at `first`.
     """
     same = np.pad(times[order[1:]] == times[order[:-1]], 1)
-    turns = np.flatnonzero((same[1:] | same[:-1]) & (order < sum(map(len, ids))))
+    ends = first + np.cumsum(list(map(len, ids)))
+    turns = np.flatnonzero((same[1:] | same[:-1]) & (first <= order) & (order < ends[-1]))
     rows, keys = np.sort(order[turns]), []
-    owners = np.cumsum(list(map(len, ids))).searchsorted(rows, side="right").tolist()
+    owners = ends.searchsorted(rows, side="right").tolist()
     flat, group, highest = list(itertools.chain.from_iterable(ids)), None, (0, "")
     for row, owner, time in zip(rows.tolist(), owners, times[rows].tolist(), strict=True):
-        own = len(text := str(flat[row])), text
+        own = len(text := str(flat[row - first])), text
         highest, group = max(highest, own) if group == (owner, time) else own, (owner, time)
         keys.append((time, highest, row))
     order[turns] = [row for *_, row in sorted(keys)]
