@@ -45,9 +45,13 @@ _STATE = np.dtype(
 
 
 @kernel
-def _draw(event: Any) -> float:
-    """A number from 0 to 1 that is the same in a replay. The index has used the key's low bits."""
-    bits = event["key"] >> 24 if event["key"] else event["number"] * _GOLDEN >> 16
+def _draw(event: Any, by_id: bool) -> float:
+    """A number from 0 to 1. The index has used the key's low bits.
+
+    Drawn by id, it is the same in any replay. Drawn by the event's number, it is the same as in a
+    back-test even if a producer has made the ids up.
+    """
+    bits = event["key"] >> 24 if by_id and event["key"] else event["number"] * _GOLDEN >> 16
     return (bits & 0xFFFF) / 65536.0
 
 
@@ -236,8 +240,8 @@ class Teacher(NamedTuple):
             if label >= 0 and now - event["since"] - event["delay"] < state["hold_seconds"]:
                 label = learned
             if self.default != NO_LABEL:
-                turn = not event["had_turn"] and _draw(event) < shares[self.default, j]
-            elif label >= 0 and _draw(event) >= shares[label, j]:
+                turn = not event["had_turn"] and _draw(event, True) < shares[self.default, j]
+            elif label >= 0 and _draw(event, False) >= shares[label, j]:
                 label = learned
             if turn or label != learned:
                 self.teach(events, event, label, turn, state["rounds"])
