@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.migration import migrate_stack
 from streamboost.boosters._stack.model import StackModel
@@ -19,7 +21,7 @@ from streamboost.core.state import State
 from streamboost.core.values import Features
 from streamboost.features.classifier import RawClassifier
 
-__all__ = ["StackModel", "StreamBoost", "explain_rows", "largest_reasons"]
+__all__ = ["StackModel", "StreamBoost", "compile_reasons", "explain_rows", "largest_reasons"]
 
 
 @dataclass(eq=False)
@@ -104,6 +106,11 @@ def largest_reasons(
     return reasons.largest(model._explain_batch(batch, label), batch, count)
 
 
+def compile_reasons(model: StackModel[Any]) -> None:
+    """Now, so that the first event with reasons does not wait for it."""
+    explain_rows(model, np.zeros((0, len(model._columns))))
+
+
 def explain_rows(
     model: StackModel[Any],
     rows: Floats,
@@ -113,7 +120,6 @@ def explain_rows(
     """`explain_one` for many of the reader's rows, as arrays. The model stays as it is.
 
     The rows must fit the model's present columns. `sparse` has the names of each row's sparse
-    tokens; without it they count as one field, "(words)". The code for this is compiled on first
-    use, which a batch of no rows can bring forward.
+    tokens; without it they count as one field, "(words)".
     """
     return model._explain_rows(rows, label, sparse)

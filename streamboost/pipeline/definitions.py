@@ -13,6 +13,7 @@ from typing import Any
 from river import base
 
 from streamboost.boosters import catalog
+from streamboost.boosters.stream_boost import StackModel, compile_reasons
 from streamboost.core import saved
 from streamboost.core.batches import compile_model, has_learned
 from streamboost.core.entries import compile_together
@@ -98,7 +99,11 @@ class ModelDefinitions:
 
     def compile(self) -> None:
         """The models, and all else that a processor of this pipeline runs compiled."""
-        compile_all(self.restore({}))
+        compile_all(models := self.restore({}))
+        champion, decision = models[self.names[0]], self.pipeline.decision
+        explains = self.pipeline.serve or (decision and decision.reasons != 0)
+        if explains and isinstance(champion, StackModel):
+            compile_reasons(champion)
         compile_together(entry_points(self.pipeline))
 
     def dump(self, model: Any) -> StoredModel:

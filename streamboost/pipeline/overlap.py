@@ -1,7 +1,7 @@
 """Skips the records of a topic that a pipeline has already had from history files."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -19,7 +19,8 @@ from streamboost.pipeline.store.index import NO_KEY, fingerprints
 from streamboost.pipeline.times import DISORDER_SECONDS, NEVER
 
 OVERLAP = "overlap"
-# A file's first and last times are the medians of so many, since any one of them may be wrong.
+# A file's first and last times are the medians of so many, since any one of them may be wrong. A
+# partition has passed the files' end with as many later times in a row.
 _END_RECORDS = 5
 _PLAUSIBLE_STEPS = 100  # between the last records, by which a true time may be later than that
 # A file may have a time with fewer digits than the topic has it.
@@ -31,13 +32,16 @@ class _PastRecords:
     """What the files had of one topic.
 
     A record is one of them if its key is among the last million and it is no later than `until`.
-    Up to a partition's first later record, so is any from before `since`, and any without a key.
+    Until its partition has passed `until`, so is any from before `since`, and any without a key.
+    With `unique_keys`, a known key is enough.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, unique_keys: bool) -> None:
+        self._unique_keys = unique_keys
         self.keys = np.zeros(0, np.int64)  # sorted
         self.since, self.until = NEVER, math.inf
-        self.first_later: dict[int, int] = {}  # by partition, an offset
+        self.passed_at: dict[int, int] = {}  # by partition, an offset
+        self._later_in_a_row: Counter[int] = Counter()
         self.new = 0  # records since
         self.longest_pause = math.inf  # between two records of the files
         self._noted: deque[tuple[Ints, Floats]] = deque()
@@ -77,16 +81,22 @@ class _PastRecords:
         known = np.zeros(len(keys), bool)
         if len(self.keys):
             known = self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
-        past = known & ~(times > self.until + _ROUNDING_SECONDS)
-        later = ~past & (times > self.until) if math.isfinite(self.until) else ~past
-        if later.any():
-            first = int(offsets[later.argmax()])
-            self.first_later[partition] = min(first, self.first_later.get(partition, first))
-        if math.isfinite(self.until):
+        past = known & (self._unique_keys | ~(times > self.until + _ROUNDING_SECONDS))
+        timed = math.isfinite(self.until)
+        if partition not in self.passed_at:
+            self._follow(partition, ~past & (times > self.until) if timed else ~past, offsets)
+        if timed:
             old = (times < self.since) | ((keys == NO_KEY) & (times <= self.until))
-            past |= old & (offsets < self.first_later.get(partition, np.inf))
+            past |= old & (offsets <= self.passed_at.get(partition, np.inf))
         self.new += len(past) - int(np.count_nonzero(past))
         return past
+
+    def _follow(self, partition: int, later: Flags, offsets: Ints) -> None:
+        for is_later, offset in zip(later.tolist(), offsets.tolist(), strict=True):
+            run = self._later_in_a_row[partition] = (self._later_in_a_row[partition] + 1) * is_later
+            if run == _END_RECORDS:
+                self.passed_at[partition] = offset
+                return
 
 
 class HistoryOverlap:
@@ -98,7 +108,8 @@ class HistoryOverlap:
         self.skipped = 0
         self._timed, self._events_topic = pipeline.events.time is not None, pipeline.topic
         labels = [pipeline.labels.topic] if pipeline.labels else []
-        self._past = {topic: _PastRecords() for topic in (pipeline.topic, *labels)}
+        self._has_join = bool(labels)
+        self._past = {topic: self._blank(topic) for topic in (pipeline.topic, *labels)}
         self._segments: dict[str, Segment] = {}
 
     @property
@@ -118,7 +129,7 @@ class HistoryOverlap:
         past = self._past.get(topic)
         if past is None or not batch.size:
             return batch
-        if past.new > REMEMBERED_IDS and partition in past.first_later:
+        if past.new > REMEMBERED_IDS and partition in past.passed_at:
             return batch
         offsets = np.array([record.offset for record in batch.records])
         times = np.array(batch.times, float)
@@ -146,6 +157,10 @@ class HistoryOverlap:
     def gauges(self) -> Iterator[Gauge]:
         yield "history_skipped", self.skipped, {}
 
+    def _blank(self, topic: str) -> _PastRecords:
+        """A join takes an id that comes again for the same event, whatever its time."""
+        return _PastRecords(unique_keys=self._has_join and topic == self._events_topic)
+
     def _keys(self, topic: str, batch: EventBatch) -> Ints:
         """A label is known by its event and by what it says, since a correction is news."""
         if topic == self._events_topic:
@@ -158,11 +173,11 @@ class HistoryOverlap:
         for topic, past in self._past.items():
             if topic not in self._segments:
                 self._segments[topic] = Segment.of(past.keys.tobytes())
-            span, first_later = (
+            span, passed_at = (
                 [past.since, past.until, past.longest_pause],
-                list(past.first_later.items()),
+                list(past.passed_at.items()),
             )
-            topics[topic] = {"span": span, "first_later": first_later, "new": past.new}
+            topics[topic] = {"span": span, "passed_at": passed_at, "new": past.new}
         segments = [self._segments[topic] for topic in topics]
         return StoredPart(self.version, {"topics": topics, "skipped": self.skipped}, {}, segments)
 
@@ -171,7 +186,7 @@ class HistoryOverlap:
         for (topic, header), segment in zip(
             stored.header["topics"].items(), stored.segments, strict=True
         ):
-            past = self._past[topic] = _PastRecords()
+            past = self._past[topic] = self._blank(topic)
             past.keys, self._segments[topic] = np.frombuffer(segment.data, "<i8"), segment
             (past.since, past.until, past.longest_pause), past.new = header["span"], header["new"]
-            past.first_later = dict(header["first_later"])
+            past.passed_at = dict(header["passed_at"])

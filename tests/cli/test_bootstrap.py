@@ -51,7 +51,7 @@ def resumed(path, end=0):
 def stream(shard, events, labels=()):
     if shard.join:
         support.fetch(shard, list(labels), "labels")
-    return support.feed(shard, events)
+    return support.feed(shard, events, times=[2 * 10**12] * len(events))
 
 
 def answers(records):
@@ -112,7 +112,7 @@ def test_events_with_their_labels_are_told_by_id_or_by_time(tmp_path, told_by):
     ]
     chosen = {"models": {"m": support.MODEL}, "events": {"time": "at"} if told_by == "at" else {}}
     path, _ = bootstrap(tmp_path, chosen, items[:200])
-    outcome = stream(shard := resumed(path), items)
+    outcome = stream(shard := resumed(path), [*items[:50], b"{broken", *items[50:]])
     assert (outcome.learned, len(outcome.predictions), shard.board.events) == (100, 100, 300)
 
 

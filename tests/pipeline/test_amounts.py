@@ -11,7 +11,11 @@ from streamboost import boosters
 from streamboost.core.errors import InputError
 from streamboost.pipeline.decoding import Decoder
 from streamboost.pipeline.definitions import ModelDefinitions
+from streamboost.stream.runtime.shard import Shard
 from streamboost.stream.state.history import iso_time
+from streamboost.stream.state.recovery import PartitionLog, recover
+from streamboost.stream.state.resharding import reshard
+from streamboost.stream.state.store import Store
 from tests.pipeline.delayed import DAY, HOUR, START, Run
 from tests.stream.operated import Operated
 from tests.stream.support import Record, decoded, encode, feed, partition, pipeline, restarted
@@ -231,3 +235,28 @@ def test_a_regressor_is_rolled_back(tmp_path):
     site.look()
     assert site.model() == good
     assert "RMSE" in site.cli("inspect")
+
+
+def test_waiting_events_keep_their_amounts_and_segments_in_other_shards(tmp_path):
+    events, seconds = trips(1500)
+    events = [event | {"odd": event["id"] % 2} for event in events]
+    labels = sorted(labels_of(events, seconds, seconds), key=lambda label: label["at"])
+    settings = late(scores={"segments": ["odd"]}, state=str(tmp_path))
+    run = Run(settings, events, labels)
+    scored, store = run.part.board.events, Store(run.part.pipeline)
+    store.save(snapshot := run.part.snapshot())
+    chosen = pipeline(**settings, learning="partition")
+    logs = {
+        (topic, p): PartitionLog("id", 2, 0, 1500, None) for topic in chosen.inputs for p in (0, 1)
+    }
+    reshard(chosen, definitions := ModelDefinitions(chosen), store, snapshot.origin, logs)
+    shard = Shard(chosen, definitions, *recover(chosen, store, 0, logs))
+    for source in shard.inputs.values():
+        source.saw_end(source.offset)
+    feed(shard, labels[scored:], "labels")
+    totals, unanswered = shard.totals(), [r["value"] for r in run.records].count(None)
+    assert (totals.events, totals.segments["odd", "1"].events) == (1500, 750)
+    errors = [
+        r["value"] - y for r, y in zip(run.records[unanswered:], seconds[unanswered:], strict=True)
+    ]
+    assert totals.counts["m"].total.error == pytest.approx(sum(errors))

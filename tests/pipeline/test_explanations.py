@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamboost import boosters
+from streamboost.boosters._stack import reasons
 from streamboost.core.errors import InputError
 from streamboost.core.saved import dumps
 from streamboost.pipeline.decision import _FlagRate
@@ -99,6 +100,12 @@ def test_both_can_be_left_out_and_another_model_gives_no_reasons():
     assert not {"reasons", "features"} & set().union(*bare)
     other = run_with_everything(with_everything() | {"models": {"m": MODEL}}).records
     assert {"reasons", "features"} & set().union(*other) == {"features"}
+
+
+def test_reasons_are_compiled_before_the_first_flag(monkeypatch):
+    monkeypatch.setattr(reasons.explain_classes, "_compiled", None)
+    ModelDefinitions(pipeline(**flagging(RULES[0]))).compile()
+    assert reasons.explain_classes._compiled
 
 
 def test_a_value_flags_by_expected_loss_and_leaving_it_out_does_not_help():
