@@ -67,12 +67,13 @@ def add_pipeline(
         A pipeline file, or its content as a dictionary, in which `name` defaults to the app's.
         `broker`, `session_seconds` and `[security]` are not used: the app has its own.
     models
-        River classifiers by name, after those of the settings. Each shard starts from a copy.
+        River classifiers by name, or regressors if `task` is "regression". They come after the
+        models of the settings. Each shard starts from a copy.
     decoder
         Turns a record's value into a dictionary, in place of JSON. If it raises, the record
         becomes a dead letter, unless the failure is a passing one such as `ConnectionError`.
     allow_pickle
-        Lets snapshots hold classifiers that are not streamboost's. Reading such a snapshot runs
+        Lets snapshots hold models that are not streamboost's. Reading such a snapshot runs
         whatever code it contains, so only people you trust may be able to write to `state`.
     """
     # Imported here, so that the commands that only produce or inspect do not load Faust.
