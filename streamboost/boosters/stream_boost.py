@@ -4,8 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from streamboost.boosters._stack import reasons
 from streamboost.boosters._stack.migration import migrate_stack
 from streamboost.boosters._stack.model import StackModel
@@ -108,7 +106,7 @@ def largest_reasons(
 
 def compile_reasons(model: StackModel[Any]) -> None:
     """Now, so that the first event with reasons does not wait for it."""
-    explain_rows(model, np.zeros((0, len(model._columns))))
+    model._explain_batch(Batch.from_dicts([]), None)
 
 
 def explain_rows(

@@ -176,6 +176,7 @@ def test_a_worker_reads_awkward_lines_as_the_back_test_does(kafka, tmp_path, sta
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_two_files_give_the_back_tests_result_through_a_sigkill(kafka, tmp_path, start_worker):
     topic, labels = kafka.topic(), kafka.topic()
     settings = FRAUD | {"labels": FRAUD["labels"] | {"topic": labels, "idle_seconds": 3600}}

@@ -35,6 +35,7 @@ def test_the_demo_ends_by_itself_with_the_scores():
     assert min(row["accuracy"] for row in scores["models"].values()) > 3 * best_baseline
 
 
+@pytest.mark.slow
 def test_ready_models_are_previewed_and_the_result_is_still_of_all_events(monkeypatch):
     pending, scores = {"StreamBoost", "OGBoost"}, LiveScores.scores
 
@@ -64,6 +65,7 @@ def test_a_compiling_process_that_fails_holds_nothing_up():
         assert not pending
 
 
+@pytest.mark.slow
 def test_it_serves_metrics_and_ctrl_c_ends_it(tmp_path):
     with Process([*DEMO, "--rate", "20"], tmp_path / "log") as demo:
         demo.wait_until(lambda: "accuracy:" in demo.log, "the first scores", timeout=400)

@@ -42,6 +42,7 @@ def test_a_worker_runs_and_ctrl_c_saves_it(kafka, tmp_path, start_worker):
     assert stored_scores(path)["events"] == 50
 
 
+@pytest.mark.slow
 def test_the_demo_runs():
     options = ["--events", "20", "--json", "--metrics", f"{HOST}:0"]
     done = subprocess.run([*STREAMBOOST, "demo", *options], capture_output=True, text=True)

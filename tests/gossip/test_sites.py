@@ -77,7 +77,8 @@ def test_the_best_model_reaches_a_site_that_its_walker_never_visited(
 
 
 @pytest.mark.kafka
-@pytest.mark.parametrize("vote", [{}, pytest.param({"vote": 3}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("vote", [{}, {"vote": 3}])
 def test_a_site_drops_bad_gossip_predicts_and_resumes(
     kafka, start_worker, tmp_path, segments, vote
 ):

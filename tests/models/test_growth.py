@@ -14,8 +14,8 @@ SPECS = [
     *QUICK,
     "Histogram(n_features=3)",
     "HoeffdingTree(grace_period=3, tau=1, max_size=0.01)",
-    "FilterBoost(Adaline(), c=2)",
-    "FilterBoost(HistogramStump(), c=2)",
+    pytest.param("FilterBoost(Adaline(), c=2)", marks=pytest.mark.slow),
+    pytest.param("FilterBoost(HistogramStump(), c=2)", marks=pytest.mark.slow),
 ]
 
 

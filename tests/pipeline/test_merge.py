@@ -46,7 +46,9 @@ def merged(logs, seed=0):
     return ids, most
 
 
-@pytest.mark.parametrize(("events", "labels"), [(1, 1), (8, 3), (256, 2)])
+@pytest.mark.parametrize(
+    ("events", "labels"), [(1, 1), (8, 3), pytest.param(256, 2, marks=pytest.mark.slow)]
+)
 def test_a_backlog_is_taken_in_order_with_few_records_in_memory(events, labels):
     ids, most = merged(spread(60_000, events, labels))
     assert ids == list(range(60_000))

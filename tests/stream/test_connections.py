@@ -37,6 +37,7 @@ def stall(stack, port, sent):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_stalled_clients_cost_a_worker_no_snapshot_no_answer_and_little_log(
     kafka, tmp_path, start_worker
 ):

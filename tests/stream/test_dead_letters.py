@@ -62,6 +62,7 @@ def test_a_networks_failure_passes_and_a_records_does_not(error, passing):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_a_decoders_outage_pauses_the_partition(kafka, tmp_path, start_worker):
     topic, items = kafka.topic(), events(100)
     kafka.send(topic, items)

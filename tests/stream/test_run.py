@@ -127,6 +127,7 @@ def test_compression_transactions_and_bad_records(kafka, tmp_path, start_worker)
     assert kafka.cluster.describe(f"p-{topic}-predictions") is None
 
 
+@pytest.mark.slow
 def test_late_labels_on_a_backlog_ten_times_the_bound(kafka, tmp_path, start_worker):
     topic, labels, items = kafka.topic(2), kafka.topic(3), events(20_000)
     producer = kafka.producer()

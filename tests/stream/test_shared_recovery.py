@@ -101,6 +101,7 @@ def test_no_loss_is_a_dead_end(kafka, tmp_path, start_worker):
     assert worker.wait_ready().scrape().sum("shared_examples") == 300
 
 
+@pytest.mark.slow
 def test_examples_of_a_class_that_finds_no_place_are_dead_letters(kafka, tmp_path, start_worker):
     topic = kafka.topic(3)
     for number in range(3):
