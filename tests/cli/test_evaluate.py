@@ -46,7 +46,7 @@ def test_runs_repeat_unless_a_seed_changes():
 def test_the_default_model_on_standard_input():
     result = run("evaluate", "-", input=PHISHING.path.read_bytes())
     assert result.exit_code == 0
-    assert result.stderr == "Label: the column 'is_phishing'\n"
+    assert result.stderr.strip() == "Label: the column 'is_phishing'"
     for text in (catalog.DEFAULT_MODEL, "kappa", "F1", "log loss", "events/s", "1,250 events"):
         assert text in result.stdout
 

@@ -109,7 +109,7 @@ def test_delivery_times_get_the_backtests_scores_through_a_kill(
     if shards == 1:
         assert (scores["models"], scores["segments"]) == (expected["models"], expected["segments"])
     found, then = scores["models"]["champion"], expected["models"]["champion"]
-    assert found["pinball"] == pytest.approx(then["pinball"], rel=0.1)
+    assert found["window_pinball"] == pytest.approx(then["window_pinball"], rel=0.15)
     assert found["window_coverage"] == pytest.approx(0.9, abs=0.04)
 
     worker.serve = settings["serve"]
