@@ -159,6 +159,7 @@ def same_but_for_the_time(found, expected):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_a_worker_reads_awkward_lines_as_the_back_test_does(kafka, tmp_path, start_worker):
     rows = [
         x | {"label": x["label"].replace("fine", "NA"), "deep": {"x": [x["a"]]}}

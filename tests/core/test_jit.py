@@ -53,12 +53,14 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_code_imported_before_an_upgrade_is_not_cached_as_the_new_code(run):
     before, _ = run(EDIT_AFTER_IMPORT + PROGRAM)
     after, compiled = run()
     assert (after != before, compiled) == (True, "1")
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_until_any_reachable_source_changes(run, tmp_path):
     first, compiled = run()
     assert compiled == "1"

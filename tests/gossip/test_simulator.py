@@ -106,6 +106,7 @@ def test_a_silent_node_repeats_its_model_after_ten_idle_cycles():
     assert sent == [1, *[0] * 10, 1, *[0] * 10, 1]
 
 
+@pytest.mark.slow
 def test_a_family_tree_is_trained_as_each_of_its_paths_would_be():
     records, random = records_of(50), np.random.default_rng(0)
     parent = np.maximum(np.arange(3000) - random.integers(1, 6, 3000), 0).astype(np.int32)

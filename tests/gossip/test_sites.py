@@ -40,6 +40,7 @@ def test_the_search_for_records_finds_those_of_a_knn(segments):
 
 
 @pytest.mark.kafka
+@pytest.mark.slow
 def test_the_best_model_reaches_a_site_that_its_walker_never_visited(
     kafka, start_worker, tmp_path, segments
 ):

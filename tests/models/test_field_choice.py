@@ -60,6 +60,7 @@ IDLE = {
     envelope=st.integers(0, 14),
     seed=st.integers(0, 1000),
 )
+@pytest.mark.slow
 def test_renaming_and_idle_fields_change_little(make, idle, envelope, seed):
     random = np.random.default_rng(seed)
     X, y = make(random)

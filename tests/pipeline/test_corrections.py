@@ -71,6 +71,7 @@ def test_an_unknown_outcome_is_neither_learned_nor_scored(delay):
     assert run.chances[later].sum() == pytest.approx(stream.fraud[later].sum(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_in_a_closed_loop_what_is_let_through_keeps_learning_and_scores_unbiased():
     stream = quick(40, 1000, 0.1)
     blind, run = (

@@ -33,6 +33,7 @@ from tests.stream.support import (
 pytestmark = pytest.mark.kafka
 
 
+@pytest.mark.slow
 def test_scraped_accuracy_equals_evaluate_inspect_and_river(kafka, tmp_path, start_worker):
     rows, data, topic = list(datasets.Phishing()), tmp_path / "data.csv", kafka.topic()
     with data.open("w", newline="") as file:

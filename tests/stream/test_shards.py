@@ -58,6 +58,7 @@ def predicted(kafka, topic):
     return {json.loads(m.value())["id"] for m in kafka.read(f"p-{topic}-predictions")}
 
 
+@pytest.mark.slow
 def test_one_shard_reads_every_partition_and_a_standby_answers_and_takes_over(
     kafka,
     tmp_path,
