@@ -22,7 +22,8 @@ OVERLAP = "overlap"
 # A file's first and last times are the medians of so many, since any one of them may be wrong. A
 # partition has passed the files' end with as many later times in a row.
 _END_RECORDS = 5
-_PLAUSIBLE_STEPS = 100  # between the last records, by which a true time may be later than that
+# A time is taken for wrong if it is later than that median by so many usual gaps between records.
+_PLAUSIBLE_STEPS = 100
 # A file may have a time with fewer digits than the topic has it.
 _ROUNDING_SECONDS = 1.0
 _UNUSUAL_PAUSE = 2.0  # times the longest in the files
@@ -141,11 +142,8 @@ class HistoryOverlap:
         """Show it the events that are taken. It looks only at the first."""
         past = self._past[self._events_topic]
         if events.size and math.isfinite(past.longest_pause):
-            gap, usual, past.longest_pause = (
-                min(events.times) - past.until,
-                past.longest_pause,
-                math.inf,
-            )
+            gap, usual = min(events.times) - past.until, past.longest_pause
+            past.longest_pause = math.inf  # so that no later batch is looked at
             if gap > _UNUSUAL_PAUSE * usual:
                 text = (
                     f"The topic goes on {timedelta(seconds=round(gap))} after the files of "
@@ -173,10 +171,8 @@ class HistoryOverlap:
         for topic, past in self._past.items():
             if topic not in self._segments:
                 self._segments[topic] = Segment.of(past.keys.tobytes())
-            span, passed_at = (
-                [past.since, past.until, past.longest_pause],
-                list(past.passed_at.items()),
-            )
+            span = [past.since, past.until, past.longest_pause]
+            passed_at = list(past.passed_at.items())
             topics[topic] = {"span": span, "passed_at": passed_at, "new": past.new}
         segments = [self._segments[topic] for topic in topics]
         return StoredPart(self.version, {"topics": topics, "skipped": self.skipped}, {}, segments)

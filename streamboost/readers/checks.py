@@ -51,11 +51,11 @@ def are_amounts(
     if continuous and task is None:
         return True
     fault = "looks continuous" if continuous else "looks like an id"
+    other_remedy = f", or {_FOR_AMOUNTS}" if continuous else ""
     raise Unreadable(
         f"the label column {shown(name)} {fault}: {len(distinct)} values in {len(rows)} rows, such "
         f"as {shown(row.label)}; a class is needed here, so name its column with --label"
-        + f", or {_FOR_AMOUNTS}"
-        * continuous,
+        f"{other_remedy}",
         row.line,
     )
 

@@ -18,20 +18,20 @@ class Pace:
     """When one owner's next version is due."""
 
     seconds: float
-    examples: int  # the serial of the last version
+    serial: int  # of the last version that was kept
     kept_at: float
     _seen: int = -1
 
-    def due(self, examples: int) -> bool:
+    def due(self, serial: int) -> bool:
         """Ask at every poll, with the serial that the owner's models have now."""
-        silent, self._seen = examples == self._seen, examples
+        silent, self._seen = serial == self._seen, serial
         waited = time.monotonic() - self.kept_at >= self.seconds
-        return examples > self.examples and (
-            waited or (silent and examples >= self.examples + _WORTH_KEEPING)
+        return serial > self.serial and (
+            waited or (silent and serial >= self.serial + _WORTH_KEEPING)
         )
 
-    def kept(self, examples: int) -> None:
-        self.examples, self.kept_at = examples, time.monotonic()
+    def kept(self, serial: int) -> None:
+        self.serial, self.kept_at = serial, time.monotonic()
 
 
 def log_obeyed(owner: str, command: Command, older: dict[str, Any]) -> None:
